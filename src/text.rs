@@ -1,0 +1,175 @@
+//! Text for people: units, durations, terminal-safe strings, tables, and their saved files.
+
+use std::borrow::Cow;
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use unicode_width::UnicodeWidthStr;
+
+/// A size with a binary unit and three significant digits or so: `151 MiB`, `1.50 GiB`.
+pub fn bytes(value: f64) -> String {
+    let mut scaled = value;
+    let mut units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].into_iter().peekable();
+    let mut unit = units.next().unwrap_or_default();
+    while let Some(larger) = units.next_if(|_| scaled.abs() >= 1024.0) {
+        scaled /= 1024.0;
+        unit = larger;
+    }
+    let decimals = match scaled.abs() {
+        whole if whole >= 100.0 || whole.fract() == 0.0 => 0,
+        tens if tens >= 10.0 => 1,
+        _ => 2,
+    };
+    format!("{scaled:.decimals$} {unit}")
+}
+
+/// CPU as Kubernetes users write it: `250m`, `2`, `1.5`.
+pub fn cores(value: f64) -> String {
+    let milli = (value * 1000.0).round();
+    match milli.abs() {
+        0.0 => "0".into(),
+        ..1000.0 => format!("{milli}m"),
+        _ => format!("{}", (value * 100.0).round() / 100.0),
+    }
+}
+
+/// A length of time: `250 ms`, `9.7 s`, `4 min`, `3.5 h`, `14 d`.
+pub fn seconds(value: f64) -> String {
+    let tenths = |value: f64| (value * 10.0).round() / 10.0;
+    match value.abs() {
+        0.0 => "0 s".into(),
+        ..1.0 => format!("{:.0} ms", value * 1000.0),
+        ..120.0 => format!("{} s", tenths(value)),
+        ..7200.0 => format!("{:.0} min", value / 60.0),
+        ..172_800.0 => format!("{} h", tenths(value / 3600.0)),
+        _ => format!("{} d", tenths(value / 86_400.0)),
+    }
+}
+
+/// Parses `100ms`, `1.5s`, `1h30m`, `7d` or `2w`, as Prometheus and kubectl users write them.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let invalid = || "expected a number with a unit (ms, s, m, h, d or w), such as 100ms or 1h30m".to_owned();
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut rest = text.trim();
+    let mut total = None;
+    while !rest.is_empty() {
+        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).ok_or_else(invalid)?);
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        let unit = match unit.trim() {
+            "ms" => 0.001,
+            "s" => 1.0,
+            "m" => 60.0,
+            "h" => 3600.0,
+            "d" => 86_400.0,
+            "w" => 604_800.0,
+            _ => return Err(invalid()),
+        };
+        *total.get_or_insert(0.0) += number.parse::<f64>().map_err(|_| invalid())? * unit;
+        rest = tail;
+    }
+    const TEN_YEARS: f64 = 315_360_000.0;
+    match total.ok_or_else(invalid)? {
+        total @ ..=TEN_YEARS => Ok(Duration::from_micros((total * 1e6).round() as u64)),
+        _ => Err("longer than the limit of 10 years".into()),
+    }
+}
+
+/// Escapes control and text-direction characters, so that a name cannot drive the terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_hazard =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_hazard) {
+        return Cow::Borrowed(text);
+    }
+    let escape = |c: char| if is_hazard(c) { c.escape_default().to_string() } else { c.to_string() };
+    Cow::Owned(text.chars().map(escape).collect())
+}
+
+/// Writes left-aligned columns, as kubectl does. Cells are made printable.
+pub fn write_table(out: &mut impl Write, header: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
+    let lines: Vec<Vec<Cow<str>>> = std::iter::once(header.iter().map(|cell| printable(cell)).collect())
+        .chain(rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()))
+        .collect();
+    let width = |column: usize| lines.iter().filter_map(|line| line.get(column)).map(|c| c.width()).max();
+    let widths: Vec<usize> = (0..header.len()).map(|column| width(column).unwrap_or(0)).collect();
+    for line in &lines {
+        let mut text = String::new();
+        for (cell, width) in line.iter().zip(&widths) {
+            text.push_str(cell);
+            text.extend(std::iter::repeat_n(' ', width - cell.width() + 2));
+        }
+        writeln!(out, "{}", text.trim_end())?;
+    }
+    Ok(())
+}
+
+/// Reads a text file as people save it: UTF-8 with or without a BOM, or PowerShell's UTF-16.
+pub fn read_saved(source: impl Read, limit_bytes: u64) -> io::Result<String> {
+    let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
+    let mut raw = Vec::new();
+    source.take(limit_bytes + 1).read_to_end(&mut raw)?;
+    if raw.len() as u64 > limit_bytes {
+        return Err(invalid(format!("larger than the limit of {}; split it", bytes(limit_bytes as f64))));
+    }
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = raw.as_chunks::<2>();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
+        text.ok_or_else(|| invalid("broken UTF-16; save it as UTF-8".into()))
+    };
+    let mut text = match raw[..] {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, _, 0, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, ..] => utf16(u16::from_be_bytes)?,
+        _ => String::from_utf8(raw).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
+            invalid(format!("line {line} is not UTF-8 text; save the file as UTF-8"))
+        })?,
+    };
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn units_read_as_people_write_them() {
+        assert_eq!(
+            [bytes(0.0), bytes(158_334_976.0), bytes(1_610_612_736.0)],
+            ["0 B", "151 MiB", "1.50 GiB"]
+        );
+        assert_eq!([cores(0.0), cores(0.25), cores(0.9999), cores(1.5)], ["0", "250m", "1", "1.5"]);
+        assert_eq!([seconds(0.25), seconds(9.71), seconds(240.0)], ["250 ms", "9.7 s", "4 min"]);
+    }
+
+    #[test]
+    fn durations_need_a_unit() {
+        assert_eq!(parse_duration("100ms"), Ok(Duration::from_millis(100)));
+        assert_eq!(parse_duration("1h30m"), Ok(Duration::from_secs(5400)));
+        assert_eq!(parse_duration("7d"), Ok(Duration::from_secs(604_800)));
+        for bad in ["", "5", "s", "-1s", "1.2.3s", "1y", "1h30", "9999999999999999999999w"] {
+            assert!(parse_duration(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_table_cell_cannot_drive_the_terminal() {
+        let mut out = Vec::new();
+        write_table(&mut out, &["A", "B"], &[vec!["\x1b[2J".into(), "x".into()]]).unwrap();
+        assert_eq!(String::from_utf8(out).unwrap(), "A          B\n\\u{1b}[2J  x\n");
+    }
+
+    #[test]
+    fn saved_files_read_alike() {
+        let utf16: Vec<u8> = "\u{feff}{é}".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for raw in [&utf16[..], "\u{feff}{é}".as_bytes(), "{é}".as_bytes()] {
+            assert_eq!(read_saved(raw, 100).unwrap(), "{é}");
+        }
+        assert!(read_saved(&b"a\n\xff"[..], 100).unwrap_err().to_string().contains("line 2"));
+        assert!(read_saved(&b"abc"[..], 2).unwrap_err().to_string().contains("limit"));
+    }
+}

@@ -1,0 +1,1 @@
+//! Tests of the built binary that need nothing but Rust.
