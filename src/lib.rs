@@ -5,6 +5,8 @@
 
 mod cli;
 mod cluster;
+mod kubelet;
+mod quantity;
 mod text;
 
 pub use cli::run;
