@@ -6,6 +6,7 @@
 mod cli;
 mod cluster;
 mod kubelet;
+mod model;
 mod quantity;
 mod text;
 

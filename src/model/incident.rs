@@ -1,0 +1,131 @@
+//! Something that happened to a workload, with its evidence.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{CgroupId, Subject};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    /// Rises by one with each incident of one run of the agent.
+    pub id: u64,
+    pub kind: IncidentKind,
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub cause: Cause,
+    pub node: Option<String>,
+    /// The key to this cgroup's samples.
+    pub cgroup_id: CgroupId,
+    pub start: Timestamp,
+    pub duration_seconds: f64,
+    /// An episode that is still going on is updated in place, under the same `id`.
+    pub ongoing: bool,
+    /// One sentence for people. Its wording may change.
+    pub summary: String,
+    #[serde(flatten)]
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum IncidentKind {
+    Oom,
+    Throttle,
+    MemoryHigh,
+}
+
+/// Whose limit it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    ContainerLimit,
+    PodLimit,
+    KubepodsLimit,
+    /// The node itself ran out of memory.
+    Node,
+    /// The own limit of a service, or of a container outside Kubernetes.
+    CgroupLimit,
+    /// The limit of a slice above it.
+    ParentLimit,
+    /// The pod was gone before its counters could be read.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    Oom(Box<OomEvidence>),
+    Throttle(ThrottleEvidence),
+    MemoryHigh(MemoryHighEvidence),
+}
+
+impl Evidence {
+    pub fn kind(&self) -> IncidentKind {
+        match self {
+            Self::Oom(_) => IncidentKind::Oom,
+            Self::Throttle(_) => IncidentKind::Throttle,
+            Self::MemoryHigh(_) => IncidentKind::MemoryHigh,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OomEvidence {
+    /// The rise of the kernel's `oom_kill`, which can count one process twice.
+    pub kills: u64,
+    /// Whether the container was still running afterwards; unknown when it cannot be named.
+    pub survived: Option<bool>,
+    /// The limit that `cause` names.
+    pub limit_bytes: Option<u64>,
+    pub peak_bytes: Option<u64>,
+    /// From the last low point to the peak.
+    pub growth_bytes_per_second: Option<f64>,
+    /// The fullest `memory.stat` of the seconds before the kill.
+    pub split: Option<MemorySplit>,
+    /// The minute before: each second's highest sample, then every sample of the last two seconds.
+    pub timeline: Vec<MemoryPoint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MemorySplit {
+    pub anon_bytes: Option<u64>,
+    /// Page cache, without shmem.
+    pub cache_bytes: Option<u64>,
+    pub shmem_bytes: Option<u64>,
+    pub kernel_bytes: Option<u64>,
+    pub socket_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemoryPoint {
+    /// From the kill; negative before it.
+    pub offset_seconds: f64,
+    pub usage_bytes: u64,
+    pub working_set_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThrottleEvidence {
+    /// The limit that `cause` names.
+    pub limit_cores: Option<f64>,
+    pub periods: u64,
+    pub throttled_periods: u64,
+    /// The highest ratio over any ten active periods, or over all if there were fewer.
+    pub worst_ratio: f64,
+    pub held_seconds: f64,
+    pub cpu_cores: f64,
+    pub demand_cores: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MemoryHighEvidence {
+    pub high_bytes: Option<u64>,
+    pub high_events: u64,
+    /// Unknown without PSI.
+    pub stall_seconds: Option<f64>,
+    pub peak_bytes: Option<u64>,
+}

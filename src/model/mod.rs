@@ -1,0 +1,56 @@
+//! The data that the sampler, the analyses and the JSON API share.
+//!
+//! What serialises here is the API's contract and the recording format: add fields, never rename them.
+
+mod cgroup;
+mod incident;
+mod pod;
+mod reading;
+mod snapshot;
+mod timeline;
+
+pub use cgroup::{CgroupId, CgroupInfo, Level, Subject};
+pub use incident::{
+    Cause, Evidence, Incident, IncidentKind, MemoryHighEvidence, MemoryPoint, MemorySplit, OomEvidence,
+    ThrottleEvidence,
+};
+pub use pod::{Amounts, Container, Exit, NodeObject, Pod};
+pub use reading::{Field, Limit, Reading, Sample};
+pub use snapshot::{
+    CPU_BUCKET_BOUNDS, Cgroup, CpuHistogram, DeviceIo, Host, NodeFigures, OomCount, RecordingSpan, Snapshot,
+    Window,
+};
+pub use timeline::{Neighbour, Point, Series, Slowdown, SlowdownCause};
+
+/// Milliseconds on the agent's monotonic clock. Only output converts it to wall time, so a
+/// stepped wall clock changes no rate, window or episode.
+pub type Millis = u64;
+
+/// Converts the agent's clock to wall time and back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WallClock {
+    /// Unix time, in milliseconds, of the agent clock's zero.
+    pub zero_unix_ms: i64,
+}
+
+impl WallClock {
+    pub fn unix_ms(self, at: Millis) -> i64 {
+        self.zero_unix_ms.saturating_add_unsigned(at)
+    }
+
+    pub fn time(self, at: Millis) -> jiff::Timestamp {
+        jiff::Timestamp::from_millisecond(self.unix_ms(at)).unwrap_or(jiff::Timestamp::MAX)
+    }
+
+    pub fn millis(self, time: jiff::Timestamp) -> Millis {
+        u64::try_from(time.as_millisecond().saturating_sub(self.zero_unix_ms)).unwrap_or(0)
+    }
+}
+
+pub fn usec_to_seconds(usec: u64) -> f64 {
+    usec as f64 / 1e6
+}
+
+pub fn millis_to_seconds(millis: Millis) -> f64 {
+    millis as f64 / 1e3
+}

@@ -1,0 +1,85 @@
+//! Answers about a stretch of time: samples on a grid, and the cause of a slowdown.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{CgroupId, Level, Subject};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Series {
+    pub id: CgroupId,
+    pub level: Level,
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub step_seconds: f64,
+    pub points: Vec<Point>,
+}
+
+/// The step that ends at `unix_ms`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Point {
+    pub unix_ms: i64,
+    pub cpu_cores: Option<f64>,
+    /// The highest of the samples in the step.
+    pub cpu_peak_cores: Option<f64>,
+    pub cpu_limit_cores: Option<f64>,
+    pub held_seconds: Option<f64>,
+    pub periods: Option<u64>,
+    pub throttled_periods: Option<u64>,
+    pub usage_bytes: Option<u64>,
+    pub usage_peak_bytes: Option<u64>,
+    pub working_set_bytes: Option<u64>,
+    pub working_set_peak_bytes: Option<u64>,
+    pub memory_max_bytes: Option<u64>,
+    pub cpu_stall_seconds: Option<f64>,
+    pub memory_stall_seconds: Option<f64>,
+    pub io_stall_seconds: Option<f64>,
+    pub oom_kills: Option<u64>,
+}
+
+/// Where a container's time went. A figure that the kernel does not give is absent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slowdown {
+    pub id: CgroupId,
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub start: Timestamp,
+    pub seconds: f64,
+    pub cause: SlowdownCause,
+    /// One sentence for people. Its wording may change.
+    pub summary: String,
+    pub ran_seconds: f64,
+    /// Includes the time held by a pod quota that merely equals the container's.
+    pub own_quota_seconds: Option<f64>,
+    pub pod_quota_seconds: Option<f64>,
+    pub contention_seconds: Option<f64>,
+    pub memory_seconds: Option<f64>,
+    pub io_seconds: Option<f64>,
+    pub demand_cores: Option<f64>,
+    /// The busiest other workloads, when there was contention.
+    pub neighbours: Vec<Neighbour>,
+    /// What this kernel cannot tell.
+    pub unknowns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SlowdownCause {
+    OwnQuota,
+    PodQuota,
+    Contention,
+    MemoryReclaim,
+    Io,
+    /// Resources were not the problem.
+    None,
+    /// No quota held it, and the kernel does not measure the rest.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Neighbour {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub cpu_cores: f64,
+}
