@@ -1,0 +1,18 @@
+# From the repository's root: docker build -f daemonset/image/Dockerfile -t REGISTRY/cgsight:TAG .
+FROM docker.io/library/rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked && daemonset/image/rootfs target/release/cgsight /rootfs
+
+# from-binary replaces this stage with a directory, so both ways end in the same image.
+FROM scratch AS rootfs
+COPY --from=build /rootfs /
+
+FROM scratch
+COPY --from=rootfs / /
+LABEL org.opencontainers.image.title=cgsight \
+      org.opencontainers.image.description="A cgroup v2 observability agent for Kubernetes nodes"
+ENV PATH=/usr/local/bin
+USER 65532:65532
+EXPOSE 9753
+ENTRYPOINT ["/usr/local/bin/cgsight"]

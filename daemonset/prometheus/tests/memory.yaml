@@ -1,0 +1,174 @@
+# Memory short of a kill: a container's limit, memory.high, and the node.
+rule_files: [../../chart/rules/alerts.yaml]
+evaluation_interval: 30s
+tests:
+  - name: a peak near the limit every five minutes
+    interval: 30s
+    input_series:
+      - series: cgsight_container_memory_working_set_peak_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7
+      - series: cgsight_container_memory_max_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1000x80
+      - series: cgsight_container_memory_active_file_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 0x80
+    promql_expr_test:
+      - eval_time: 14m30s
+        expr: group by (alertname) (ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"})
+        exp_samples: []
+      - eval_time: 15m
+        expr: group by (alertname) (ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"})
+        exp_samples:
+          - {labels: '{alertname="CgsightMemoryNearLimit"}', value: 1}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: CgsightMemoryNearLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, uid: u, namespace: shop, pod: web-1, container: app}
+            exp_annotations:
+              summary: A container keeps coming close to its memory limit.
+              description: app in shop/web-1 peaks at 95% of its memory limit.
+
+  - name: one peak near the limit
+    interval: 30s
+    input_series:
+      - series: cgsight_container_memory_working_set_peak_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 950 950 950 100x77
+      - series: cgsight_container_memory_max_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1000x80
+      - series: cgsight_container_memory_active_file_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 0x80
+    promql_expr_test:
+      - eval_time: 40m
+        expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
+        exp_samples: []
+
+  - name: at the limit with page cache
+    interval: 30s
+    input_series:
+      - series: cgsight_container_memory_working_set_peak_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 990x80
+      - series: cgsight_container_memory_max_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1000x80
+      - series: cgsight_container_memory_active_file_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 600x80
+    promql_expr_test:
+      - eval_time: 40m
+        expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
+        exp_samples: []
+
+  - name: stalled at memory.high
+    interval: 30s
+    input_series:
+      - series: cgsight_container_memory_working_set_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1010x40
+      - series: cgsight_container_memory_high_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1000x40
+      - series: cgsight_container_memory_events_total{uid="u", namespace="shop", pod="web-1", container="app", event="high"}
+        values: 0+60x40
+      - series: cgsight_container_memory_pressure_seconds_total{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 0+27x40
+    promql_expr_test:
+      - eval_time: 5m
+        expr: group by (alertname) (ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"})
+        exp_samples: []
+      - eval_time: 6m
+        expr: group by (alertname) (ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"})
+        exp_samples:
+          - {labels: '{alertname="CgsightStuckAtMemoryHigh"}', value: 1}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: CgsightStuckAtMemoryHigh
+        exp_alerts:
+          - exp_labels: {severity: critical, uid: u, namespace: shop, pod: web-1, container: app}
+            exp_annotations:
+              summary: A container is stalled at memory.high, where the kernel slows it down but never kills it.
+              description: app in shop/web-1 has stayed at 101% of memory.high for 5 minutes.
+
+  - name: stalled at memory.high, with no pressure files
+    interval: 30s
+    input_series:
+      - series: cgsight_container_memory_working_set_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1010x40
+      - series: cgsight_container_memory_high_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1000x40
+      - series: cgsight_container_memory_events_total{uid="u", namespace="shop", pod="web-1", container="app", event="high"}
+        values: 0+60x40
+    promql_expr_test:
+      - eval_time: 6m
+        expr: group by (alertname) (ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"})
+        exp_samples:
+          - {labels: '{alertname="CgsightStuckAtMemoryHigh"}', value: 1}
+
+  - name: page cache streams through memory.high
+    interval: 30s
+    input_series:
+      - series: cgsight_container_memory_working_set_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 200x40
+      - series: cgsight_container_memory_high_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1000x40
+      - series: cgsight_container_memory_events_total{uid="u", namespace="shop", pod="web-1", container="app", event="high"}
+        values: 0+600x40
+    promql_expr_test:
+      - eval_time: 20m
+        expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
+        exp_samples: []
+
+  - name: at memory.high, where reclaim is cheap
+    interval: 30s
+    input_series:
+      - series: cgsight_container_memory_working_set_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 990x40
+      - series: cgsight_container_memory_high_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1000x40
+      - series: cgsight_container_memory_events_total{uid="u", namespace="shop", pod="web-1", container="app", event="high"}
+        values: 0+60x40
+      - series: cgsight_container_memory_pressure_seconds_total{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 0+0.3x40
+    promql_expr_test:
+      - eval_time: 20m
+        expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
+        exp_samples: []
+
+  - name: a node with 200 MiB of 16 GiB to spare
+    interval: 30s
+    input_series:
+      - series: cgsight_node_memory_eviction_headroom_bytes{node="a"}
+        values: 209715200x20
+      - series: cgsight_node_memory_capacity_bytes{node="a"}
+        values: 17179869184x20
+    promql_expr_test:
+      - eval_time: 1m30s
+        expr: group by (alertname) (ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"})
+        exp_samples: []
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CgsightNodeNearEviction
+        exp_alerts:
+          - exp_labels: {severity: critical, node: a}
+            exp_annotations:
+              summary: The kubelet is about to evict pods for lack of memory.
+              description: a has 200MiB left above its eviction threshold.
+
+  - name: a node with 10 GiB of 512 GiB to spare
+    interval: 30s
+    input_series:
+      - series: cgsight_node_memory_eviction_headroom_bytes{node="a"}
+        values: 10737418240x20
+      - series: cgsight_node_memory_capacity_bytes{node="a"}
+        values: 549755813888x20
+    promql_expr_test:
+      - eval_time: 10m
+        expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
+        exp_samples: []
+
+  - name: a node that dips for a minute
+    interval: 30s
+    input_series:
+      - series: cgsight_node_memory_eviction_headroom_bytes{node="a"}
+        values: 4294967296 0 0 4294967296x17
+      - series: cgsight_node_memory_capacity_bytes{node="a"}
+        values: 17179869184x20
+    promql_expr_test:
+      - eval_time: 10m
+        expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
+        exp_samples: []

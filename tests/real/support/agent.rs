@@ -1,0 +1,100 @@
+//! The agent as users deploy it: the real image, installed by the chart.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use super::{Scrape, binary, get, lab, minutes, repo, run, tool, try_get, try_run, wait_for};
+
+/// The DaemonSet's pod. It stays when the test ends, since the next one most likely wants the same.
+pub struct Agent {
+    pub pod: String,
+}
+
+impl Agent {
+    pub const NAMESPACE: &str = "cgsight";
+    /// The lab forwards this port of the node to loopback.
+    pub const ADDRESS: &str = "127.0.0.1:9753";
+    pub const IMAGE_REPOSITORY: &str = "lab.local/cgsight";
+
+    pub fn deploy() -> Self {
+        Self::deploy_with(&[])
+    }
+
+    /// Installs or upgrades the chart with these `--set` values, and waits for a ready pod.
+    pub fn deploy_with(values: &[&str]) -> Self {
+        let mut helm = tool("helm");
+        helm.args(["upgrade", "--install", "--reset-values", "cgsight"]).arg(repo("daemonset/chart"));
+        helm.args(["-n", Self::NAMESPACE, "--create-namespace", "--set", "hostPort=9753"]);
+        helm.args([
+            "--set-string",
+            &format!("image.repository={},image.tag={}", Self::IMAGE_REPOSITORY, Self::image_tag()),
+        ]);
+        run(helm.args(values.iter().flat_map(|value| ["--set", value])));
+        Self::ready()
+    }
+
+    /// Waits until the DaemonSet has rolled out, however it was installed.
+    pub fn ready() -> Self {
+        let rollout = ["rollout", "status", "daemonset/cgsight", "--timeout=4m", "-n", Self::NAMESPACE];
+        if let Err(error) = try_run(tool("kubectl").args(rollout)) {
+            panic!("{error}\n{}", lab::kubectl(&["describe", "daemonsets,pods", "-n", Self::NAMESPACE]));
+        }
+        wait_for("one agent pod", minutes(2), || match &Self::pods()[..] {
+            [pod] => Ok(Self { pod: pod["metadata"]["name"].as_str().unwrap().to_owned() }),
+            pods => Err(format!("there are {}", pods.len())),
+        })
+    }
+
+    /// Removes the release, if there is one, and waits until its pod is gone.
+    pub fn uninstall() {
+        run(tool("helm").args(["uninstall", "cgsight", "--ignore-not-found", "-n", Self::NAMESPACE]));
+        super::wait_until("the agent's pod to go", minutes(2), || Self::pods().is_empty());
+    }
+
+    pub fn pods() -> Vec<Value> {
+        let pods = lab::kubectl_json(&["get", "pods", "-A", "-l", "app.kubernetes.io/name=cgsight"]);
+        pods["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// Builds the image of the binary under test and loads it on the node, once.
+    pub fn image_tag() -> &'static str {
+        static TAG: OnceLock<String> = OnceLock::new();
+        TAG.get_or_init(|| {
+            let mut hasher = DefaultHasher::new();
+            hasher.write(&std::fs::read(binary()).unwrap());
+            let tag = format!("build-{:016x}", hasher.finish());
+            let image = format!("{}:{tag}", Self::IMAGE_REPOSITORY);
+            if !lab::has_image(&image) {
+                let dir = tempfile::tempdir().unwrap();
+                let archive = dir.path().join("image.tar");
+                let script = repo("daemonset/image/from-binary");
+                run(std::process::Command::new(script).arg(binary()).arg(&image).arg(&archive));
+                run(lab::command().arg("load").arg(&archive));
+            }
+            tag
+        })
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", Self::ADDRESS)
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> String {
+        get(&self.url(path))
+    }
+
+    pub fn try_scrape(&self) -> Result<Scrape, String> {
+        try_get(&self.url("/metrics")).map(|text| Scrape::parse(&text))
+    }
+
+    pub fn scrape(&self) -> Scrape {
+        wait_for("a scrape", minutes(1), || self.try_scrape())
+    }
+
+    pub fn log(&self) -> String {
+        lab::kubectl(&["logs", "-n", Self::NAMESPACE, &self.pod])
+    }
+}

@@ -1,0 +1,18 @@
+//! The harness. Everything here panics on failure, with what the failing program said.
+
+mod agent;
+mod http;
+pub mod lab;
+mod namespace;
+mod process;
+mod prometheus;
+mod scrape;
+mod wait;
+
+pub use agent::Agent;
+pub use http::{get, try_get};
+pub use namespace::Namespace;
+pub use process::{Daemon, binary, cgsight, free_port, repo, run, run_with_input, tool, try_run};
+pub use prometheus::Prometheus;
+pub use scrape::{Sample, Scrape};
+pub use wait::{minutes, wait_for, wait_until};

@@ -1,0 +1,29 @@
+//! Waiting on conditions, since the emulated node's speed depends on what else the machine does.
+
+use std::time::{Duration, Instant};
+
+pub fn minutes(count: u64) -> Duration {
+    Duration::from_secs(60 * count)
+}
+
+/// Retries until `attempt` gives a value. A timeout panics with the last reason why it gave none.
+#[track_caller]
+pub fn wait_for<T>(what: &str, timeout: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(reason) if start.elapsed() > timeout => panic!("waited {timeout:?} for {what}: {reason}"),
+            // Long waits poll seldom, to leave the CPU to what they wait for.
+            Err(_) => std::thread::sleep((start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)),
+        }
+    }
+}
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+#[track_caller]
+pub fn wait_until(what: &str, timeout: Duration, mut condition: impl FnMut() -> bool) {
+    wait_for(what, timeout, || condition().then_some(()).ok_or_else(|| "it never held".to_owned()));
+}
