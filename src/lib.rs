@@ -3,6 +3,7 @@
 //! The supported interfaces are the commands, the metrics and the JSON API. The library
 //! exposes only [`run`], so that the command line can be embedded in another binary.
 
+mod admission;
 mod cli;
 mod cluster;
 mod kubelet;

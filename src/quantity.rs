@@ -104,6 +104,13 @@ impl Quantity {
         Self::new(divide_away_from_zero(self.nanos, MILLI).saturating_mul(MILLI), self.family)
     }
 
+    pub fn rounded_up(self) -> Self {
+        if self.is_whole() {
+            return self;
+        }
+        Self::new(divide_away_from_zero(self.nanos, UNIT).saturating_mul(UNIT), self.family)
+    }
+
     /// The quantity as it comes back from storage: `0.5Ki` is stored as `512`, and stays decimal.
     pub fn stored(self) -> Self {
         self.to_string().parse().unwrap_or(self)
@@ -360,6 +367,11 @@ impl de::Visitor<'_> for QuantityVisitor {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Quantity, E> {
         text.parse().map_err(E::custom)
+    }
+
+    /// The API server reads a key with no value as zero.
+    fn visit_unit<E: de::Error>(self) -> Result<Quantity, E> {
+        Ok(Quantity::default())
     }
 
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Quantity, E> {
