@@ -5,3 +5,10 @@
 mod support;
 
 mod agent;
+mod agent_churn;
+mod agent_install;
+mod kit_cadvisor;
+mod kit_chart;
+mod kit_deploy;
+mod kit_monitoring;
+mod kit_tls;

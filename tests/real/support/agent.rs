@@ -24,6 +24,12 @@ impl Agent {
 
     /// Installs or upgrades the chart with these `--set` values, and waits for a ready pod.
     pub fn deploy_with(values: &[&str]) -> Self {
+        Self::install(values);
+        Self::ready()
+    }
+
+    /// The same, without waiting.
+    pub fn install(values: &[&str]) {
         let mut helm = tool("helm");
         helm.args(["upgrade", "--install", "--reset-values", "cgsight"]).arg(repo("daemonset/chart"));
         helm.args(["-n", Self::NAMESPACE, "--create-namespace", "--set", "hostPort=9753"]);
@@ -32,7 +38,6 @@ impl Agent {
             &format!("image.repository={},image.tag={}", Self::IMAGE_REPOSITORY, Self::image_tag()),
         ]);
         run(helm.args(values.iter().flat_map(|value| ["--set", value])));
-        Self::ready()
     }
 
     /// Waits until the DaemonSet has rolled out, however it was installed.
@@ -92,6 +97,13 @@ impl Agent {
 
     pub fn scrape(&self) -> Scrape {
         wait_for("a scrape", minutes(1), || self.try_scrape())
+    }
+
+    /// The process's directory in the node's /proc.
+    pub fn proc_dir(&self) -> String {
+        let pod = lab::kubectl_json(&["get", "pod", "-n", Self::NAMESPACE, &self.pod]);
+        let processes = lab::ssh(&format!("cat {}/cgroup.procs", lab::cgroup_of(&pod, "cgsight")));
+        format!("/proc/{}", processes.lines().next().unwrap())
     }
 
     pub fn log(&self) -> String {

@@ -51,6 +51,17 @@ pub fn has_image(name: &str) -> bool {
     ssh("ctr -n k8s.io images ls -q").lines().any(|line| line == name)
 }
 
+/// The directory, on the node, of a running container's cgroup.
+#[track_caller]
+pub fn cgroup_of(pod: &Value, container: &str) -> String {
+    let lists = ["containerStatuses", "initContainerStatuses"].map(|list| pod["status"][list].as_array());
+    let status = lists.into_iter().flatten().flatten().find(|status| status["name"] == container).unwrap();
+    let id = status["containerID"].as_str().unwrap().trim_start_matches("containerd://");
+    let found = ssh(&format!("find /sys/fs/cgroup/kubepods* -type d -name '*{id}*'"));
+    assert_eq!(found.lines().count(), 1, "cgroups of {container}: {found}");
+    found.trim().to_owned()
+}
+
 /// The kubelet's /metrics/cadvisor.
 pub fn cadvisor() -> Scrape {
     Scrape::parse(&run(command().arg("cadvisor")))

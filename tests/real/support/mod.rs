@@ -1,18 +1,20 @@
 //! The harness. Everything here panics on failure, with what the failing program said.
 
 mod agent;
+mod alertmanager;
 mod http;
 pub mod lab;
 mod namespace;
 mod process;
-mod prometheus;
+pub mod prometheus;
 mod scrape;
 mod wait;
 
 pub use agent::Agent;
+pub use alertmanager::Alertmanager;
 pub use http::{get, try_get};
 pub use namespace::Namespace;
-pub use process::{Daemon, binary, cgsight, free_port, repo, run, run_with_input, tool, try_run};
+pub use process::{Daemon, binary, cgsight, free_port, lab_dir, repo, run, run_with_input, tool, try_run};
 pub use prometheus::Prometheus;
 pub use scrape::{Sample, Scrape};
 pub use wait::{minutes, wait_for, wait_until};

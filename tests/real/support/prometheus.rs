@@ -67,6 +67,13 @@ impl Prometheus {
         query(&self.url, expression)
     }
 
+    /// How many series a query has had in the last ten minutes.
+    pub fn series_over_time(&self, expression: &str) -> Result<usize, String> {
+        let end = jiff::Timestamp::now().as_second();
+        let route = format!("query_range?start={}&end={end}&step=30&", end - 600);
+        Ok(result(&self.url, &route, expression)?.len())
+    }
+
     /// The value of a query that gives one series.
     pub fn value(&self, expression: &str) -> Result<f64, String> {
         match &self.query(expression)?[..] {
@@ -78,13 +85,17 @@ impl Prometheus {
 
 /// An instant query to the Prometheus at `url`.
 pub fn query(url: &str, expression: &str) -> Result<Vec<Sample>, String> {
-    let encoded: String = form_urlencoded::byte_serialize(expression.as_bytes()).collect();
-    let answer: Value =
-        serde_json::from_str(&try_get(&format!("{url}/api/v1/query?query={encoded}"))?).unwrap();
     let sample = |series: &Value| Sample {
         name: series["metric"]["__name__"].as_str().unwrap_or_default().to_owned(),
         labels: serde_json::from_value(series["metric"].clone()).unwrap(),
         value: series["value"][1].as_str().unwrap().parse().unwrap(),
     };
-    Ok(answer["data"]["result"].as_array().unwrap().iter().map(sample).collect())
+    Ok(result(url, "query?", expression)?.iter().map(sample).collect())
+}
+
+fn result(url: &str, route: &str, expression: &str) -> Result<Vec<Value>, String> {
+    let encoded: String = form_urlencoded::byte_serialize(expression.as_bytes()).collect();
+    let answer: Value =
+        serde_json::from_str(&try_get(&format!("{url}/api/v1/{route}query={encoded}"))?).unwrap();
+    Ok(answer["data"]["result"].as_array().unwrap().clone())
 }
