@@ -8,7 +8,9 @@ mod cli;
 mod cluster;
 mod kubelet;
 mod model;
+mod prometheus;
 mod quantity;
+mod recommend;
 mod text;
 
 pub use cli::run;

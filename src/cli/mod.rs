@@ -1,5 +1,7 @@
 //! The command line: flags in, exit status out.
 
+mod recommend;
+
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -26,7 +28,9 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Recommend(Box<recommend::Args>),
+}
 
 /// Runs the command line with `args`, program name first, and returns its exit status:
 /// 0 fine, 1 findings or refusal, 2 bad usage or input.
@@ -53,6 +57,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 fn dispatch(cli: Cli) -> anyhow::Result<Outcome> {
     match cli.command {
         None => Ok(Outcome::Fine),
+        Some(Command::Recommend(args)) => recommend::run(*args),
     }
 }
 

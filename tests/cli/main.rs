@@ -1,1 +1,3 @@
 //! Tests of the built binary that need nothing but Rust.
+
+mod recommend;

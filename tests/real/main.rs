@@ -12,3 +12,4 @@ mod kit_chart;
 mod kit_deploy;
 mod kit_monitoring;
 mod kit_tls;
+mod recommend;

@@ -1,0 +1,107 @@
+//! The CPU limit, for those who want or must have one.
+
+use serde::Serialize;
+
+use super::{CpuAdvice, Rules, percent, rounded};
+use crate::recommend::history::{CpuHistory, History};
+use crate::recommend::method::{Distribution, whole_millicores};
+use crate::text::cores;
+
+/// A quota equal to the rate of a busy thread still throttles it now and then.
+const BURST_MARGIN: f64 = 1.1;
+/// For want of a histogram, bursts are taken to reach this many times the highest step.
+const UNSEEN_BURST: f64 = 2.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct WhatIf {
+    pub limit_cores: f64,
+    /// The share of active 100 ms intervals that used more.
+    pub throttle_ratio: f64,
+    /// Today's limit kept use from going above this one, so the true share may be higher.
+    pub at_least: bool,
+}
+
+pub fn advise(advice: &mut CpuAdvice, request: f64, history: &History, rules: &Rules) {
+    let is_biting = advice.capped || advice.throttle_ratio > Some(rules.throttle_target);
+    let ceiling = history.current.cpu_limit.filter(|_| is_biting);
+    advice.what_if = what_if(&history.cpu.intervals, ceiling);
+    if !rules.wants_cpu_limit {
+        advice
+            .reasons
+            .push("No limit: the request already secures its share, and a limit can only throttle.".into());
+        return;
+    }
+    let (mut limit, reason) = if is_biting {
+        from_bursts(&history.cpu)
+    } else {
+        from_histogram(&advice.what_if, history.cpu.peak, rules.throttle_target)
+            .unwrap_or_else(|| from_steps(&history.cpu))
+    };
+    advice.reasons.push(format!("Limit {}: {reason}", cores(limit)));
+    if limit < request {
+        limit = request;
+        advice.reasons.push(format!("Limit raised to the request, {}.", cores(limit)));
+    }
+    let keep = history.current.cpu_limit.filter(|&current| current > limit);
+    if let Some(current) = keep.filter(|_| is_biting || history.is_partial) {
+        limit = current;
+        advice
+            .reasons
+            .push(format!("Limit kept at today's {}: the data does not justify a cut.", cores(limit)));
+    }
+    advice.limit_cores = Some(limit);
+}
+
+/// A row for each bucket, from the first that has work to the first that has all of it.
+fn what_if(intervals: &[(f64, f64)], ceiling: Option<f64>) -> Vec<WhatIf> {
+    let idle = intervals.first().filter(|(bound, _)| *bound == 0.0).map_or(0.0, |&(_, count)| count);
+    let all = intervals.last().map_or(0.0, |&(_, count)| count);
+    let mut rows = Vec::new();
+    for &(bound, count) in
+        intervals.iter().filter(|(bound, _)| *bound > 0.0 && bound.is_finite() && all > idle)
+    {
+        let throttle_ratio = rounded(((all - count) / (all - idle)).clamp(0.0, 1.0));
+        if throttle_ratio == 1.0 {
+            rows.clear();
+        }
+        let at_least = ceiling.is_some_and(|ceiling| bound >= ceiling);
+        rows.push(WhatIf { limit_cores: bound, throttle_ratio, at_least });
+        if throttle_ratio == 0.0 {
+            break;
+        }
+    }
+    rows
+}
+
+fn from_histogram(what_if: &[WhatIf], peak: Option<f64>, target: f64) -> Option<(f64, String)> {
+    let row = what_if.iter().find(|row| row.throttle_ratio <= target);
+    let is_tighter = |peak: &f64| row.is_none_or(|row| peak * BURST_MARGIN < row.limit_cores);
+    if let Some(peak) = peak.filter(|&peak| peak > 0.0).filter(is_tighter) {
+        let reason =
+            format!("its highest use over 100 ms ({}) plus {}.", cores(peak), percent(BURST_MARGIN - 1.0));
+        return Some((whole_millicores(peak * BURST_MARGIN), reason));
+    }
+    let reason =
+        format!("the smallest that would throttle at most {} of its active periods.", percent(target));
+    Some((row?.limit_cores, reason))
+}
+
+/// The histogram of a throttled container ends at its limit, so the time held has to tell the rest.
+fn from_bursts(history: &CpuHistory) -> (f64, String) {
+    let bursts = Distribution::new(history.samples.iter().map(|sample| sample.burst));
+    let burst = bursts.map_or(0.0, |bursts| bursts.quantile(0.99));
+    let reason = format!(
+        "it would run at {} while it has work, plus {}. Today's limit hides the true figure: run this again later.",
+        cores(burst),
+        percent(BURST_MARGIN - 1.0),
+    );
+    (whole_millicores(burst * BURST_MARGIN), reason)
+}
+
+fn from_steps(history: &CpuHistory) -> (f64, String) {
+    let highest =
+        Distribution::new(history.samples.iter().map(|sample| sample.demand)).map_or(0.0, |all| all.max());
+    let reason =
+        format!("a guess, twice its busiest step ({}), as there is no 100 ms histogram.", cores(highest));
+    (whole_millicores(highest * UNSEEN_BURST), reason)
+}

@@ -1,0 +1,70 @@
+//! What surrounds the workloads: their namespaces' policies, their autoscalers, and the nodes.
+
+pub mod allocation;
+pub mod from_api;
+pub mod from_metrics;
+pub mod warnings;
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::workload::Workload;
+use crate::admission::objects::{Container, PodSpec, Requirements};
+use crate::admission::{Policy, Reason};
+use crate::quantity::Quantity;
+
+/// One utilisation target of a HorizontalPodAutoscaler.
+pub struct Autoscaler {
+    pub name: String,
+    pub target: Workload,
+    /// `cpu` or `memory`.
+    pub resource: String,
+    /// `None` is the whole pod.
+    pub container: Option<String>,
+    pub percent: f64,
+}
+
+#[derive(Default)]
+pub struct Context {
+    pub policies: HashMap<String, Policy>,
+    pub autoscalers: Vec<Autoscaler>,
+    /// Pod templates. Only the API server has them.
+    pub templates: Option<BTreeMap<Workload, PodSpec>>,
+}
+
+impl Context {
+    /// Whether a container in `namespace` would be refused without a CPU limit, or be given one.
+    pub fn forces_cpu_limit(&self, namespace: &str) -> bool {
+        let Some(policy) = self.policies.get(namespace) else { return false };
+        let requests = [("cpu".to_owned(), Quantity::from_milli(1))].into();
+        let resources = Requirements { requests, ..Requirements::default() };
+        let containers = vec![Container { name: "probe".into(), resources, restart_policy: None }];
+        let probe = PodSpec { containers, ..PodSpec::default() };
+        let is_injected =
+            policy.admit(&probe).pod.containers.iter().any(|c| c.resources.limits.contains_key("cpu"));
+        // Each is asked alone, as the API server reports only the first objection.
+        let is_demanded = |range: &crate::admission::LimitRange| {
+            let alone = Policy { limit_ranges: vec![range.clone()], ..Policy::default() };
+            let refusal =
+                alone.admit(&probe).refusal.filter(|refusal| matches!(refusal.reason, Reason::LimitRange(_)));
+            refusal.is_some_and(|refusal| {
+                let causes = refusal.causes();
+                causes.contains("maximum cpu usage") || causes.contains("cpu max limit to request ratio")
+            })
+        };
+        is_injected
+            || policy.limit_ranges.iter().any(is_demanded)
+            || policy.quotas.iter().any(|quota| quota.hard.contains_key("limits.cpu"))
+    }
+
+    pub fn template(&self, workload: &Workload) -> Option<&PodSpec> {
+        self.templates.as_ref()?.get(workload)
+    }
+
+    /// Corrects the kind of a workload that was guessed from its pods' names.
+    pub fn identify(&self, guess: &Workload) -> Option<&Workload> {
+        let templates = self.templates.as_ref().filter(|templates| !templates.contains_key(guess))?;
+        let from = Workload { kind: String::new(), ..guess.clone() };
+        let (next, _) = templates.range(from..).next()?;
+        (next.namespace == guess.namespace && next.name == guess.name).then_some(next)
+    }
+}

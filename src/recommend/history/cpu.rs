@@ -1,0 +1,104 @@
+//! CPU use step by step, with the demand that a limit held back.
+
+use std::collections::BTreeMap;
+
+use crate::prometheus::Point;
+use crate::recommend::series::{Pod, Signal, Source, Track, is_starting};
+use crate::recommend::window::Window;
+
+/// Use at this share of the limit means that work was always waiting.
+const SATURATED: f64 = 0.9;
+/// Quotas are enforced in periods of 100 ms unless a node says otherwise.
+const PERIODS_PER_SECOND: f64 = 10.0;
+
+/// One pod over one step. Rates are in cores.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuSample {
+    pub at: i64,
+    /// Tells the samples of one pod, which lie together, from the next pod's.
+    pub pod: usize,
+    pub usage: f64,
+    /// The use that it would have had with no limit.
+    pub demand: f64,
+    /// The rate at which it would run in the periods when it has work.
+    pub burst: f64,
+    /// The share of its active periods that were throttled, or of its running time that was lost.
+    pub throttled: f64,
+    /// The time held was not recorded, so the demand is a rule of thumb.
+    pub is_guess: bool,
+    pub is_starting: bool,
+}
+
+#[derive(Default)]
+pub struct CpuHistory {
+    pub samples: Vec<CpuSample>,
+    /// The highest use over 100 ms.
+    pub peak: Option<f64>,
+    /// Rising bounds in cores, each with the number of 100 ms intervals at or under it.
+    pub intervals: Vec<(f64, f64)>,
+}
+
+impl CpuHistory {
+    pub fn of(tracks: &[(&Pod, &Track)], window: Window, startup: i64) -> Self {
+        let mut history = Self::default();
+        for (index, &(pod, track)) in tracks.iter().enumerate() {
+            let starts = track.starts(window);
+            let mut steps = BTreeMap::new();
+            for source in [Source::Cadvisor, Source::Agent] {
+                steps
+                    .extend(track.of(Signal::Usage, source).iter().map(|point| (point.at, (source, *point))));
+            }
+            history.samples.extend(steps.into_values().map(|(source, usage)| CpuSample {
+                pod: index,
+                is_starting: is_starting(&starts, startup, window.step, usage.at),
+                ..sample(pod, track, source, usage, track.cpu_limit(window.slice_at(usage.at)))
+            }));
+            history.intervals.extend(&track.intervals);
+        }
+        history.peak = tracks.iter().filter_map(|(_, track)| track.max(Signal::CpuPeak)).reduce(f64::max);
+        history.intervals.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let total = |same: &[(f64, f64)]| (same[0].0, same.iter().map(|&(_, count)| count).sum());
+        history.intervals = history.intervals.chunk_by(|a, b| a.0 == b.0).map(total).collect();
+        history
+    }
+}
+
+fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<f64>) -> CpuSample {
+    let Point { at, value: usage } = point;
+    let rate = |signal| track.value_at(signal, source, at);
+    let periods = rate(Signal::Periods).filter(|&periods| periods > 0.0);
+    let throttled = rate(Signal::ThrottledPeriods).map(|count| count / periods.unwrap_or(PERIODS_PER_SECOND));
+    let held = match (rate(Signal::Held), held_by_pod(pod, source, point)) {
+        (None, None) => None,
+        (own, by_pod) => Some(own.unwrap_or(0.0) + by_pod.unwrap_or(0.0)),
+    };
+    // Under crun, or with its throttling series dropped, this is all that cAdvisor shows.
+    let is_pinned =
+        source == Source::Cadvisor && limit.is_some_and(|limit| (0.95..1.1).contains(&(usage / limit)));
+    let throttled = match held {
+        // The pod's quota can hold a container without any period of its own being throttled.
+        Some(held) => throttled.unwrap_or(0.0).max(held / (usage + held)),
+        None if is_pinned => 1.0,
+        None => throttled.unwrap_or(0.0),
+    };
+    let throttled = throttled.min(1.0);
+    let lost = held.unwrap_or(usage * throttled);
+    // Bursts that were held still finished, so their waiting adds to the mean only as the quota fills.
+    let backlog = limit.map_or(1.0, |limit| (usage / (SATURATED * limit)).min(1.0));
+    let active = periods.map_or(1.0, |periods| (periods / PERIODS_PER_SECOND).min(1.0));
+    CpuSample {
+        at,
+        usage,
+        demand: usage + lost * backlog,
+        burst: (usage + lost) / active,
+        throttled,
+        is_guess: held.is_none() && throttled > 0.0,
+        ..CpuSample::default()
+    }
+}
+
+/// cAdvisor books the time lost to the pod's quota on the pod. It goes to the busiest container.
+fn held_by_pod(pod: &Pod, source: Source, usage: Point) -> Option<f64> {
+    let is_busier = |other: &Track| other.value_at(Signal::Usage, source, usage.at) > Some(usage.value);
+    pod.own.value_at(Signal::Held, source, usage.at).filter(|_| !pod.containers.values().any(is_busier))
+}

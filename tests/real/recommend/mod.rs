@@ -1,0 +1,9 @@
+//! `cgsight recommend` through a real Prometheus.
+
+mod backfill;
+mod blocks;
+mod lab;
+mod policies;
+mod server;
+mod sizing;
+mod sources;
