@@ -4,13 +4,26 @@
 //! exposes only [`run`], so that the command line can be embedded in another binary.
 
 mod admission;
+mod agent;
+mod analysis;
+mod api;
+mod cgroup;
 mod cli;
 mod cluster;
+mod doctor;
+mod health;
+mod host;
 mod kubelet;
+mod metrics;
 mod model;
+mod pods;
 mod prometheus;
 mod quantity;
 mod recommend;
+mod recorder;
+mod recording;
+mod sampler;
+mod server;
 mod text;
 
 pub use cli::run;

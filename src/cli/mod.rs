@@ -1,6 +1,10 @@
 //! The command line: flags in, exit status out.
 
+mod agent;
+mod doctor;
+mod dump;
 mod recommend;
+pub(crate) mod tree;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -21,14 +25,20 @@ pub(crate) enum Outcome {
 
 /// See what happens between scrapes: CPU throttling, memory peaks and OOM kills on cgroup v2.
 #[derive(Parser)]
-#[command(name = "cgsight", version)]
+#[command(name = "cgsight", version, args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+
+    #[command(flatten)]
+    agent: agent::Args,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Agent(Box<agent::Args>),
+    Dump(Box<dump::Args>),
+    Doctor(doctor::Args),
     Recommend(Box<recommend::Args>),
 }
 
@@ -56,7 +66,10 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 fn dispatch(cli: Cli) -> anyhow::Result<Outcome> {
     match cli.command {
-        None => Ok(Outcome::Fine),
+        None => agent::run(cli.agent),
+        Some(Command::Agent(args)) => agent::run(*args),
+        Some(Command::Dump(args)) => dump::run(*args),
+        Some(Command::Doctor(args)) => doctor::run(args),
         Some(Command::Recommend(args)) => recommend::run(*args),
     }
 }

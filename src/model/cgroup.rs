@@ -10,7 +10,7 @@ use crate::kubelet::QosClass;
 /// Names one cgroup for one run of the agent. A path that is reused gets a new id.
 pub type CgroupId = u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Level {
     Root,
@@ -59,6 +59,24 @@ pub struct Subject {
     pub container: Option<Arc<str>>,
     pub container_id: Option<Arc<str>>,
     pub cgroup: Arc<str>,
+}
+
+impl Subject {
+    /// Only the names that label a series of this level. They stay the same across restarts.
+    pub fn series_key(&self, level: Level) -> Self {
+        let pod = |named: bool| Self {
+            uid: self.uid.clone(),
+            namespace: self.namespace.clone().filter(|_| named),
+            pod: self.pod.clone().filter(|_| named),
+            ..Self::default()
+        };
+        match (level, &self.container) {
+            (Level::Pod, _) => pod(true),
+            (Level::Container, Some(_)) => Self { container: self.container.clone(), ..pod(true) },
+            (Level::Container, None) => Self { container_id: self.container_id.clone(), ..pod(false) },
+            _ => Self { cgroup: Arc::clone(&self.cgroup), ..Self::default() },
+        }
+    }
 }
 
 /// `namespace/pod/container`, or the best that is known. Not escaped for terminals.

@@ -94,6 +94,13 @@ pub struct Container {
     pub last_exit: Option<Exit>,
 }
 
+impl Container {
+    pub fn for_kubelet(&self) -> kubelet::Container {
+        let resources = kubelet::Resources { requests: self.requests.into(), limits: self.limits.into() };
+        kubelet::Container { kind: self.kind, resources }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exit {
     pub code: i32,

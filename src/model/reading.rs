@@ -156,6 +156,12 @@ impl Reading {
         self.working_set_bytes().max(self.get(Field::WorkingSetPeak))
     }
 
+    /// The highest `memory.current` that this sample stands for.
+    pub fn usage_peak_bytes(&self) -> Option<u64> {
+        let between = self.get(Field::WorkingSetPeak).zip(self.get(Field::InactiveFile));
+        self.get(Field::MemoryCurrent).max(between.map(|(peak, inactive)| peak.saturating_add(inactive)))
+    }
+
     pub fn cpu_limit_cores(&self) -> Option<f64> {
         let period = self.get(Field::CpuPeriodUsec).filter(|&period| period > 0)?;
         Some(self.get(Field::CpuQuotaUsec)? as f64 / period as f64)

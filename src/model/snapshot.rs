@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Amounts, CgroupId, Level, NodeObject, Pod, Reading, Subject};
+use super::{Amounts, CgroupId, Container, Level, NodeObject, Pod, Reading, Subject};
 use crate::kubelet::QosClass;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,6 +100,13 @@ pub struct Cgroup {
     pub cpu_histogram: Option<CpuHistogram>,
     #[serde(skip)]
     pub devices: Vec<DeviceIo>,
+}
+
+impl Cgroup {
+    /// A named container's entry in its pod. Unset in a snapshot read back from JSON.
+    pub fn spec(&self) -> Option<&Container> {
+        self.named_pod.as_ref()?.container(self.subject.container.as_ref()?)
+    }
 }
 
 /// Figures over the trailing window.

@@ -1,0 +1,5 @@
+//! Pure calculations over snapshots and histories.
+
+pub mod node_figures;
+pub mod series;
+pub mod slowdown;

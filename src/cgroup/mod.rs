@@ -1,0 +1,9 @@
+//! The cgroup v2 filesystem: finding the mount and its cgroups, and reading their files.
+
+pub mod discovery;
+pub mod files;
+pub mod layout;
+pub mod mount;
+pub mod parse;
+pub mod reader;
+mod watch;

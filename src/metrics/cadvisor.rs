@@ -1,0 +1,82 @@
+//! The cAdvisor names that kubernetes-mixin, VPA, KRR and prometheus-adapter read, for named containers.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::Output;
+use super::Value::{self, Count, Real};
+use crate::model::{Cgroup, DeviceIo, Field, Reading, Snapshot, usec_to_seconds};
+
+pub enum Source {
+    Container(fn(&Reading) -> Option<Value>),
+    Device(fn(&DeviceIo) -> u64),
+}
+
+use Source::{Container, Device};
+
+const CPU_USAGE: &str = "container_cpu_usage_seconds_total";
+
+#[rustfmt::skip]
+pub static FAMILIES: &[(&str, Source, &str)] = &[
+    (CPU_USAGE, Container(|r| r.get(Field::UsageUsec).map(usec_to_seconds).map(Real)), "CPU time used."),
+    ("container_cpu_cfs_periods_total", Container(|r| under_quota(r, Field::NrPeriods)), "Active quota periods."),
+    ("container_cpu_cfs_throttled_periods_total", Container(|r| under_quota(r, Field::NrThrottled)), "Throttled periods."),
+    ("container_memory_working_set_bytes", Container(|r| r.working_set_bytes().map(Count)), "Usage less inactive_file."),
+    ("container_memory_rss", Container(|r| r.get(Field::Anon).map(Count)), "Anonymous memory, in bytes."),
+    ("container_memory_cache", Container(|r| r.get(Field::File).map(Count)), "Page cache and shmem, in bytes."),
+    ("container_memory_swap", Container(|r| r.get(Field::SwapCurrent).map(Count)), "Swap in use, in bytes."),
+    ("container_fs_reads_total", Device(|io| io.rios), "Reads, by device."),
+    ("container_fs_writes_total", Device(|io| io.wios), "Writes, by device."),
+    ("container_fs_reads_bytes_total", Device(|io| io.rbytes), "Bytes read, by device."),
+    ("container_fs_writes_bytes_total", Device(|io| io.wbytes), "Bytes written, by device."),
+];
+
+/// cAdvisor has these series only for a container with a limit.
+fn under_quota(reading: &Reading, field: Field) -> Option<Value> {
+    reading.cpu_limit_cores().and(reading.get(field)).map(Count)
+}
+
+fn labels(cgroup: &Cgroup) -> Option<[(&'static str, &str); 6]> {
+    let subject = &cgroup.subject;
+    Some([
+        ("container", subject.container.as_deref()?),
+        ("id", &subject.cgroup),
+        ("image", &cgroup.spec()?.image),
+        ("name", subject.container_id.as_deref()?),
+        ("namespace", subject.namespace.as_deref()?),
+        ("pod", subject.pod.as_deref()?),
+    ])
+}
+
+fn device_names() -> HashMap<(u32, u32), String> {
+    let partitions = procfs::partitions().unwrap_or_default().into_iter();
+    partitions
+        .map(|entry| ((entry.major.into(), entry.minor.into()), format!("/dev/{}", entry.name)))
+        .collect()
+}
+
+pub fn write(snapshot: &Snapshot, out: &mut Output) -> fmt::Result {
+    let rows: Vec<_> = snapshot.live_cgroups().filter_map(|cgroup| Some((labels(cgroup)?, cgroup))).collect();
+    let names = device_names();
+    let device = |io: &DeviceIo| {
+        names.get(&(io.major, io.minor)).cloned().unwrap_or_else(|| format!("{}:{}", io.major, io.minor))
+    };
+    for (name, source, help) in FAMILIES {
+        match source {
+            Container(value) => {
+                let extra: &[_] = if *name == CPU_USAGE { &[("cpu", "total")] } else { &[] };
+                let series = rows.iter().filter_map(|(labels, cgroup)| {
+                    Some(([&labels[..], extra].concat(), value(&cgroup.kernel)?))
+                });
+                out.family(name, help, series)?;
+            }
+            Device(value) => {
+                let series = rows.iter().flat_map(|(labels, cgroup)| {
+                    cgroup.devices.iter().map(|io| ((*labels, [("device", device(io))]), Count(value(io))))
+                });
+                out.family(name, help, series)?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! Every metric family of a container, pod or other cgroup. docs/metrics.md is made from this table.
+
+use super::Value::{self, Count, Real};
+use super::selection::Profile::{self, Default, Full, Minimal};
+use crate::model::Field::{self, *};
+use crate::model::{Cgroup, usec_to_seconds};
+
+pub enum Source {
+    Gauge(fn(&Cgroup) -> Option<Value>),
+    Counter(fn(&Cgroup) -> Option<Value>),
+    /// A counter for each value of the `event` label.
+    Events(&'static [(&'static str, Field)]),
+    Info,
+    CpuHistogram,
+    OomIncidents,
+}
+
+pub struct Family {
+    pub suffix: &'static str,
+    /// The smallest profile that has it, for containers, pods and other cgroups. `None` where it does not exist.
+    pub profiles: [Option<Profile>; 3],
+    pub source: Source,
+    pub help: &'static str,
+}
+
+macro_rules! gauge {
+    ($field:ident) => {
+        Source::Gauge(|cgroup| cgroup.kernel.get($field).map(Count))
+    };
+    (|$cgroup:ident| $real:expr) => {
+        Source::Gauge(|$cgroup| $real.map(Real))
+    };
+}
+
+macro_rules! counter {
+    ($field:ident) => {
+        Source::Counter(|cgroup| cgroup.kernel.get($field).map(Count))
+    };
+    (seconds $field:ident) => {
+        Source::Counter(|cgroup| cgroup.kernel.get($field).map(usec_to_seconds).map(Real))
+    };
+}
+
+const MIN: Option<Profile> = Some(Minimal);
+const DEF: Option<Profile> = Some(Default);
+const ALL: Option<Profile> = Some(Full);
+
+const fn family(
+    suffix: &'static str,
+    profiles: [Option<Profile>; 3],
+    source: Source,
+    help: &'static str,
+) -> Family {
+    Family { suffix, profiles, source, help }
+}
+
+const EVENTS: &[(&str, Field)] = &[
+    ("low", EventsLow),
+    ("high", EventsHigh),
+    ("max", EventsMax),
+    ("oom", EventsOom),
+    ("oom_kill", EventsOomKill),
+    ("oom_group_kill", EventsOomGroupKill),
+];
+const LOCAL_EVENTS: &[(&str, Field)] =
+    &[("high", LocalEventsHigh), ("max", LocalEventsMax), ("oom", LocalEventsOom)];
+
+#[rustfmt::skip]
+pub static FAMILIES: &[Family] = &[
+    family("info", [MIN, MIN, None], Source::Info,
+        "Always 1. Containers add container_id and image; pods add qos_class, workload and workload_type."),
+    family("start_time_seconds", [DEF, None, None], gauge!(|c| c.started.map(|time| time.as_second() as f64)),
+        "When the container started, in Unix time."),
+    family("cpu_usage_seconds_total", [MIN, MIN, MIN], counter!(seconds UsageUsec),
+        "CPU time used."),
+    family("cpu_periods_total", [MIN, DEF, DEF], counter!(NrPeriods),
+        "Quota periods in which it was active. It stands still with no quota, and while idle."),
+    family("cpu_throttled_periods_total", [MIN, DEF, DEF], counter!(NrThrottled),
+        "Periods in which its own quota ran out."),
+    family("cpu_throttled_seconds_total", [MIN, DEF, DEF], counter!(seconds ThrottledUsec),
+        "Time held by its own quota, summed over CPUs."),
+    family("cpu_held_seconds_total", [MIN, DEF, DEF], Source::Counter(|c| c.held_seconds.map(Real)),
+        "Time held by its own or an ancestor's quota, summed over CPUs."),
+    family("cpu_throttle_ratio", [MIN, DEF, DEF], gauge!(|c| c.window.throttle_ratio),
+        "Throttled over active periods in the trailing window. Absent with no active period."),
+    family("cpu_usage_peak_cores", [MIN, DEF, DEF], gauge!(|c| c.window.cpu_peak_cores),
+        "The highest CPU use of one sample in the trailing window."),
+    family("cpu_demand_cores", [MIN, ALL, ALL], gauge!(|c| c.window.demand_cores),
+        "Use plus time held, over the trailing window: the rate at which steady work would run with no quota."),
+    family("cpu_sampled_cores", [DEF, None, None], Source::CpuHistogram,
+        "CPU use, one observation per 100 ms. The bucket with bound 0 counts idle time."),
+    family("cpu_limit_cores", [MIN, DEF, DEF], gauge!(|c| c.kernel.cpu_limit_cores()),
+        "The quota in cpu.max over its period. Absent when unlimited."),
+    family("cpu_request_cores", [MIN, DEF, None], gauge!(|c| c.requests.cpu_cores),
+        "The CPU request in the pod's spec."),
+    family("cpu_weight", [ALL, ALL, ALL], gauge!(CpuWeight),
+        "cpu.weight."),
+    family("cpu_max_burst_seconds", [ALL, ALL, ALL], gauge!(|c| c.kernel.get(CpuMaxBurstUsec).map(usec_to_seconds)),
+        "cpu.max.burst."),
+    family("cpu_bursts_total", [ALL, ALL, ALL], counter!(NrBursts),
+        "Periods in which it drew on its burst allowance."),
+    family("cpu_burst_seconds_total", [ALL, ALL, ALL], counter!(seconds BurstUsec),
+        "CPU time used above the quota."),
+    family("cpu_pressure_seconds_total", [DEF, ALL, DEF], counter!(seconds CpuSomeUsec),
+        "Time in which some task waited for a CPU. It includes time held by a quota."),
+    family("memory_usage_bytes", [MIN, DEF, DEF], gauge!(MemoryCurrent),
+        "memory.current, which includes page cache."),
+    family("memory_working_set_bytes", [MIN, MIN, MIN], Source::Gauge(|c| c.kernel.working_set_bytes().map(Count)),
+        "Usage less inactive_file, as the kubelet computes it."),
+    family("memory_working_set_peak_bytes", [MIN, MIN, DEF], Source::Gauge(|c| c.window.working_set_peak_bytes.map(Count)),
+        "The highest working set in the trailing window."),
+    family("memory_usage_lifetime_peak_bytes", [ALL, ALL, ALL], gauge!(MemoryPeak),
+        "memory.peak: the highest usage since the cgroup was made."),
+    family("memory_anon_bytes", [DEF, ALL, ALL], gauge!(Anon),
+        "Anonymous memory, such as heaps and stacks."),
+    family("memory_active_file_bytes", [DEF, ALL, ALL], gauge!(ActiveFile),
+        "Page cache in recent use. It is reclaimable, yet part of the working set."),
+    family("memory_inactive_file_bytes", [DEF, ALL, ALL], gauge!(InactiveFile),
+        "Page cache that the working set leaves out."),
+    family("memory_shmem_bytes", [DEF, ALL, ALL], gauge!(Shmem),
+        "tmpfs and shared memory, which cannot be reclaimed without swap."),
+    family("memory_kernel_bytes", [ALL, ALL, ALL], gauge!(Kernel),
+        "Kernel memory, such as slabs and page tables."),
+    family("memory_socket_bytes", [ALL, ALL, ALL], gauge!(Sock),
+        "Network buffers."),
+    family("memory_request_bytes", [MIN, DEF, None], Source::Gauge(|c| c.requests.memory_bytes.map(Count)),
+        "The memory request in the pod's spec."),
+    family("memory_min_bytes", [DEF, DEF, DEF], gauge!(MemoryMin),
+        "memory.min. Absent when unlimited."),
+    family("memory_low_bytes", [DEF, DEF, DEF], gauge!(MemoryLow),
+        "memory.low. Absent when unlimited."),
+    family("memory_high_bytes", [MIN, DEF, DEF], gauge!(MemoryHigh),
+        "memory.high. Absent when unlimited."),
+    family("memory_max_bytes", [MIN, MIN, MIN], gauge!(MemoryMax),
+        "memory.max. Absent when unlimited."),
+    family("memory_events_total", [DEF, DEF, DEF], Source::Events(EVENTS),
+        "memory.events, by event: low, high, max, oom, oom_kill, oom_group_kill. oom_kill counts processes, some twice."),
+    family("memory_local_events_total", [ALL, ALL, ALL], Source::Events(LOCAL_EVENTS),
+        "memory.events.local, by event: high, max, oom. It leaves out descendants."),
+    family("memory_pressure_seconds_total", [DEF, ALL, DEF], counter!(seconds MemorySomeUsec),
+        "Time in which some task stalled on memory."),
+    family("memory_swap_bytes", [ALL, ALL, ALL], gauge!(SwapCurrent),
+        "memory.swap.current."),
+    family("memory_swap_max_bytes", [ALL, ALL, ALL], gauge!(SwapMax),
+        "memory.swap.max. Absent when unlimited."),
+    family("oom_incidents_total", [MIN, MIN, MIN], Source::OomIncidents,
+        "OOM episodes since the agent started. It starts at 0, carries across restarts, and outlives the pod by 10 minutes."),
+    family("io_pressure_seconds_total", [DEF, ALL, DEF], counter!(seconds IoSomeUsec),
+        "Time in which some task stalled on I/O."),
+    family("io_read_bytes_total", [ALL, ALL, ALL], counter!(IoReadBytes),
+        "Bytes read, summed over block devices."),
+    family("io_written_bytes_total", [ALL, ALL, ALL], counter!(IoWriteBytes),
+        "Bytes written, summed over block devices."),
+    family("io_reads_total", [ALL, ALL, ALL], counter!(IoReads),
+        "Reads, summed over block devices."),
+    family("io_writes_total", [ALL, ALL, ALL], counter!(IoWrites),
+        "Writes, summed over block devices."),
+    family("pids", [ALL, ALL, ALL], gauge!(PidsCurrent),
+        "pids.current: processes and threads."),
+    family("pids_max", [ALL, ALL, ALL], gauge!(PidsMax),
+        "pids.max. Absent when unlimited."),
+];

@@ -1,0 +1,82 @@
+//! Keeps the tables in docs/metrics.md true. `UPDATE_DOCS=1 cargo test reference` rewrites them.
+
+use std::fmt::Write;
+
+use super::families::{FAMILIES, Source};
+use super::selection::{PREFIXES, Profile};
+use super::{agent, cadvisor, node};
+
+const MARKER: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test reference -->\n";
+
+fn kind(name: &str, is_histogram: bool) -> &'static str {
+    match (is_histogram, name.ends_with("_total")) {
+        (true, _) => "histogram",
+        (false, true) => "counter",
+        (false, false) => "gauge",
+    }
+}
+
+fn tables() -> Result<String, std::fmt::Error> {
+    let mut out = String::new();
+    for (level, title) in ["Containers", "Pods", "Other cgroups"].into_iter().enumerate() {
+        let has_meaning = level == 0;
+        writeln!(out, "\n## {title}\n")?;
+        if !has_meaning {
+            writeln!(out, "Each means the same as the container's metric with its suffix.\n")?;
+        }
+        let (heading, rule) = if has_meaning { (" Meaning |", "---|") } else { ("", "") };
+        writeln!(out, "| Metric | Type | Profile |{heading}\n|---|---|---|{rule}")?;
+        for family in FAMILIES {
+            let profile = match family.profiles[level] {
+                None => continue,
+                Some(Profile::Minimal) => "minimal",
+                Some(Profile::Default) => "default",
+                Some(Profile::Full) => "full",
+            };
+            let kind = kind(family.suffix, matches!(family.source, Source::CpuHistogram));
+            let meaning = if has_meaning { format!(" {} |", family.help) } else { String::new() };
+            writeln!(out, "| `{}{}` | {kind} | {profile} |{meaning}", PREFIXES[level], family.suffix)?;
+        }
+    }
+    let node =
+        node::FAMILIES.iter().map(|(suffix, _, help)| (format!("{}{suffix}", node::PREFIX), false, *help));
+    let agent = agent::FAMILIES.iter().map(|(suffix, source, help)| {
+        (format!("{}{suffix}", agent::PREFIX), matches!(source, agent::Source::TickHistogram), *help)
+    });
+    let build = (agent::BUILD_INFO.0.to_owned(), false, agent::BUILD_INFO.1);
+    let cadvisor = cadvisor::FAMILIES.iter().map(|(name, _, help)| ((*name).to_owned(), false, *help));
+    let sections: [(_, Vec<_>); 3] = [
+        ("The node", node.collect()),
+        ("The agent", [build].into_iter().chain(agent).collect()),
+        ("With `--cadvisor-names`", cadvisor.collect()),
+    ];
+    for (title, rows) in sections {
+        writeln!(out, "\n## {title}\n\n| Metric | Type | Meaning |\n|---|---|---|")?;
+        for (name, is_histogram, help) in rows {
+            writeln!(out, "| `{name}` | {} | {help} |", kind(&name, is_histogram))?;
+        }
+    }
+    Ok(out)
+}
+
+#[test]
+fn the_reference_lists_every_family() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
+    let page = std::fs::read_to_string(path).unwrap();
+    let (prose, listed) = page.split_once(MARKER).unwrap();
+    let tables = tables().unwrap();
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, format!("{prose}{MARKER}{tables}")).unwrap();
+    } else {
+        assert!(listed == tables, "docs/metrics.md is out of date; run UPDATE_DOCS=1 cargo test reference");
+    }
+}
+
+#[test]
+fn counters_and_only_counters_end_in_total() {
+    for family in FAMILIES {
+        let is_counter =
+            matches!(family.source, Source::Counter(_) | Source::Events(_) | Source::OomIncidents);
+        assert_eq!(is_counter, family.suffix.ends_with("_total"), "{}", family.suffix);
+    }
+}

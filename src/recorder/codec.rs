@@ -1,0 +1,76 @@
+//! A sample as its difference from the one before: about a dozen bytes for a busy container.
+//!
+//! An entry is varints: the time since the last sample, the span, a bit for each field that
+//! changed, and then each changed field's zigzagged difference. Recordings hold the same bytes.
+
+use crate::model::{Field, Millis, Sample};
+
+pub const MAX_ENTRY_BYTES: usize = 10 * (3 + Field::COUNT);
+
+const _: () = assert!(Field::COUNT <= 64, "the changed fields must fit one mask");
+
+pub fn encode(before: &Sample, sample: &Sample, out: &mut Vec<u8>) {
+    let (old, new) = (&before.reading.slots, &sample.reading.slots);
+    let mut changed =
+        (0..Field::COUNT).fold(0u64, |mask, slot| mask | u64::from(old[slot] != new[slot]) << slot);
+    put(sample.at.saturating_sub(before.at), out);
+    put(sample.span, out);
+    put(changed, out);
+    while changed != 0 {
+        let slot = changed.trailing_zeros() as usize;
+        let difference = new[slot].wrapping_sub(old[slot]) as i64;
+        put(((difference << 1) ^ (difference >> 63)) as u64, out);
+        changed &= changed - 1;
+    }
+}
+
+/// The time of the entry at the front of `bytes`.
+pub fn peek_time(before: &Sample, mut bytes: &[u8]) -> Option<Millis> {
+    before.at.checked_add(take(&mut bytes)?)
+}
+
+/// Turns `sample` into the next one. `None` at the end of `bytes`, or if they are damaged.
+pub fn decode(sample: &mut Sample, bytes: &mut &[u8]) -> Option<()> {
+    decode_with(sample, bytes, |slot| (slot < Field::COUNT).then_some(slot))
+}
+
+/// As [`decode`], for bytes written with another list of fields. `slot_for` skips a field with `None`.
+pub fn decode_with(
+    sample: &mut Sample,
+    bytes: &mut &[u8],
+    slot_for: impl Fn(usize) -> Option<usize>,
+) -> Option<()> {
+    sample.at = sample.at.checked_add(take(bytes)?)?;
+    sample.span = take(bytes)?;
+    let mut changed = take(bytes)?;
+    while changed != 0 {
+        let zigzag = take(bytes)?;
+        if let Some(slot) = slot_for(changed.trailing_zeros() as usize) {
+            let value = sample.reading.slots.get_mut(slot)?;
+            *value = value.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+        }
+        changed &= changed - 1;
+    }
+    Some(())
+}
+
+fn put(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+fn take(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let (&byte, rest) = bytes.split_first()?;
+        *bytes = rest;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}

@@ -1,0 +1,244 @@
+//! From steps to incidents: following open episodes, waiting for names, and announcing each once.
+
+use std::sync::Arc;
+
+use super::memory_high::HighEpisode;
+use super::names::INCIDENT_WAIT_MS;
+use super::post_mortem::{self, Kill};
+use super::track::{Step, Track};
+use super::{Recorder, oom, summary, throttle};
+use crate::model::{Cause, CgroupId, Evidence, Incident, Level, Millis, millis_to_seconds};
+
+/// An episode that goes on is announced after this long, so that it is not hidden until it ends.
+const ANNOUNCE_AFTER_MS: Millis = 5000;
+/// Past this many, incidents go out without waiting for names.
+const MAX_WAITING: usize = 256;
+
+#[derive(Debug, Default)]
+pub struct Detector {
+    ooms: oom::Episodes,
+    /// Tracks with an open episode of throttling or `memory.high`.
+    followed: Vec<CgroupId>,
+    waiting: Vec<(CgroupId, Finding)>,
+}
+
+#[derive(Clone, Debug)]
+enum Finding {
+    Oom(Box<Kill>),
+    Throttle(throttle::Episode),
+    MemoryHigh(HighEpisode),
+}
+
+impl Finding {
+    fn span(&self) -> (Millis, Millis) {
+        match self {
+            Self::Oom(kill) => (kill.start, kill.end),
+            Self::Throttle(episode) => (episode.start, episode.last_held),
+            Self::MemoryHigh(episode) => (episode.start, episode.last_event),
+        }
+    }
+
+    fn incident_id(&self) -> Option<u64> {
+        match self {
+            Self::Oom(_) => None,
+            Self::Throttle(episode) => episode.incident_id,
+            Self::MemoryHigh(episode) => episode.incident_id,
+        }
+    }
+
+    fn is_significant(&self) -> bool {
+        match self {
+            Self::Oom(_) => true,
+            Self::Throttle(episode) => episode.is_significant(),
+            Self::MemoryHigh(episode) => episode.is_significant(),
+        }
+    }
+}
+
+fn open_findings(track: &Track) -> impl Iterator<Item = Finding> + use<> {
+    let throttle = track.throttling.episode.clone().map(Finding::Throttle);
+    throttle.into_iter().chain(track.high.clone().map(Finding::MemoryHigh))
+}
+
+impl Detector {
+    pub fn step(&mut self, track: &mut Track, pod: Option<CgroupId>, step: &Step) {
+        let (id, level) = (track.info.id, track.info.level);
+        if step.kills > 0 || step.ooms > 0 || step.group_kills > 0 || step.local_ooms > Some(0) {
+            match level {
+                Level::Kubepods => self.ooms.note_kubepods(id, step),
+                _ if level.is_workload() => {
+                    self.ooms.note(pod.unwrap_or(id), pod.map(|_| id), level != Level::Service, step);
+                }
+                _ => {}
+            }
+        }
+        if !level.is_workload() {
+            return;
+        }
+        // A pod's quota shows as its containers' held time.
+        let mut has_begun = level != Level::Pod && track.throttling.step(step);
+        if step.high_events > 0 && track.high.is_none() {
+            track.high = Some(HighEpisode::starting_with(step));
+            has_begun = true;
+        }
+        if let Some(episode) = &mut track.high {
+            episode.add(step, &track.history.latest().reading);
+        }
+        if has_begun && !self.followed.contains(&id) {
+            self.followed.push(id);
+        }
+    }
+
+    /// Whether an incident in the making may need this ended track.
+    pub fn needs(&self, track: &Track) -> bool {
+        let id = track.info.id;
+        self.followed.contains(&id)
+            || self.waiting.iter().any(|(waiting, _)| *waiting == id)
+            || self.ooms.concerns(id)
+            || track.info.parent.is_some_and(|pod| self.ooms.concerns(pod))
+    }
+}
+
+impl Recorder {
+    /// Returns the incidents that are new.
+    pub(super) fn detect(&mut self) -> Vec<Arc<Incident>> {
+        let Some(mut detector) = self.detector.take() else { return Vec::new() };
+        let mut announced = Vec::new();
+        let is_running = |id| self.tracks.get(id).is_some_and(Track::is_running);
+        while let Some(episode) = detector.ooms.take_settled(self.now, is_running) {
+            let kills = post_mortem::kills(&episode, &self.tracks);
+            detector
+                .waiting
+                .extend(kills.into_iter().map(|kill| (kill.subject, Finding::Oom(Box::new(kill)))));
+        }
+        detector.followed.retain(|&id| self.follow(id, &mut detector.waiting, &mut announced));
+
+        let mut excess = detector.waiting.len().saturating_sub(MAX_WAITING);
+        detector.waiting.retain(|(id, finding)| {
+            let Some(track) = self.tracks.get(*id) else { return false };
+            if excess == 0 && self.names.is_awaited(track, finding.span().1, self.now) {
+                return true;
+            }
+            excess = excess.saturating_sub(1);
+            if matches!(finding, Finding::Oom(_)) || !is_sandbox_starting(track, finding) {
+                announced.extend(self.announce(*id, finding, false));
+            }
+            false
+        });
+        self.detector = Some(detector);
+        announced
+    }
+
+    /// Closes a track's episodes that are over and announces those that have lasted. Returns whether any is open.
+    fn follow(
+        &mut self,
+        id: CgroupId,
+        waiting: &mut Vec<(CgroupId, Finding)>,
+        announced: &mut Vec<Arc<Incident>>,
+    ) -> bool {
+        let now = self.now;
+        let Some(track) = self.tracks.get_mut(id) else { return false };
+        let is_running = track.ended_at.is_none();
+        let throttle = track.throttling.take_ended(now, is_running).map(Finding::Throttle);
+        let high = track.high.take_if(|episode| !is_running || episode.is_over(now)).map(Finding::MemoryHigh);
+        let is_open = track.throttling.episode.is_some() || track.high.is_some();
+        let open = open_findings(track);
+
+        for ended in throttle.into_iter().chain(high) {
+            match ended.incident_id() {
+                Some(_) => drop(self.announce(id, &ended, false)),
+                None if ended.is_significant() => waiting.push((id, ended)),
+                None => {}
+            }
+        }
+        for finding in open {
+            let (start, end) = finding.span();
+            let is_due = finding.incident_id().is_none()
+                && finding.is_significant()
+                && end.saturating_sub(start) >= ANNOUNCE_AFTER_MS
+                && self.tracks.get(id).is_some_and(|track| {
+                    !self.names.is_awaited(track, start, now) && !is_sandbox_starting(track, &finding)
+                });
+            let Some(incident) = is_due.then(|| self.announce(id, &finding, true)).flatten() else {
+                continue;
+            };
+            let Some(track) = self.tracks.get_mut(id) else { continue };
+            match (&finding, &mut track.throttling.episode, &mut track.high) {
+                (Finding::Throttle(_), Some(episode), _) => episode.incident_id = Some(incident.id),
+                (Finding::MemoryHigh(_), _, Some(episode)) => episode.incident_id = Some(incident.id),
+                _ => {}
+            }
+            announced.push(incident);
+        }
+        is_open
+    }
+
+    fn announce(&mut self, id: CgroupId, finding: &Finding, ongoing: bool) -> Option<Arc<Incident>> {
+        let incident_id = finding.incident_id().unwrap_or_else(|| self.log.next_id());
+        let incident = Arc::new(self.describe(self.tracks.get(id)?, incident_id, finding, ongoing));
+        self.store_incident(Arc::clone(&incident));
+        Some(incident)
+    }
+
+    fn describe(&self, track: &Track, id: u64, finding: &Finding, ongoing: bool) -> Incident {
+        let level = track.info.level;
+        let (cause, evidence) = match finding {
+            Finding::Oom(kill) => {
+                let (cause, evidence) = kill.verdict(&self.tracks);
+                (cause, Evidence::Oom(Box::new(evidence)))
+            }
+            Finding::Throttle(episode) => {
+                let pod = self.tracks.pod_of(track).map(Track::reading);
+                let (cause, evidence) = episode.verdict(track.reading(), pod, level == Level::Container);
+                let is_inherited = cause == Cause::ContainerLimit && track.inherits_pod_quota();
+                (if is_inherited { Cause::PodLimit } else { cause }, Evidence::Throttle(evidence))
+            }
+            Finding::MemoryHigh(episode) => {
+                let cause = match level {
+                    Level::Container => Cause::ContainerLimit,
+                    Level::Pod => Cause::PodLimit,
+                    _ => Cause::CgroupLimit,
+                };
+                (cause, Evidence::MemoryHigh(episode.evidence(track.reading())))
+            }
+        };
+        let (subject, (start, end)) = (track.subject(), finding.span());
+        Incident {
+            id,
+            kind: evidence.kind(),
+            summary: summary::summary(&subject, cause, &evidence),
+            subject,
+            cause,
+            node: self.host.node_name.clone(),
+            cgroup_id: track.info.id,
+            start: self.wall.time(start),
+            duration_seconds: millis_to_seconds(end.saturating_sub(start)),
+            ongoing,
+            evidence,
+        }
+    }
+
+    /// Oldest first, with those that are still going on brought up to date.
+    pub fn incidents(&self) -> Vec<Arc<Incident>> {
+        let current = |stored: &Arc<Incident>| {
+            let track = self.tracks.get(stored.cgroup_id).filter(|_| stored.ongoing)?;
+            let finding = open_findings(track).find(|finding| finding.incident_id() == Some(stored.id))?;
+            Some(Arc::new(Incident {
+                start: stored.start,
+                ..self.describe(track, stored.id, &finding, true)
+            }))
+        };
+        let mut incidents: Vec<_> =
+            self.log.iter().map(|stored| current(stored).unwrap_or_else(|| Arc::clone(stored))).collect();
+        incidents.sort_unstable_by_key(|incident| incident.id);
+        incidents
+    }
+}
+
+/// The runtime's work to start a sandbox is held by the pod's quota, and is nobody's problem.
+/// A sandbox that is throttled later holds the workload, as under gVisor.
+fn is_sandbox_starting(track: &Track, finding: &Finding) -> bool {
+    let is_unlisted =
+        track.info.level == Level::Container && track.pod.is_some() && track.container.is_none();
+    is_unlisted && track.info.is_new && finding.span().1 < track.found_at + INCIDENT_WAIT_MS
+}

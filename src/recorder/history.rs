@@ -1,0 +1,202 @@
+//! One cgroup's past: every sample of the last minute, and one a second for 15 minutes.
+//!
+//! Only changes are stored, so an idle cgroup takes almost no room.
+
+use super::codec;
+use crate::model::{Field, Millis, Sample};
+
+/// A minute, and the time that it takes to be sure of an OOM kill.
+const FULL_RATE_MS: Millis = 65_000;
+pub const HISTORY_MS: Millis = 15 * 60_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    latest: Sample,
+    fine: Log,
+    /// What has left the fine log and waits for its second to end. Its reading is `fine.base`.
+    merging: Option<Merge>,
+    coarse_latest: Sample,
+    coarse: Log,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Log {
+    /// The sample before the first entry.
+    base: Sample,
+    bytes: Vec<u8>,
+    start: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Merge {
+    busy_since: Option<Millis>,
+    cpu_peak_millicores: Option<u64>,
+    working_set_peak: Option<u64>,
+}
+
+impl Log {
+    fn entries(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    /// Reuses the room of dropped entries, so a full log allocates no more.
+    fn push(&mut self, before: &Sample, sample: &Sample) {
+        if self.bytes.len() + codec::MAX_ENTRY_BYTES > self.bytes.capacity() {
+            self.bytes.drain(..std::mem::take(&mut self.start));
+            let wanted = self.bytes.len() / 16 + codec::MAX_ENTRY_BYTES;
+            if self.bytes.capacity() - self.bytes.len() < wanted {
+                self.bytes.reserve_exact(wanted + self.bytes.len() / 8);
+            }
+        }
+        codec::encode(before, sample, &mut self.bytes);
+    }
+
+    fn first_time(&self) -> Option<Millis> {
+        codec::peek_time(&self.base, self.entries())
+    }
+
+    fn pop(&mut self) {
+        let mut rest = &self.bytes[self.start..];
+        codec::decode(&mut self.base, &mut rest);
+        self.start = self.bytes.len() - rest.len();
+    }
+
+    fn for_each(&self, visit: &mut impl FnMut(&Sample)) {
+        let (mut sample, mut rest) = (self.base.clone(), self.entries());
+        while codec::decode(&mut sample, &mut rest).is_some() {
+            visit(&sample);
+        }
+    }
+}
+
+impl History {
+    pub fn latest(&self) -> &Sample {
+        &self.latest
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.fine.bytes.capacity() + self.coarse.bytes.capacity()
+    }
+
+    /// `sample` is no older than the latest.
+    pub fn push(&mut self, sample: Sample) {
+        self.fine.push(&self.latest, &sample);
+        self.latest = sample;
+        while let Some(at) = self.fine.first_time().filter(|at| self.latest.at - at > FULL_RATE_MS) {
+            if at / 1000 != self.fine.base.at / 1000 {
+                self.close_second();
+            }
+            let usage_before = self.fine.base.reading.get(Field::UsageUsec);
+            self.fine.pop();
+            let (sample, merge) = (&self.fine.base, self.merging.get_or_insert_default());
+            merge.cpu_peak_millicores = merge.cpu_peak_millicores.max(peak_millicores(usage_before, sample));
+            merge.working_set_peak = merge.working_set_peak.max(sample.reading.working_set_peak_bytes());
+            if sample.span > 0 {
+                merge.busy_since.get_or_insert(sample.at.saturating_sub(sample.span));
+            }
+        }
+    }
+
+    fn close_second(&mut self) {
+        let Some(merged) = self.merged() else { return };
+        self.merging = None;
+        self.coarse.push(&self.coarse_latest, &merged);
+        self.coarse_latest = merged;
+        while self.coarse.first_time().is_some_and(|at| self.latest.at - at > HISTORY_MS) {
+            self.coarse.pop();
+        }
+    }
+
+    fn merged(&self) -> Option<Sample> {
+        let merge = self.merging?;
+        let mut sample = self.fine.base.clone();
+        sample.span = merge.busy_since.map_or(0, |since| sample.at - since);
+        let higher = merge.working_set_peak.filter(|&peak| Some(peak) > sample.reading.working_set_bytes());
+        sample.reading.set(Field::WorkingSetPeak, higher);
+        sample.reading.set(Field::CpuPeakMillicores, merge.cpu_peak_millicores);
+        Some(sample)
+    }
+
+    /// Oldest first.
+    pub fn for_each(&self, mut visit: impl FnMut(&Sample)) {
+        if self.coarse.base != Sample::default() {
+            visit(&self.coarse.base);
+        }
+        self.coarse.for_each(&mut visit);
+        self.merged().iter().for_each(&mut visit);
+        self.fine.for_each(&mut visit);
+    }
+
+    /// As [`Self::for_each`], but it may skip samples before the last one at or before `from`.
+    pub fn for_each_since(&self, from: Millis, mut visit: impl FnMut(&Sample)) {
+        match self.merged().filter(|merged| merged.at <= from) {
+            Some(merged) => {
+                visit(&merged);
+                self.fine.for_each(&mut visit);
+            }
+            None => self.for_each(visit),
+        }
+    }
+
+    /// The samples in force at `from` (or the first, if it is later) and at `to`.
+    pub fn ends(&self, from: Millis, to: Millis) -> Option<(Sample, Sample)> {
+        let mut ends: Option<(Sample, Sample)> = None;
+        self.for_each_since(from, |sample| match &mut ends {
+            _ if sample.at > to => {}
+            Some((_, last)) if sample.at > from => last.clone_from(sample),
+            _ => ends = Some((sample.clone(), sample.clone())),
+        });
+        ends
+    }
+}
+
+/// The mean CPU use over a sample's span, given the usage counter before it.
+pub fn mean_millicores(usage_before: Option<u64>, sample: &Sample) -> Option<u64> {
+    sample.reading.get(Field::UsageUsec)?.saturating_sub(usage_before?).checked_div(sample.span)
+}
+
+/// The highest CPU use that a sample stands for.
+pub fn peak_millicores(usage_before: Option<u64>, sample: &Sample) -> Option<u64> {
+    sample.reading.get(Field::CpuPeakMillicores).or_else(|| mean_millicores(usage_before, sample))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Reading;
+
+    /// Half a core, with one 2-core, 150 MB tick ten minutes before the end.
+    fn twenty_minutes() -> History {
+        let (mut history, mut usage) = (History::default(), 0);
+        for tick in 1..=12_000 {
+            let is_spike = tick == 6005;
+            usage += if is_spike { 200_000 } else { 50_000 };
+            let memory = if is_spike { 150_000_000 } else { 1_000_000 };
+            let values =
+                [(Field::UsageUsec, usage), (Field::MemoryCurrent, memory), (Field::InactiveFile, 0)];
+            history.push(Sample { at: tick * 100, span: 100, reading: Reading::from(values) });
+        }
+        history
+    }
+
+    #[test]
+    fn a_minute_stays_at_full_rate_and_fifteen_at_one_second() {
+        let (history, mut times) = (twenty_minutes(), Vec::new());
+        history.for_each(|sample| times.push(sample.at));
+        assert_eq!(times.iter().filter(|&&at| at > 1_140_000).count(), 600);
+        assert_eq!(times.iter().filter(|&&at| (400_000..500_000).contains(&at)).count(), 100);
+        assert!((298_000..=300_000).contains(&times[0]), "{}", times[0]);
+        assert!(times.is_sorted());
+        assert!(history.heap_bytes() < 16_000, "{}", history.heap_bytes());
+    }
+
+    #[test]
+    fn a_one_tick_spike_survives_the_thinning() {
+        let mut peaks = (None, None);
+        twenty_minutes().for_each(|sample| {
+            peaks.0 = peaks.0.max(sample.reading.get(Field::CpuPeakMillicores));
+            peaks.1 = peaks.1.max(sample.reading.working_set_peak_bytes());
+        });
+        assert_eq!(peaks, (Some(2000), Some(150_000_000)));
+    }
+}

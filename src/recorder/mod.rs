@@ -1,0 +1,216 @@
+//! The flight recorder: samples and names in; history, incidents and snapshots out.
+//!
+//! It reads no file and no clock, so live data, a recording and a test all take one path.
+
+pub mod codec;
+mod cpu_time;
+mod detect;
+pub mod history;
+mod incident_log;
+mod memory_high;
+mod names;
+mod oom;
+mod post_mortem;
+mod snapshot;
+mod summary;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+pub mod throttle;
+mod track;
+mod tracks;
+mod trailing;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::model::{
+    CgroupId, CgroupInfo, DeviceIo, Host, Incident, IncidentKind, Level, Millis, Pod, RecordingSpan, Sample,
+    WallClock,
+};
+use detect::Detector;
+use incident_log::IncidentLog;
+pub use names::NameSource;
+use names::Names;
+use track::Quota;
+pub use track::Track;
+use tracks::Tracks;
+
+/// Every holder keeps the lock only for as long as it takes to copy what it needs.
+#[derive(Clone, Debug)]
+pub struct SharedRecorder(Arc<Mutex<Recorder>>);
+
+impl SharedRecorder {
+    pub fn new(recorder: Recorder) -> Self {
+        Self(Arc::new(Mutex::new(recorder)))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Recorder> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Recorder {
+    pub host: Host,
+    /// Set for a replay.
+    pub recording: Option<RecordingSpan>,
+    /// When it began to see the node.
+    pub since: Millis,
+    /// Every cgroup has been sampled, or shown to be idle, up to this time.
+    now: Millis,
+    wall: WallClock,
+    tracks: Tracks,
+    names: Names,
+    log: IncidentLog,
+    /// Unset when incidents come from a recording.
+    detector: Option<Detector>,
+}
+
+impl Recorder {
+    pub fn new(host: Host) -> Self {
+        Self { detector: Some(Detector::default()), ..Self::without_detection(host) }
+    }
+
+    pub fn without_detection(host: Host) -> Self {
+        Self { host, ..Self::default() }
+    }
+
+    pub fn now(&self) -> Millis {
+        self.now
+    }
+
+    pub fn wall_clock(&self) -> WallClock {
+        self.wall
+    }
+
+    pub fn track(&self, id: CgroupId) -> Option<&Track> {
+        self.tracks.get(id)
+    }
+
+    pub fn all_tracks(&self) -> Vec<&Track> {
+        self.tracks.in_order()
+    }
+
+    pub fn has_live(&self, is_wanted: impl Fn(Level) -> bool) -> bool {
+        self.tracks.iter().any(|track| track.ended_at.is_none() && is_wanted(track.info.level))
+    }
+
+    pub fn pod_of(&self, track: &Track) -> Option<&Track> {
+        self.tracks.pod_of(track)
+    }
+
+    pub fn name_source(&self) -> NameSource {
+        self.names.source
+    }
+
+    pub fn set_name_source(&mut self, source: NameSource) {
+        self.names.source = source;
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.names.pods.values()
+    }
+
+    pub fn set_pod(&mut self, pod: Arc<Pod>) {
+        self.tracks.learn_names(&pod);
+        self.names.pods.insert(Arc::clone(&pod.cgroup_uid), pod);
+    }
+
+    pub fn is_current_pod(&self, pod: &Pod) -> bool {
+        self.names.pods.get(&pod.cgroup_uid).is_some_and(|current| current.uid == pod.uid)
+    }
+
+    /// Names a pod's cgroups without counting it among the node's pods.
+    pub fn learn_names(&mut self, pod: &Arc<Pod>) {
+        self.tracks.learn_names(pod);
+    }
+
+    /// Their cgroups keep the names.
+    pub fn retain_pods(&mut self, keep: impl Fn(&Pod) -> bool) {
+        self.names.pods.retain(|_, pod| keep(pod));
+    }
+
+    pub fn replace_pods(&mut self, pods: impl IntoIterator<Item = Arc<Pod>>) {
+        self.names.pods.clear();
+        pods.into_iter().for_each(|pod| self.set_pod(pod));
+    }
+
+    pub fn add_cgroup(&mut self, info: CgroupInfo, at: Millis) {
+        if self.tracks.get(info.id).is_some() {
+            return;
+        }
+        let mut track = Track::new(info, at);
+        if let Some(pod) = track.info.pod_uid.as_ref().and_then(|uid| self.names.pods.get(uid)) {
+            track.learn_names(pod);
+        }
+        self.tracks.insert(track);
+    }
+
+    /// For a replay: the pod's status may no longer list this run of the container.
+    pub fn name_container(&mut self, id: CgroupId, name: Arc<str>) {
+        if let Some(track) = self.tracks.get_mut(id) {
+            track.container = Some(name);
+        }
+    }
+
+    pub fn end_cgroup(&mut self, id: CgroupId, at: Millis) {
+        self.tracks.end(id, at);
+    }
+
+    /// In one tick, a pod's sample comes before its containers'.
+    pub fn observe(&mut self, id: CgroupId, sample: &Sample) {
+        let pod = self.tracks.get(id).and_then(|track| self.tracks.pod_of(track));
+        let (pod_id, pod_quota) = (pod.map(|pod| pod.info.id), pod.and_then(|pod| Quota::of(pod.reading())));
+        let Some(track) = self.tracks.get_mut(id).filter(|track| track.ended_at.is_none()) else { return };
+        let step = track.record(sample, pod_quota);
+        if let Some(detector) = &mut self.detector {
+            detector.step(track, pod_id, &step);
+        }
+    }
+
+    pub fn observe_devices(&mut self, id: CgroupId, devices: &[DeviceIo]) {
+        if let Some(track) = self.tracks.get_mut(id) {
+            devices.clone_into(&mut track.devices);
+        }
+    }
+
+    /// Ends a tick that began at `now`, and returns the incidents that are new.
+    pub fn advance(&mut self, now: Millis, wall: WallClock) -> Vec<Arc<Incident>> {
+        // Two clocks read one after the other differ by a millisecond or two; only a step counts.
+        if self.wall == WallClock::default() || self.wall.zero_unix_ms.abs_diff(wall.zero_unix_ms) > 250 {
+            self.wall = wall;
+        }
+        let is_new_second = now / 1000 != self.now / 1000;
+        self.now = self.now.max(now);
+        let incidents = self.detect();
+        let is_fresh = |track: &Track| track.ended_at.is_some_and(|at| now.saturating_sub(at) < 2000);
+        let detector = self.detector.as_ref();
+        self.tracks.forget_old(now, |track| is_fresh(track) || detector.is_some_and(|d| d.needs(track)));
+        if is_new_second {
+            self.log
+                .expire_counts(now, |id| self.tracks.get(id).is_some_and(|track| track.ended_at.is_none()));
+        }
+        incidents
+    }
+
+    /// Adds or updates an incident, and counts a new OOM kill for its container and its pod.
+    pub fn store_incident(&mut self, incident: Arc<Incident>) {
+        if !self.log.put(Arc::clone(&incident)) || incident.kind != IncidentKind::Oom {
+            return;
+        }
+        let (id, subject) = (incident.cgroup_id, &incident.subject);
+        let track = self.tracks.get(id);
+        let pod = track.and_then(|track| self.tracks.pod_of(track)).map_or(id, |pod| pod.info.id);
+        if subject.uid.is_some() {
+            self.log.count_oom(Level::Pod, subject, pod, self.now);
+        } else if track.is_some_and(|track| track.info.level == Level::Service) {
+            self.log.count_oom(Level::Service, subject, id, self.now);
+        }
+        match (&subject.container, &subject.container_id, &subject.pod) {
+            (Some(_), ..) => self.log.count_oom(Level::Container, subject, pod, self.now),
+            (None, Some(_), None) => self.log.count_oom(Level::Container, subject, id, self.now),
+            _ => {}
+        }
+    }
+}

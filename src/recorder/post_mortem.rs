@@ -1,0 +1,245 @@
+//! Who was OOM-killed, by whose limit, and what the memory did before.
+
+use super::history::History;
+use super::oom::{Counts, Episode, OOM_TO_KILL_MS};
+use super::track::Track;
+use super::tracks::Tracks;
+use crate::kubelet::ContainerKind;
+use crate::model::{
+    Cause, CgroupId, Field, Level, MemoryPoint, MemorySplit, Millis, OomEvidence, Reading, millis_to_seconds,
+};
+
+/// A container removed this long before its pod's count was read may still be the victim.
+const VANISHED_BEFORE_MS: Millis = 1200;
+
+/// The facts of one kill. The cause waits for the names, since the pod's spec bears on it.
+#[derive(Clone, Debug)]
+pub struct Kill {
+    /// The container if it is known, else the owner.
+    pub subject: CgroupId,
+    pub start: Millis,
+    pub end: Millis,
+    owner: CgroupId,
+    booking: Booking,
+    /// The working sets of the pod's other containers.
+    others_bytes: u64,
+    evidence: OomEvidence,
+}
+
+/// Where the kernel counted `oom`.
+#[derive(Clone, Copy, Debug)]
+enum Booking {
+    Container,
+    Owner,
+    /// On the pod or below it, for want of `memory.events.local`.
+    OwnerOrBelow,
+    Ancestor(CgroupId),
+    Nowhere,
+}
+
+pub fn kills(episode: &Episode, tracks: &Tracks) -> Vec<Kill> {
+    let Some(owner) = tracks.get(episode.owner) else { return Vec::new() };
+    let start = episode.first_kill.unwrap_or(episode.last_event);
+    let members: Vec<&Track> = tracks.containers_of(owner).collect();
+    let mut victims: Vec<(&Track, Counts)> =
+        episode.victims().filter_map(|(id, counts)| Some((tracks.get(id)?, counts))).collect();
+    if victims.is_empty() {
+        victims.push((only_vanished(&members, start).unwrap_or(owner), Counts::default()));
+    }
+    let is_sole_victim = victims.len() == 1;
+    let kill = |&(victim, own): &(&Track, Counts)| {
+        let others = members.iter().filter(|member| member.info.id != victim.info.id);
+        let others = others.filter(|member| member.ended_at.is_none_or(|at| at >= start));
+        let is_group_kill = own.group_kills > 0 || (is_sole_victim && episode.counts.group_kills > 0);
+        let is_identified = matches!(victim.info.level, Level::Container | Level::Service);
+        let history = if victim.reading().get(Field::MemoryCurrent).is_some() { victim } else { owner };
+        Kill {
+            subject: victim.info.id,
+            start,
+            end: episode.last_event,
+            owner: owner.info.id,
+            booking: if own.ooms > 0 { Booking::Container } else { booking(episode, owner, start, tracks) },
+            others_bytes: others
+                .filter_map(|other| other.history.ends(start, start)?.1.reading.working_set_bytes())
+                .fold(0, u64::saturating_add),
+            evidence: OomEvidence {
+                kills: if is_sole_victim { own.kills.max(episode.counts.kills) } else { own.kills },
+                survived: is_identified.then(|| victim.is_running() && !is_group_kill),
+                ..minute_before(&history.history, start)
+            },
+        }
+    };
+    victims.iter().map(kill).collect()
+}
+
+/// The victim, when its counters were never read: but only if no other container went too.
+fn only_vanished<'a>(members: &[&'a Track], start: Millis) -> Option<&'a Track> {
+    let vanished = |track: &&Track| track.ended_at.is_some_and(|at| at + VANISHED_BEFORE_MS >= start);
+    let candidates = || members.iter().copied().filter(vanished);
+    let best = candidates().max_by_key(|track| track.first_sample_at.is_some())?;
+    // One that has counted a kill belongs to an episode of its own.
+    let has_been_killed = best.reading().get(Field::EventsOomKill).is_some_and(|kills| kills > 0)
+        && best.ended_at.is_some_and(|at| at + 100 < start);
+    (!has_been_killed && candidates().all(|track| track.info.container_id == best.info.container_id))
+        .then_some(best)
+}
+
+fn booking(episode: &Episode, owner: &Track, start: Millis, tracks: &Tracks) -> Booking {
+    match (episode.counts.ooms, episode.counts.local_ooms, owner.info.level) {
+        (1.., _, Level::Container) | (1.., Some(0), Level::Pod) => Booking::Container,
+        (1.., None, Level::Pod) => Booking::OwnerOrBelow,
+        (1.., _, _) | (_, Some(1..), _) => Booking::Owner,
+        _ => {
+            let is_recent = |at: Millis| at + OOM_TO_KILL_MS >= start;
+            let mut ancestors = tracks.ancestors(owner);
+            let full = ancestors.find(|ancestor| {
+                ancestor.out_of_memory_at.is_some_and(is_recent) && !is_unlimited(ancestor.reading())
+            });
+            full.map_or(Booking::Nowhere, |ancestor| Booking::Ancestor(ancestor.info.id))
+        }
+    }
+}
+
+fn is_unlimited(reading: &Reading) -> bool {
+    reading.limit(Field::MemoryMax) == Some(crate::model::Limit::Max)
+}
+
+impl Kill {
+    pub fn verdict(&self, tracks: &Tracks) -> (Cause, OomEvidence) {
+        let limit_of = |id| tracks.get(id).and_then(|track| track.reading().get(Field::MemoryMax));
+        let level_of = |id| tracks.get(id).map(|track| track.info.level);
+        let owner_limit = limit_of(self.owner);
+        let container_limit = tracks.get(self.subject).and_then(container_limit);
+        let (cause, limit_bytes) = match (self.booking, level_of(self.owner)) {
+            (_, Some(Level::Kubepods)) => (Cause::Unknown, None),
+            (Booking::Nowhere, _) => (Cause::Node, None),
+            (Booking::Ancestor(id), _) => match level_of(id) {
+                Some(Level::Kubepods | Level::Tier) => (Cause::KubepodsLimit, limit_of(id)),
+                _ => (Cause::ParentLimit, limit_of(id)),
+            },
+            (_, Some(Level::Service)) => (Cause::CgroupLimit, owner_limit),
+            _ if self.was_containers_limit(container_limit, owner_limit, tracks) => {
+                (Cause::ContainerLimit, container_limit)
+            }
+            _ => (Cause::PodLimit, owner_limit),
+        };
+        let mut evidence = OomEvidence { limit_bytes, ..self.evidence.clone() };
+        if matches!(cause, Cause::ContainerLimit | Cause::CgroupLimit) {
+            // It reached its limit, even if no sample caught it there.
+            evidence.peak_bytes = evidence.peak_bytes.max(limit_bytes);
+        }
+        (cause, evidence)
+    }
+
+    fn was_containers_limit(&self, own: Option<u64>, pod: Option<u64>, tracks: &Tracks) -> bool {
+        if tracks.get(self.subject).is_some_and(inherits_pod_limit) {
+            return false;
+        }
+        match (self.booking, own, pod) {
+            (Booking::Container, ..) | (Booking::OwnerOrBelow, _, None) => true,
+            (_, Some(own), Some(pod)) => {
+                // A pod's limit is often just its containers' added up, and the sandbox's few pages
+                // make it the first to be hit. If the pod was full with the victim at its own limit,
+                // that limit is the one to change.
+                let full = own.saturating_add(self.others_bytes);
+                full.abs_diff(pod) <= (own / 20).max(2 << 20)
+                    || (matches!(self.booking, Booking::OwnerOrBelow) && full < pod)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The kubelet copies a pod-level limit to the containers that have none of their own.
+fn inherits_pod_limit(track: &Track) -> bool {
+    let Some(pod) = track.pod.as_ref().filter(|pod| pod.pod_level_limits.memory_bytes.is_some()) else {
+        return false;
+    };
+    match track.spec() {
+        Some(container) => container.limits.memory_bytes.is_none(),
+        None => pod.containers.iter().all(|container| container.limits.memory_bytes.is_none()),
+    }
+}
+
+/// The victim's limit. If only its pod is known, and that has one container, this is its limit.
+fn container_limit(track: &Track) -> Option<u64> {
+    let from_cgroup = track.reading().get(Field::MemoryMax).filter(|_| track.info.level == Level::Container);
+    let only_container = || {
+        let mut running =
+            track.pod.as_ref()?.containers.iter().filter(|spec| spec.kind != ContainerKind::Init);
+        running.next().filter(|_| running.next().is_none())
+    };
+    from_cgroup.or_else(|| track.spec().or_else(only_container)?.limits.memory_bytes)
+}
+
+struct Point {
+    at: Millis,
+    span: Millis,
+    usage: u64,
+    working_set: Option<u64>,
+}
+
+fn minute_before(history: &History, kill: Millis) -> OomEvidence {
+    let from = kill.saturating_sub(60_000);
+    let (mut points, mut split, mut fullest) = (Vec::<Point>::new(), None, 0);
+    // The victim's last sample is read a moment after the pod's count.
+    history.for_each_since(from, |sample| {
+        let reading = &sample.reading;
+        let Some(usage) = reading.usage_peak_bytes().filter(|_| sample.at <= kill + 100) else { return };
+        if sample.at <= from {
+            points.clear();
+        }
+        let working_set = reading.working_set_peak_bytes();
+        points.push(Point { at: sample.at.max(from), span: sample.span, usage, working_set });
+        let total = [Field::Anon, Field::File, Field::Kernel, Field::Sock].map(|field| reading.get(field));
+        let total = total.into_iter().flatten().fold(0, u64::saturating_add);
+        if total > 0 && (total >= fullest || sample.at + OOM_TO_KILL_MS < kill) {
+            (split, fullest) = (Some(split_of(reading)), total);
+        }
+    });
+    OomEvidence {
+        peak_bytes: points.iter().map(|point| point.usage).max(),
+        growth_bytes_per_second: growth(&points),
+        split,
+        timeline: timeline(&points, kill),
+        ..OomEvidence::default()
+    }
+}
+
+fn split_of(reading: &Reading) -> MemorySplit {
+    let shmem_bytes = reading.get(Field::Shmem);
+    MemorySplit {
+        anon_bytes: reading.get(Field::Anon),
+        cache_bytes: reading.get(Field::File).map(|file| file.saturating_sub(shmem_bytes.unwrap_or(0))),
+        shmem_bytes,
+        kernel_bytes: reading.get(Field::Kernel),
+        socket_bytes: reading.get(Field::Sock),
+    }
+}
+
+/// From the last point near the minute's low to the last near its high.
+fn growth(points: &[Point]) -> Option<f64> {
+    let highest = points.iter().map(|point| point.usage).max()?;
+    let is_near_top = |point: &Point| point.usage >= highest - highest / 50;
+    let top = points.iter().rposition(is_near_top)?;
+    let lowest = points[..=top].iter().map(|point| point.usage).min()?;
+    let low = points[..top].iter().rposition(|point| point.usage <= lowest + (highest - lowest) / 20)?;
+    // Time spent pressed against the limit is not growth, and nor is the idle time before it began.
+    let top = points[low + 1..].iter().find(|point| is_near_top(point))?;
+    let (low, next) = (&points[low], &points[low + 1]);
+    let began = low.at.max(next.at.saturating_sub(next.span.max(100)));
+    let seconds = millis_to_seconds(top.at.checked_sub(began).filter(|&millis| millis > 0)?);
+    Some((top.usage.saturating_sub(low.usage) as f64 / seconds).round())
+}
+
+fn timeline(points: &[Point], kill: Millis) -> Vec<MemoryPoint> {
+    let is_same_second = |a: &Point, b: &Point| b.at + 2000 < kill && a.at / 1000 == b.at / 1000;
+    let highest =
+        points.chunk_by(is_same_second).filter_map(|second| second.iter().max_by_key(|point| point.usage));
+    let point = |point: &Point| MemoryPoint {
+        offset_seconds: (point.at as f64 - kill as f64) / 1000.0,
+        usage_bytes: point.usage,
+        working_set_bytes: point.working_set,
+    };
+    highest.map(point).collect()
+}

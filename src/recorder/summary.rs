@@ -1,0 +1,63 @@
+//! An incident in one sentence.
+
+use crate::model::{Cause, Evidence, MemoryHighEvidence, OomEvidence, Subject, ThrottleEvidence};
+use crate::text;
+
+pub fn summary(subject: &Subject, cause: Cause, evidence: &Evidence) -> String {
+    match evidence {
+        Evidence::Oom(evidence) => oom(subject, cause, evidence),
+        Evidence::Throttle(evidence) => throttle(subject, cause, evidence),
+        Evidence::MemoryHigh(evidence) => memory_high(subject, evidence),
+    }
+}
+
+fn whose(cause: Cause) -> &'static str {
+    match cause {
+        Cause::ContainerLimit | Cause::CgroupLimit => "its own",
+        Cause::PodLimit => "the pod's",
+        Cause::KubepodsLimit => "kubepods'",
+        Cause::ParentLimit => "a parent cgroup's",
+        Cause::Node => "the node's",
+        Cause::Unknown => "an unknown",
+    }
+}
+
+fn of(amount: Option<String>) -> String {
+    amount.map(|amount| format!(" of {amount}")).unwrap_or_default()
+}
+
+fn oom(subject: &Subject, cause: Cause, evidence: &OomEvidence) -> String {
+    let victim = match evidence.survived {
+        Some(false) => subject.to_string(),
+        _ => format!("A process in {subject}"),
+    };
+    let limit = of(evidence.limit_bytes.map(|bytes| text::bytes(bytes as f64)));
+    let reason = match cause {
+        Cause::Node => "because the node ran out of memory".to_owned(),
+        Cause::Unknown => "in a pod that was gone before it could be read".to_owned(),
+        _ => format!("at {} memory limit{limit}", whose(cause)),
+    };
+    let outcome = if evidence.survived == Some(true) { "; the rest kept running" } else { "" };
+    format!("{victim} was OOM-killed {reason}{outcome}.")
+}
+
+fn throttle(subject: &Subject, cause: Cause, evidence: &ThrottleEvidence) -> String {
+    format!(
+        "{subject} was held for {} by {} CPU limit{}, in {} of {} active periods; it wanted about {}.",
+        text::seconds(evidence.held_seconds),
+        whose(cause),
+        of(evidence.limit_cores.map(text::cores)),
+        evidence.throttled_periods,
+        evidence.periods,
+        text::cores(evidence.demand_cores),
+    )
+}
+
+fn memory_high(subject: &Subject, evidence: &MemoryHighEvidence) -> String {
+    let high = of(evidence.high_bytes.map(|bytes| text::bytes(bytes as f64)));
+    let stall = match evidence.stall_seconds {
+        Some(seconds) => format!("and stalled for {} in reclaim", text::seconds(seconds)),
+        None => "and stalled for a time that this kernel does not measure".to_owned(),
+    };
+    format!("{subject} was held at its memory.high{high} {stall}.")
+}

@@ -1,0 +1,130 @@
+//! The agent's side: its recorder as lines, a cgroup at a time so that neither the lock nor
+//! much memory is held for long.
+
+use std::sync::{Arc, LazyLock};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{CgroupLine, Header, Line, VERSION};
+use crate::model::{CgroupId, Field, Millis, Sample};
+use crate::recorder::history::{HISTORY_MS, History};
+use crate::recorder::{SharedRecorder, Track, codec};
+
+static RUN: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..1 << 53));
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Everything that the recorder holds.
+    Held,
+    /// The present state alone, to follow on from.
+    Now,
+    /// What has happened since an earlier answer.
+    After { at: Millis, last_incident: u64, open_incidents: Vec<u64> },
+}
+
+/// Yields the lines in chunks.
+pub struct Export {
+    recorder: SharedRecorder,
+    head: Option<Vec<u8>>,
+    ids: std::vec::IntoIter<CgroupId>,
+    /// Samples start with the one in force at this time.
+    from: Millis,
+    until: Option<Millis>,
+}
+
+impl Export {
+    pub fn new(shared: &SharedRecorder, request: &Request) -> Self {
+        let recorder = shared.lock();
+        let (until, incidents) = (recorder.now(), recorder.incidents());
+        let from = match request {
+            Request::Held => until.saturating_sub(HISTORY_MS).max(recorder.since),
+            Request::Now => until,
+            Request::After { at, .. } => *at,
+        };
+        let header = Header {
+            version: VERSION,
+            fields: Field::ALL.iter().map(|field| field.name().to_owned()).collect(),
+            run: *RUN,
+            zero_unix_ms: recorder.wall_clock().zero_unix_ms,
+            from,
+            until,
+            last_incident: incidents.iter().map(|incident| incident.id).max().unwrap_or(0),
+        };
+        // A name can arrive well after its container has gone.
+        let ended_after = from.saturating_sub(if *request == Request::Now { 0 } else { 60_000 });
+        let mut tracks = recorder.all_tracks();
+        tracks.retain(|track| track.found_at <= until && track.ended_at.is_none_or(|at| at >= ended_after));
+
+        let mut lines = vec![Line::Header(header)];
+        lines.push(Line::Host { host: Box::new(recorder.host.clone()), names: recorder.name_source() });
+        let deleted = tracks.iter().filter_map(|track| track.pod.as_ref());
+        let deleted = deleted.filter(|pod| !recorder.is_current_pod(pod)).map(|pod| (&pod.uid, pod));
+        for pod in deleted.collect::<std::collections::BTreeMap<_, _>>().into_values() {
+            lines.extend([Line::Pod(Arc::clone(pod)), Line::PodGone(Arc::clone(&pod.uid))]);
+        }
+        lines.extend(recorder.pods().cloned().map(Line::Pod));
+        lines.extend(tracks.iter().map(|track| Line::Cgroup(cgroup_line(track))));
+        lines.extend(incidents.into_iter().filter(|incident| request.wants(incident)).map(Line::Incident));
+        let is_follow_up = matches!(request, Request::After { .. });
+        tracks.retain(|track| !is_follow_up || track.history.latest().at > from);
+        let ids: Vec<_> = tracks.iter().map(|track| track.info.id).collect();
+        drop(recorder);
+
+        let mut head = Vec::new();
+        lines.iter().for_each(|line| line.write(&mut head));
+        Self { recorder: shared.clone(), head: Some(head), ids: ids.into_iter(), from, until: Some(until) }
+    }
+}
+
+impl Request {
+    fn wants(&self, incident: &crate::model::Incident) -> bool {
+        match self {
+            Self::Held => true,
+            Self::Now => incident.ongoing,
+            Self::After { last_incident, open_incidents, .. } => {
+                incident.id > *last_incident || open_incidents.contains(&incident.id)
+            }
+        }
+    }
+}
+
+fn cgroup_line(track: &Track) -> CgroupLine {
+    let (found_at, ended_at) = (track.found_at, track.ended_at);
+    CgroupLine { info: track.info.clone(), container: track.container.clone(), found_at, ended_at }
+}
+
+impl Iterator for Export {
+    type Item = Vec<u8>;
+
+    fn next(&mut self) -> Option<Vec<u8>> {
+        if let Some(head) = self.head.take() {
+            return Some(head);
+        }
+        let mut out = Vec::new();
+        for id in self.ids.by_ref() {
+            let Some(history) = self.recorder.lock().track(id).map(|track| track.history.clone()) else {
+                continue;
+            };
+            Line::Samples { id, data: BASE64_STANDARD.encode(encode(&history, self.from)) }.write(&mut out);
+            if out.len() > 16 << 10 {
+                return Some(out);
+            }
+        }
+        Line::Mark(self.until.take()?).write(&mut out);
+        Some(out)
+    }
+}
+
+/// Samples from the tick that ends the export come twice, here and in the next; a replay skips them.
+fn encode(history: &History, from: Millis) -> Vec<u8> {
+    let (mut bytes, mut before) = (Vec::new(), Sample::default());
+    history.for_each_since(from, |sample| {
+        if sample.at <= from {
+            bytes.clear();
+            before = Sample::default();
+        }
+        codec::encode(&before, sample, &mut bytes);
+        before.clone_from(sample);
+    });
+    bytes
+}

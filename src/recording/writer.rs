@@ -1,0 +1,115 @@
+//! The client's side: an agent's answers, appended to one file.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::{Header, Line, VERSION};
+use crate::model::Millis;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// With what the agent holds.
+    Held,
+    Now,
+}
+
+pub struct Writer<W: Write> {
+    out: GzEncoder<W>,
+    start: Start,
+    first: Option<Header>,
+    written_until: Millis,
+    last_incident: u64,
+    open_incidents: BTreeSet<u64>,
+    pods: HashSet<Arc<str>>,
+    /// The last answer's descriptions, which are written again only when they change.
+    described: HashSet<Vec<u8>>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, start: Start) -> Self {
+        Self {
+            out: GzEncoder::new(out, Compression::default()),
+            start,
+            first: None,
+            written_until: 0,
+            last_incident: 0,
+            open_incidents: BTreeSet::new(),
+            pods: HashSet::new(),
+            described: HashSet::new(),
+        }
+    }
+
+    /// The path and query whose answer [`Self::append`] takes next.
+    pub fn next_request(&self) -> String {
+        let open: Vec<_> = self.open_incidents.iter().map(u64::to_string).collect();
+        match (&self.first, self.start) {
+            (None, Start::Held) => "/api/v1/recording".to_owned(),
+            (None, Start::Now) => "/api/v1/recording?after=now".to_owned(),
+            (Some(_), _) => format!(
+                "/api/v1/recording?after={}&last_incident={}&open_incidents={}",
+                self.written_until,
+                self.last_incident,
+                open.join(",")
+            ),
+        }
+    }
+
+    /// Writes all of an answer or none of it, and flushes, so that a file cut off later opens up to here.
+    pub fn append(&mut self, answer: &[u8]) -> anyhow::Result<()> {
+        let raw = answer.split_inclusive(|&byte| byte == b'\n');
+        let lines: Vec<_> = raw.map(|raw| (raw, serde_json::from_slice::<Line>(raw).ok())).collect();
+        let (Some((_, Some(Line::Header(header)))), Some((_, Some(Line::Mark(until))))) =
+            (lines.first(), lines.last())
+        else {
+            bail!("the agent's answer is not a whole piece of a recording");
+        };
+        if header.version != VERSION {
+            bail!(
+                "the agent writes version {} of the format; use the same release of cgsight",
+                header.version
+            );
+        }
+        if self.first.as_ref().is_some_and(|first| first.run != header.run) {
+            bail!("the agent has restarted, so the recording ends here");
+        }
+
+        let (mut out, mut described, mut pods) = (Vec::new(), HashSet::new(), HashSet::new());
+        for (raw, line) in &lines[..lines.len() - 1] {
+            match line {
+                Some(Line::Header(_)) if self.first.is_some() => continue,
+                Some(Line::Pod(pod)) => drop(pods.insert(Arc::clone(&pod.uid))),
+                Some(Line::Incident(incident)) if incident.ongoing => {
+                    drop(self.open_incidents.insert(incident.id))
+                }
+                Some(Line::Incident(incident)) => drop(self.open_incidents.remove(&incident.id)),
+                _ => {}
+            }
+            let is_description = !matches!(line, Some(Line::Samples { .. }));
+            if is_description {
+                described.insert(raw.to_vec());
+            }
+            if !(is_description && self.described.contains(*raw)) {
+                out.extend_from_slice(raw);
+            }
+        }
+        self.pods.difference(&pods).for_each(|uid| Line::PodGone(Arc::clone(uid)).write(&mut out));
+        Line::Mark(*until).write(&mut out);
+        self.out.write_all(&out).and_then(|()| self.out.flush()).context("cannot write the recording")?;
+
+        (self.described, self.pods) = (described, pods);
+        (self.written_until, self.last_incident) = (*until, header.last_incident);
+        self.first.get_or_insert_with(|| header.clone());
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> anyhow::Result<W> {
+        let mut end = Vec::new();
+        Line::End {}.write(&mut end);
+        self.out.write_all(&end).and_then(|()| self.out.finish()).context("cannot write the recording")
+    }
+}

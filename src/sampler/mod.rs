@@ -1,0 +1,287 @@
+//! The one thread that reads cgroups.
+
+mod family;
+mod pace;
+mod probe;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::time::ClockId;
+use rustc_hash::FxHashMap;
+
+use crate::cgroup::discovery::{Change, Discovery};
+use crate::cgroup::mount::Mount;
+use crate::cgroup::reader;
+use crate::health::Health;
+use crate::model::{CgroupId, CgroupInfo, Incident, Level, Millis, WallClock};
+use crate::recorder::SharedRecorder;
+use family::Family;
+use pace::Pace;
+use probe::Probe;
+
+/// Notices are taken no more often than this. The kernel sends each file's at most this often.
+const NOTICE_SPACING: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub interval: Duration,
+    pub cpu_budget_cores: f64,
+    pub descriptor_budget: usize,
+    pub use_inotify: bool,
+    /// Swap, pids and I/O are exported, so they are read every second and not every ten.
+    pub exports_extras: bool,
+}
+
+impl Settings {
+    /// For a single sample.
+    pub const ONCE: Self = Self {
+        interval: Duration::from_secs(1),
+        cpu_budget_cores: 1.0,
+        descriptor_budget: 0,
+        use_inotify: false,
+        exports_extras: true,
+    };
+}
+
+/// What every read needs.
+#[derive(Debug)]
+struct Context {
+    files: reader::Shared,
+    recorder: SharedRecorder,
+    health: Arc<Health>,
+    tick: u64,
+    ticks_per_detail: u64,
+    extras_every: u64,
+    /// The kernel adds CPU time in steps of up to 10 ms, so a shorter span would give a false peak.
+    shortest_span: Millis,
+}
+
+#[derive(Debug)]
+pub struct Sampler {
+    settings: Settings,
+    cx: Context,
+    discovery: Discovery,
+    /// By the head's id. Parents are found first, so they come first.
+    families: BTreeMap<CgroupId, Family>,
+    family_of: FxHashMap<CgroupId, CgroupId>,
+    changes: Vec<Change>,
+    gone: Vec<CgroupId>,
+    has_warned_of_stray: bool,
+    warned_trees: usize,
+}
+
+impl Sampler {
+    /// Finds what is there and takes the first sample.
+    pub fn start(
+        mount: Arc<Mount>,
+        settings: Settings,
+        recorder: SharedRecorder,
+        health: Arc<Health>,
+    ) -> anyhow::Result<Self> {
+        let discovery = Discovery::new(Arc::clone(&mount), settings.use_inotify);
+        if let Some(trees) = discovery.rival_trees() {
+            let root = mount.path.display();
+            bail!(
+                "several pod trees are in view under {root}: {trees:?}; choose one node's with --cgroup-root"
+            );
+        }
+        health.configured_interval_usec.set(settings.interval.as_micros() as u64);
+        health.interval_usec.set(settings.interval.as_micros() as u64);
+        let cx = Context {
+            files: reader::Shared::new(mount, settings.descriptor_budget),
+            recorder,
+            health,
+            tick: 0,
+            ticks_per_detail: (1000 / settings.interval.as_millis().max(1) as u64).max(1),
+            extras_every: if settings.exports_extras { 1 } else { 10 },
+            shortest_span: settings.interval.as_millis() as Millis * 3 / 4,
+        };
+        let mut sampler = Self {
+            settings,
+            cx,
+            discovery,
+            families: BTreeMap::new(),
+            family_of: FxHashMap::default(),
+            changes: Vec::new(),
+            gone: Vec::new(),
+            has_warned_of_stray: false,
+            warned_trees: 0,
+        };
+        sampler.tick();
+        Ok(sampler)
+    }
+
+    /// Samples for as long as the process lives.
+    pub fn run(mut self, mut announce: impl FnMut(Arc<Incident>)) -> ! {
+        let origin = Instant::now();
+        let mut pace = Pace::new(self.settings.interval, self.settings.cpu_budget_cores);
+        loop {
+            self.wait_until(origin + pace.next_tick());
+            let started = origin.elapsed();
+            self.tick().into_iter().for_each(&mut announce);
+            let cpu_time = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from);
+            self.cx.health.missed_ticks.add(pace.schedule(started, cpu_time));
+            self.cx.health.interval_usec.set(pace.achieved().as_micros() as u64);
+        }
+    }
+
+    fn wait_until(&mut self, deadline: Instant) {
+        let time_left = || deadline.checked_duration_since(Instant::now());
+        while let Some(left) = time_left() {
+            let Some(fd) = self.discovery.inotify_fd() else { return std::thread::sleep(left) };
+            if ppoll(&mut [PollFd::new(fd, PollFlags::POLLIN)], Some(left.into()), None) == Ok(0) {
+                return;
+            }
+            let started = Instant::now();
+            self.take_notices();
+            // A storm of notices gets no more than the CPU budget either.
+            let rest = started.elapsed().div_f64(self.settings.cpu_budget_cores).max(NOTICE_SPACING);
+            std::thread::sleep(rest.min(time_left().unwrap_or_default()));
+        }
+        self.take_notices();
+    }
+
+    fn take_notices(&mut self) {
+        self.discovery.take_notices();
+        self.apply_changes();
+    }
+
+    /// Returns the incidents that are new.
+    fn tick(&mut self) -> Vec<Arc<Incident>> {
+        let started = Instant::now();
+        let started_at = self.cx.health.clock.now();
+        self.cx.tick += 1;
+        if self.cx.tick > 1 && self.cx.tick.is_multiple_of(self.cx.ticks_per_detail) {
+            self.discovery.rescan(self.cx.tick / self.cx.ticks_per_detail);
+        }
+        self.apply_changes();
+
+        let mut has_oom_news = false;
+        for family in self.families.values_mut() {
+            if family.tick(&mut self.cx) {
+                has_oom_news |= family.follow_up_oom(&mut self.cx);
+                self.gone.extend(family.probes().filter(|probe| probe.is_gone).map(|probe| probe.id));
+            }
+        }
+        if has_oom_news {
+            self.read_overview_events();
+        }
+        self.gone.drain(..).for_each(|id| self.discovery.remove(id));
+        self.apply_changes();
+
+        let zero_unix_ms = jiff::Timestamp::now().as_millisecond() - self.cx.health.clock.now() as i64;
+        let incidents = self.cx.recorder.lock().advance(started_at, WallClock { zero_unix_ms });
+        self.report_health();
+        self.cx.health.record_tick(started.elapsed());
+        incidents
+    }
+
+    fn report_health(&mut self) {
+        let health = &self.cx.health;
+        health.cgroups.set(self.family_of.len() as u64);
+        health.watches.set(self.discovery.watch_count() as u64);
+        health.shed_watches.set(self.discovery.refused_watches());
+        health.shed_cgroups.set(self.discovery.shed);
+        let unkept = std::mem::take(&mut self.cx.files.unkept_reads);
+        if unkept > 0 && health.shed_descriptors.add(unkept) && self.settings.descriptor_budget > 0 {
+            tracing::warn!("out of descriptors, so some files are reopened for each read; raise ulimit -n");
+        }
+        for tree in &self.discovery.ignored_trees()[self.warned_trees..] {
+            tracing::warn!(
+                "ignoring another node's pod tree at {tree:?}; name it with --cgroup-root to see it"
+            );
+            self.warned_trees += 1;
+        }
+    }
+
+    fn apply_changes(&mut self) {
+        std::mem::swap(&mut self.changes, &mut self.discovery.changes);
+        let mut changes = std::mem::take(&mut self.changes);
+        for change in changes.drain(..) {
+            match change {
+                Change::Found { info, inode, is_watched } => self.add(info, inode, is_watched),
+                Change::Lost(id) => self.remove(id),
+                Change::RuntimeChild { id, is_present } => {
+                    self.with_probe(id, |probe| probe.set_runtime_child(is_present));
+                }
+                Change::Written(id) => self.with_probe(id, |probe| probe.is_touched = true),
+                Change::FileReplaced(id) => self.with_probe(id, Probe::reopen),
+                Change::MemoryEvents(id) => self.read_events(id),
+                Change::Overflow => self.families.values_mut().for_each(Family::touch_all),
+            }
+        }
+        self.changes = changes;
+    }
+
+    fn with_probe(&mut self, id: CgroupId, action: impl FnOnce(&mut Probe)) {
+        let family = self.family_of.get(&id).and_then(|head| self.families.get_mut(head));
+        if let Some(probe) = family.and_then(|family| family.probe(id)) {
+            action(probe);
+        }
+    }
+
+    fn add(&mut self, info: CgroupInfo, inode: Option<u64>, is_watched: bool) {
+        let probe = inode.map(|inode| Probe::new(&info, inode, is_watched));
+        let (id, level, parent) = (info.id, info.level, info.parent);
+        let is_stray = level == Level::Container && info.path.contains(".slice:");
+        if is_stray && !std::mem::replace(&mut self.has_warned_of_stray, true) {
+            tracing::warn!(
+                "{:?} is outside its pod's cgroup, so pod totals and limits miss it; \
+                 give the kubelet and the runtime the same cgroup driver",
+                info.path
+            );
+        }
+        self.cx.recorder.lock().add_cgroup(info, self.cx.health.clock.now());
+        let Some(probe) = probe else { return };
+        match parent.and_then(|parent| self.families.get_mut(&parent)) {
+            Some(pod) if level == Level::Container && !is_stray => {
+                self.family_of.insert(id, pod.head.id);
+                pod.members.push(probe);
+                pod.probe(id);
+            }
+            _ => {
+                self.family_of.insert(id, id);
+                self.families.insert(id, Family::new(probe, level));
+            }
+        }
+    }
+
+    fn remove(&mut self, id: CgroupId) {
+        if let Some(head) = self.family_of.remove(&id) {
+            if head == id {
+                self.families.remove(&id);
+            } else if let Some(pod) = self.families.get_mut(&head) {
+                pod.members.retain(|member| member.id != id);
+                // The pod keeps the count of a kill that took the container's cgroup with it.
+                self.read_events(head);
+            }
+        }
+        self.cx.recorder.lock().end_cgroup(id, self.cx.health.clock.now());
+    }
+
+    fn read_events(&mut self, id: CgroupId) {
+        let Some(family) = self.family_of.get(&id).and_then(|head| self.families.get_mut(head)) else {
+            return;
+        };
+        if let Some(probe) = family.probes().find(|probe| probe.id == id) {
+            probe.read_events(false, &mut self.cx);
+        }
+        if family.follow_up_oom(&mut self.cx) {
+            self.read_overview_events();
+        }
+    }
+
+    /// Their `oom` counts say whose limit it was.
+    fn read_overview_events(&mut self) {
+        for family in self.families.values_mut().filter(|family| family.is_overview) {
+            family.head.read_events(false, &mut self.cx);
+            family.follow_up_oom(&mut self.cx);
+        }
+    }
+}

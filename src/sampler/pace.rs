@@ -1,0 +1,117 @@
+//! When the next tick is due, within the CPU budget.
+
+use std::time::Duration;
+
+/// However slow reads are, ticks are no further apart than this, unless the user asks.
+pub const MAX_STRETCHED_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The cost of a tick is judged over this long, so that one slow tick stretches nothing.
+const REVIEW_EVERY: Duration = Duration::from_secs(2);
+
+/// Times are measured from any fixed moment.
+#[derive(Debug)]
+pub struct Pace {
+    configured: Duration,
+    budget_cores: f64,
+    interval: Duration,
+    achieved: Duration,
+    next_tick: Duration,
+    reviewed_at: Duration,
+    cpu_at_review: Option<Duration>,
+    ticks_since_review: u32,
+}
+
+impl Pace {
+    pub fn new(configured: Duration, budget_cores: f64) -> Self {
+        Self {
+            configured,
+            budget_cores,
+            interval: configured,
+            achieved: configured,
+            next_tick: configured,
+            reviewed_at: Duration::ZERO,
+            cpu_at_review: None,
+            ticks_since_review: 0,
+        }
+    }
+
+    pub fn next_tick(&self) -> Duration {
+        self.next_tick
+    }
+
+    /// The mean time between recent ticks, or the stretched interval if that is longer.
+    pub fn achieved(&self) -> Duration {
+        self.achieved.max(self.interval)
+    }
+
+    /// Schedules the tick after one that has just run, and returns how many were missed before it.
+    /// Missed ticks are skipped, never made up: two samples close together give a noisy rate.
+    pub fn schedule(&mut self, started: Duration, cpu_time: impl FnOnce() -> Duration) -> u64 {
+        let lateness = started.saturating_sub(self.next_tick);
+        let missed = (lateness.as_micros() / self.interval.as_micros().max(1)) as u64;
+        let from = if lateness > self.interval / 4 { started } else { self.next_tick };
+        self.ticks_since_review += 1;
+        if self.cpu_at_review.is_none() || started >= self.reviewed_at + REVIEW_EVERY {
+            self.review(started, cpu_time());
+        }
+        self.next_tick = from + self.interval;
+        missed
+    }
+
+    fn review(&mut self, now: Duration, cpu_time: Duration) {
+        if let Some(before) = self.cpu_at_review {
+            self.achieved = now.saturating_sub(self.reviewed_at) / self.ticks_since_review;
+            let affordable =
+                (cpu_time.saturating_sub(before) / self.ticks_since_review).div_f64(self.budget_cores);
+            let interval = affordable.min(MAX_STRETCHED_INTERVAL).max(self.configured);
+            match (self.interval > self.configured, interval > self.configured) {
+                (false, true) => tracing::warn!(
+                    "sampling every {interval:.0?} to stay within --cpu-budget {}",
+                    self.budget_cores
+                ),
+                (true, false) => tracing::info!("sampling every {interval:?} again"),
+                _ => {}
+            }
+            self.interval = interval;
+        }
+        (self.reviewed_at, self.cpu_at_review, self.ticks_since_review) = (now, Some(cpu_time), 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Duration = Duration::from_millis(1);
+
+    /// Runs ticks of a given cost for a while, and returns the share of a core that they took.
+    fn run(pace: &mut Pace, cpu: &mut Duration, cost: Duration, seconds: u32) -> f64 {
+        let (start, cpu_at_start) = (pace.next_tick(), *cpu);
+        while pace.next_tick() < start + MS * 1000 * seconds {
+            *cpu += cost;
+            assert_eq!(pace.schedule(pace.next_tick(), || *cpu), 0);
+        }
+        (*cpu - cpu_at_start).div_duration_f64(pace.next_tick() - start)
+    }
+
+    #[test]
+    fn slow_reads_stretch_the_interval_until_they_are_fast_again() {
+        let (mut pace, mut cpu) = (Pace::new(MS * 100, 0.1), Duration::ZERO);
+        run(&mut pace, &mut cpu, MS, 10);
+        assert_eq!(pace.achieved(), MS * 100);
+        run(&mut pace, &mut cpu, MS * 50, 10);
+        assert!(run(&mut pace, &mut cpu, MS * 50, 60) <= 0.101);
+        assert_eq!(pace.achieved().as_millis(), 500);
+        run(&mut pace, &mut cpu, MS, 10);
+        assert_eq!(pace.achieved(), MS * 100);
+    }
+
+    #[test]
+    fn missed_ticks_are_counted_and_skipped() {
+        let mut pace = Pace::new(MS * 100, 1.0);
+        assert_eq!(pace.schedule(MS * 110, || Duration::ZERO), 0);
+        assert_eq!(pace.next_tick(), MS * 200);
+        assert_eq!(pace.schedule(MS * 1250, || Duration::ZERO), 10);
+        assert_eq!(pace.next_tick(), MS * 1350);
+    }
+}
