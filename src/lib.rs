@@ -5,15 +5,18 @@
 
 mod admission;
 mod agent;
+mod allocatable;
 mod analysis;
 mod api;
 mod cgroup;
+mod check;
 mod cli;
 mod cluster;
 mod doctor;
 mod health;
 mod host;
 mod kubelet;
+mod manifest;
 mod metrics;
 mod model;
 mod pods;

@@ -207,7 +207,9 @@ impl<'a> Parts<'a> {
     fn is_echoed(&self) -> bool {
         if self.family == Family::Binary {
             let is_short = self.whole.len() as i64 + 3 * self.power <= 14;
-            return is_short && self.fraction.is_empty() && self.whole.parse().is_ok_and(|n: u64| n % 8 != 0);
+            return is_short
+                && self.fraction.is_empty()
+                && self.whole.parse().is_ok_and(|n: u64| !n.is_multiple_of(8));
         }
         let digits = [self.whole, self.fraction].concat();
         let scale = self.power - self.fraction.len() as i64;

@@ -72,6 +72,13 @@ pub(super) fn apply(written: &PodSpec, limit_ranges: &[LimitRange]) -> (PodSpec,
     (defaulting.pod, defaulting.origins)
 }
 
+/// Reading a pod back from storage defaults it again, now with what a LimitRange gave its containers.
+pub(super) fn read_back(pod: PodSpec, origins: Origins) -> (PodSpec, Origins) {
+    let mut defaulting = Defaulting { pod, origins };
+    defaulting.fill_pod_level();
+    (defaulting.pod, defaulting.origins)
+}
+
 pub(super) fn round(list: &mut ResourceList) {
     list.values_mut().for_each(|amount| *amount = amount.rounded_up_to_milli());
 }

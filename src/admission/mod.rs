@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 
 pub use defaults::{Origin, Origins, without_injected_defaults};
 pub use limit_range::LimitRange;
-pub use names::{CONTAINER_RESOURCES, is_size};
+pub use names::{is_size, nearest, resource_meant};
 use objects::{ClaimSpec, PodSpec, ResourceList};
 pub use quota::{Demand, Quota};
 pub use refusal::{Reason, Refusal};
@@ -44,12 +44,19 @@ pub struct Classes {
     pub default_storage_class: Option<String>,
 }
 
-/// A pod as it would be stored, and why it would not be.
+/// A pod as admission judges it, after defaulting, and why it is refused.
 #[derive(Clone, Debug)]
 pub struct Admission {
     pub pod: PodSpec,
     pub origins: Origins,
     pub refusal: Option<Refusal>,
+}
+
+impl Admission {
+    /// The pod as `kubectl get` would show it, which can have more pod-level values than were judged.
+    pub fn stored(&self) -> (PodSpec, Origins) {
+        defaults::read_back(self.pod.clone(), self.origins.clone())
+    }
 }
 
 impl Policy {

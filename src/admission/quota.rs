@@ -60,8 +60,9 @@ pub(super) struct ScopeTest {
 }
 
 impl From<Written> for Quota {
-    fn from(Written { metadata, mut spec, status }: Written) -> Self {
+    fn from(Written { metadata, mut spec, mut status }: Written) -> Self {
         defaults::round(&mut spec.hard);
+        defaults::round(&mut status.used);
         Self {
             name: metadata.name,
             hard: spec.hard,
@@ -174,9 +175,12 @@ impl Quota {
         self.charge(&unreported, count);
     }
 
-    /// Whether this quota counts anything that `demand` uses.
-    pub fn counts(&self, demand: &Demand) -> bool {
-        !self.counted(demand).is_empty()
+    /// The hard limits that must rise for `count` sets of these to fit, and to what.
+    pub fn needed(&self, set: &[Demand], count: u64) -> ResourceList {
+        let mut needed = self.counted_together(set);
+        needed.iter_mut().for_each(|(key, amount)| *amount = self.used_of(key) + amount.times(count));
+        needed.retain(|key, total| Some(&*total) > self.hard.get(key));
+        needed
     }
 
     fn in_scope(&self, demand: &Demand) -> bool {
@@ -208,11 +212,16 @@ impl Quota {
         }
     }
 
-    pub(super) fn room(&self, set: &[Demand]) -> Option<u64> {
+    fn counted_together(&self, set: &[Demand]) -> ResourceList {
         let mut usage = ResourceList::new();
         for (key, amount) in set.iter().flat_map(|demand| self.counted(demand)) {
             usage.entry(key).and_modify(|sum| *sum = *sum + amount).or_insert(amount);
         }
+        usage
+    }
+
+    pub(super) fn room(&self, set: &[Demand]) -> Option<u64> {
+        let usage = self.counted_together(set);
         usage
             .iter()
             .filter_map(|(key, &amount)| (*self.hard.get(key)? - self.used_of(key)).holds(amount))
@@ -264,11 +273,7 @@ impl Quota {
             list(&|key| full.used_of(key)),
             list(&|key| hard(key).stored()),
         ));
-        let mut needed: ResourceList = usage
-            .iter()
-            .map(|(key, amount)| (key.clone(), self.used_of(key) + amount.times(count)))
-            .collect();
-        needed.retain(|key, total| *total > hard(key));
+        let needed = self.needed(std::slice::from_ref(demand), count);
         for key in needed.keys() {
             let slot = counted_slot(Place::Total, key);
             let overhead = demand.overhead.get(&slot.resource).copied().unwrap_or_default();

@@ -42,6 +42,8 @@ pub(super) enum Change {
     /// Any value above zero.
     State,
     Remove,
+    /// Moves the amount to another resource, unless that has one.
+    Rename(&'static str),
 }
 
 impl Violation {

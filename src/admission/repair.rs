@@ -21,12 +21,13 @@ pub struct Edit {
 type Edits = BTreeMap<Slot, Option<Quantity>>;
 
 impl Policy {
-    /// Edits that get all `replicas` admitted. Each moves a value only as far as a rule demands,
-    /// and none can be left out.
+    /// Edits that get all `replicas` admitted. Each moves a value only as far as a rule demands.
     pub fn repair(&self, written: &PodSpec, replicas: u64) -> Option<Vec<Edit>> {
         let mut search = Search { policy: self, written, replicas, tried: BTreeSet::new() };
         let mut edits = search.extend(Edits::new())?;
-        for slot in Vec::from_iter(edits.keys().cloned()) {
+        // Dropping a misspelt key passes too, but loses what was meant.
+        let renames = edits.values().any(Option::is_none);
+        for slot in Vec::from_iter(edits.keys().filter(|_| !renames).cloned()) {
             let mut fewer = edits.clone();
             fewer.remove(&slot);
             if self.refusal(&search.edited(&fewer), replicas).is_none() {
@@ -83,6 +84,10 @@ impl Search<'_> {
         first_remedies(&refusal).iter().find_map(|(slot, change)| {
             let mut more = edits.clone();
             more.extend(carry_out(&defaulted, slot, *change));
+            if let Change::Rename(resource) = change {
+                let meant = Slot::new(slot.place, slot.side, resource);
+                more.insert(meant.clone(), pod.get(&meant).or(pod.get(slot)));
+            }
             self.extend(more)
         })
     }
@@ -90,18 +95,16 @@ impl Search<'_> {
 
 fn carry_out(pod: &PodSpec, slot: &Slot, change: Change) -> Edits {
     let pod_level = Slot { place: Place::PodLevel, ..slot.clone() };
-    match slot.place {
-        Place::Total if pod.get(&pod_level).is_some() => carry_out(pod, &pod_level, change),
-        Place::Total => share_out(pod, slot, change),
-        _ => {
-            let value = match change {
-                Change::AtLeast(bound) | Change::AtMost(bound) => Some(bound),
-                Change::State => Some(starting_value(pod, slot)),
-                Change::Remove => None,
-            };
-            Edits::from([(slot.clone(), value)])
+    let value = match change {
+        _ if slot.place == Place::Total && pod.get(&pod_level).is_some() => {
+            return carry_out(pod, &pod_level, change);
         }
-    }
+        _ if slot.place == Place::Total => return share_out(pod, slot, change),
+        Change::AtLeast(bound) | Change::AtMost(bound) => Some(bound),
+        Change::State => Some(starting_value(pod, slot)),
+        Change::Remove | Change::Rename(_) => None,
+    };
+    Edits::from([(slot.clone(), value)])
 }
 
 /// The other half of the pair if there is one, or else a modest amount.
@@ -121,7 +124,7 @@ fn share_out(pod: &PodSpec, total: &Slot, change: Change) -> Edits {
     let (bound, is_ceiling) = match change {
         Change::AtMost(bound) => (bound, true),
         Change::AtLeast(bound) => (bound, false),
-        Change::State | Change::Remove => {
+        Change::State | Change::Remove | Change::Rename(_) => {
             return slots.flat_map(|slot| carry_out(pod, &slot, change)).collect();
         }
     };

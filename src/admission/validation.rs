@@ -47,8 +47,12 @@ fn block_violations(place: Place, block: &Requirements, field: &str) -> Vec<Viol
                 Place::PodLevel => pod_level_name_violations(&entry, name),
                 _ => container_name_violations(&entry, name),
             };
-            let wrong = misnamed.into_iter().chain(amount_violations(&entry, name, amount));
-            found.extend(wrong.map(|violation| violation.blaming(&slot)));
+            let rename = names::resource_meant(name).map_or(Change::Remove, Change::Rename);
+            found.extend(misnamed.into_iter().map(|violation| violation.remedy(&slot, rename)));
+            let cure =
+                if amount.is_negative() { Change::State } else { Change::AtLeast(amount.rounded_up()) };
+            let wrong = amount_violations(&entry, name, amount).into_iter();
+            found.extend(wrong.map(|violation| violation.remedy(&slot, cure)));
             if side == Side::Requests {
                 found.extend(request_violation(field, &slot, amount, block.limits.get(name).copied()));
             }

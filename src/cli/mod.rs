@@ -1,6 +1,8 @@
 //! The command line: flags in, exit status out.
 
 mod agent;
+mod allocatable;
+mod check;
 mod doctor;
 mod dump;
 mod recommend;
@@ -40,6 +42,10 @@ enum Command {
     Dump(Box<dump::Args>),
     Doctor(doctor::Args),
     Recommend(Box<recommend::Args>),
+    /// Show what manifests will become, whether they are admitted, and whether they fit the quota
+    Check(check::Args),
+    /// Work out what a node of a given size leaves for pods
+    Allocatable(allocatable::Args),
 }
 
 /// Runs the command line with `args`, program name first, and returns its exit status:
@@ -71,6 +77,8 @@ fn dispatch(cli: Cli) -> anyhow::Result<Outcome> {
         Some(Command::Dump(args)) => dump::run(*args),
         Some(Command::Doctor(args)) => doctor::run(args),
         Some(Command::Recommend(args)) => recommend::run(*args),
+        Some(Command::Check(args)) => check::run(&args),
+        Some(Command::Allocatable(args)) => allocatable::run(args),
     }
 }
 

@@ -1,3 +1,5 @@
 //! Tests of the built binary that need nothing but Rust.
 
+mod allocatable;
+mod check;
 mod recommend;

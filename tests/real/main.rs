@@ -4,6 +4,7 @@
 #[allow(dead_code, unused_imports)]
 mod support;
 
+mod admission;
 mod agent;
 mod agent_churn;
 mod agent_install;

@@ -1,0 +1,144 @@
+//! Each namespace's policy, and who holds what of its quotas.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::report::{QuotaUse, Report, Verdict};
+use super::warnings;
+use crate::admission::{Classes, Demand, Policy, Refusal};
+use crate::manifest::{Inventory, Key, Object};
+
+pub(super) struct Ledger {
+    policies: BTreeMap<String, Policy>,
+    /// For a namespace with no LimitRange and no quota.
+    unrestricted: Policy,
+    /// What each object holds, to give back when the input applies it anew.
+    holdings: BTreeMap<Key, Vec<(Demand, u64)>>,
+}
+
+impl Ledger {
+    /// Policy in the input replaces the cluster's of the same name, unless the API server would refuse it.
+    pub fn open(input: &Inventory, cluster: &Inventory, report: &mut Report) -> Self {
+        let unrestricted = Policy { classes: merged(&input.classes, &cluster.classes), ..Policy::default() };
+        let mut ledger = Self { policies: BTreeMap::new(), unrestricted, holdings: BTreeMap::new() };
+        let mut judge = |object: &Object, refusal: Option<Refusal>| {
+            let message = refusal.map(|refusal| refusal.message(&object.key.kind, &object.key.name));
+            report.policies.push(Verdict::new(object, message.clone(), None));
+            message.is_none()
+        };
+        let ranges: Vec<_> =
+            input.limit_ranges.iter().filter(|(o, range)| judge(o, range.own_refusal())).collect();
+        let quotas: Vec<_> = input.quotas.iter().filter(|(o, quota)| judge(o, quota.own_refusal())).collect();
+        for (object, range) in cluster.limit_ranges.iter().chain(ranges) {
+            let ranges = &mut ledger.policy_mut(&object.key).limit_ranges;
+            ranges.retain(|other| other.name != range.name);
+            report.warnings.extend(warnings::of_limit_range(object, range, ranges));
+            ranges.push(range.clone());
+        }
+        for (object, quota) in cluster.quotas.iter().chain(quotas) {
+            let quotas = &mut ledger.policy_mut(&object.key).quotas;
+            quotas.retain(|other| other.name != quota.name);
+            quotas.push(quota.clone());
+        }
+        ledger.count_existing(input, cluster);
+        ledger
+    }
+
+    pub fn policy(&self, key: &Key) -> &Policy {
+        self.policies.get(&key.namespace).unwrap_or(&self.unrestricted)
+    }
+
+    fn policy_mut(&mut self, key: &Key) -> &mut Policy {
+        self.policies.entry(key.namespace.clone()).or_insert_with(|| self.unrestricted.clone())
+    }
+
+    /// Gives back what the object holds now, since its new version replaces it.
+    pub fn release(&mut self, key: &Key) {
+        for (demand, count) in self.holdings.remove(key).unwrap_or_default() {
+            self.policy_mut(key).release(&demand, count);
+        }
+    }
+
+    pub fn charge(&mut self, object: &Object, demand: Demand, count: u64) {
+        self.policy_mut(&object.key).charge(&demand, count);
+        // Every use of `generateName` makes another object.
+        if object.node.at("metadata.name").is_some() {
+            self.holdings.entry(object.key.clone()).or_default().push((demand, count));
+        }
+    }
+
+    pub fn quota_use(&self) -> Vec<QuotaUse> {
+        let quotas =
+            self.policies.iter().flat_map(|(name, policy)| policy.quotas.iter().map(move |q| (name, q)));
+        quotas.map(|(namespace, quota)| QuotaUse::new(namespace, quota)).collect()
+    }
+
+    fn hold(&mut self, holder: Key, demand: Demand, count: u64) {
+        self.policy_mut(&holder).quotas.iter_mut().for_each(|quota| quota.count_existing(&demand, count));
+        self.holdings.entry(holder).or_default().push((demand, count));
+    }
+
+    /// Books the pods and claims that exist, each to the workload in the input that made it, if any.
+    fn count_existing(&mut self, input: &Inventory, cluster: &Inventory) {
+        let applied = || input.workloads.iter().filter(|workload| workload.object.phase().is_none());
+        let replicas: BTreeMap<&Key, Option<u64>> = applied().map(|w| (&w.object.key, w.replicas)).collect();
+        let mut holders = BTreeMap::new();
+        for pod in cluster.workloads.iter().chain(&input.workloads) {
+            let (key, Some(phase)) = (&pod.object.key, pod.object.phase()) else { continue };
+            let owner = pod.object.owners().into_iter().rfind(|owner| replicas.contains_key(owner));
+            let holder = owner.unwrap_or_else(|| key.clone());
+            if holders.insert(key.clone(), holder.clone()).is_none() {
+                let demand = Demand::of_pod(&pod.pod);
+                self.hold(holder, if has_ended(phase) { demand.ended() } else { demand }, 1);
+            }
+        }
+        let mut seen = BTreeSet::new();
+        for (object, claim) in cluster.claims.iter().chain(&input.claims) {
+            if object.phase().is_some() && seen.insert(&object.key) {
+                let pod = object.owners().iter().find_map(|owner| holders.get(owner)).cloned();
+                let holder = pod.or_else(|| stateful_set_of(&object.key, &replicas));
+                self.hold(holder.unwrap_or_else(|| object.key.clone()), Demand::of_claim(&claim.spec), 1);
+            }
+        }
+        // An exported workload without its pods: they are taken to be like its template.
+        let with_pods: BTreeSet<&Key> = holders.values().collect();
+        for workload in applied().filter(|workload| workload.existing_replicas > 0) {
+            let key = &workload.object.key;
+            let is_managed = workload.object.owners().iter().any(|owner| replicas.contains_key(owner));
+            if !with_pods.contains(key) && !is_managed {
+                let policy = self.policy(key);
+                let claims = workload.claims.iter().filter(|_| !self.holdings.contains_key(key));
+                let mut demands: Vec<Demand> =
+                    claims.map(|claim| policy.admit_claim(&claim.spec).0).collect();
+                demands.push(Demand::of_pod(&policy.admit(&workload.pod).pod));
+                demands
+                    .into_iter()
+                    .for_each(|demand| self.hold(key.clone(), demand, workload.existing_replicas));
+            }
+        }
+    }
+}
+
+pub(super) fn has_ended(phase: &str) -> bool {
+    matches!(phase, "Succeeded" | "Failed")
+}
+
+/// A claim named `<template>-<set>-<ordinal>` is reused by that replica, if the set still has it.
+fn stateful_set_of(claim: &Key, replicas: &BTreeMap<&Key, Option<u64>>) -> Option<Key> {
+    let (stem, ordinal) = claim.name.rsplit_once('-')?;
+    let ordinal: u64 = ordinal.parse().ok()?;
+    let mut sets = stem.match_indices('-').map(|(at, _)| claim.sibling("StatefulSet", &stem[at + 1..]));
+    sets.find(|set| replicas.get(set).is_some_and(|&count| count > Some(ordinal)))
+}
+
+fn merged(input: &Classes, cluster: &Classes) -> Classes {
+    let mut runtime_overheads = cluster.runtime_overheads.clone();
+    runtime_overheads.extend(input.runtime_overheads.clone());
+    Classes {
+        runtime_overheads,
+        default_priority_class: input
+            .default_priority_class
+            .clone()
+            .or(cluster.default_priority_class.clone()),
+        default_storage_class: input.default_storage_class.clone().or(cluster.default_storage_class.clone()),
+    }
+}

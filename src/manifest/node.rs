@@ -1,0 +1,100 @@
+//! A YAML or JSON value that knows its line.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// Cheap to clone: an alias shares its anchor's value.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// For a value in a mapping, the line of its key.
+    pub line: usize,
+    pub(super) value: Rc<Value>,
+}
+
+#[derive(Debug)]
+pub(super) enum Value {
+    Null,
+    /// Unquoted, so it may be a number or a boolean as well as text.
+    Plain(String),
+    Quoted(String),
+    List(Vec<Node>),
+    Map(BTreeMap<String, Node>),
+}
+
+impl Node {
+    pub(super) fn new(line: usize, value: Value) -> Self {
+        Self { line, value: Rc::new(value) }
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        matches!(*self.value, Value::Null)
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match &*self.value {
+            Value::Plain(text) | Value::Quoted(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// A list's items; none for anything else.
+    pub fn items(&self) -> &[Node] {
+        if let Value::List(items) = &*self.value { items } else { &[] }
+    }
+
+    /// A mapping's entries; none for anything else.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
+        let map = if let Value::Map(map) = &*self.value { Some(map) } else { None };
+        map.into_iter().flatten().map(|(key, node)| (key.as_str(), node))
+    }
+
+    /// The value under one key, which may hold dots.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        match &*self.value {
+            Value::Map(map) => map.get(key),
+            Value::List(items) => items.get(key.parse::<usize>().ok()?),
+            _ => None,
+        }
+    }
+
+    /// The value at a path such as `spec.containers[0].resources`, unless it is null.
+    pub fn at(&self, path: &str) -> Option<&Node> {
+        steps(path).try_fold(self, Node::get).filter(|node| !node.is_null())
+    }
+
+    pub fn text_at(&self, path: &str) -> Option<&str> {
+        self.at(path)?.text()
+    }
+
+    pub fn items_at(&self, path: &str) -> &[Node] {
+        self.at(path).map_or(&[], Node::items)
+    }
+
+    /// The line of `path` and then `keys`, or of as much of that as exists.
+    pub fn nearest_line(&self, path: &str, keys: &[&str]) -> usize {
+        let mut node = self;
+        for step in steps(path).chain(keys.iter().copied()) {
+            let Some(inner) = node.get(step) else { break };
+            node = inner;
+        }
+        node.line
+    }
+}
+
+fn steps(path: &str) -> impl Iterator<Item = &str> {
+    path.split(['.', '[', ']']).filter(|step| !step.is_empty())
+}
+
+/// What is wrong, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl Error {
+    pub fn at(line: usize, message: impl Into<String>) -> Self {
+        Self { line: Some(line), message: message.into() }
+    }
+}
