@@ -38,7 +38,7 @@ tls:
   serverName: cgsight
 
 bearerToken:
-  # A Secret with the token that every route but /healthz and /readyz then asks for.
+  # A Secret with the token that /metrics and /api then ask for.
   secretName: ""
   key: token
 

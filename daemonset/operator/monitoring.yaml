@@ -51,7 +51,7 @@ spec:
                 rate(cgsight_container_cpu_throttled_periods_total[3m])
                 / (rate(cgsight_container_cpu_periods_total[3m]) > 4) > 0.25
               or
-                cgsight_container_cpu_held_seconds_total
+                cgsight_container_cpu_demand_cores - rate(cgsight_container_cpu_usage_seconds_total[3m]) > 0.1
                 and on (node, uid)
                 rate(cgsight_pod_cpu_throttled_periods_total[3m])
                 / (rate(cgsight_pod_cpu_periods_total[3m]) > 4) > 0.25

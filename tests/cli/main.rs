@@ -2,4 +2,5 @@
 
 mod allocatable;
 mod check;
+mod kit;
 mod recommend;

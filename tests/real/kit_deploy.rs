@@ -79,9 +79,8 @@ fn helm_installs_upgrades_and_uninstalls() {
 struct Overlay(tempfile::TempDir);
 
 impl Overlay {
-    fn apply(&self, extra_arg: &str) -> Agent {
-        let patch =
-            json!([{"op": "replace", "path": "/spec/template/spec/containers/0/args/3", "value": extra_arg}]);
+    fn apply(&self, interval_flag: &str) -> Agent {
+        let patch = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/args/3", "value": interval_flag}]);
         let kustomization = json!({
             "resources": ["daemonset"],
             "images": [{"name": "localhost/cgsight", "newName": Agent::IMAGE_REPOSITORY, "newTag": Agent::image_tag()}],

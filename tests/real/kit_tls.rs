@@ -67,5 +67,5 @@ fn a_rotated_certificate_and_token_take_over_without_a_restart() {
     assert_eq!(status(dir, "second", Some("first"), "/metrics").unwrap(), "401");
     assert_eq!(agent.proc_dir(), process);
     let log = agent.log();
-    assert!(log.contains("Landlock"), "{log}");
+    assert!(log.contains("confined with Landlock"), "{log}");
 }

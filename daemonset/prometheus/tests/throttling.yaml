@@ -73,7 +73,7 @@ tests:
         expr: group by (alertname) (ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"})
         exp_samples: []
 
-  - name: held by the pod's quota alone
+  - name: held by the pod's quota alone, beside an idle sidecar that an old kernel charges with the same time
     interval: 30s
     input_series:
       - series: cgsight_container_cpu_periods_total{uid="u", namespace="shop", pod="web-1", container="app"}
@@ -86,8 +86,16 @@ tests:
         values: 0+300x60
       - series: cgsight_pod_cpu_throttled_periods_total{uid="u", namespace="shop", pod="web-1"}
         values: 0+300x60
+      - series: cgsight_container_cpu_demand_cores{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 1x60
+      - series: cgsight_container_cpu_usage_seconds_total{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 0+15x60
       - series: cgsight_container_cpu_held_seconds_total{uid="u", namespace="shop", pod="web-1", container="proxy"}
-        values: 0+0.01x60
+        values: 0+15x60
+      - series: cgsight_container_cpu_demand_cores{uid="u", namespace="shop", pod="web-1", container="proxy"}
+        values: 0.004x60
+      - series: cgsight_container_cpu_usage_seconds_total{uid="u", namespace="shop", pod="web-1", container="proxy"}
+        values: 0+0.06x60
     promql_expr_test:
       - eval_time: 30m
         expr: group by (alertname, container) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
