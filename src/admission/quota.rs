@@ -47,6 +47,7 @@ struct Selector {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
+    hard: ResourceList,
     used: ResourceList,
 }
 
@@ -65,7 +66,8 @@ impl From<Written> for Quota {
         defaults::round(&mut status.used);
         Self {
             name: metadata.name,
-            hard: spec.hard,
+            // An edited export has an old `status.hard`, which the controller will overwrite.
+            hard: if spec.hard.is_empty() { status.hard } else { spec.hard },
             reported: status.used.keys().cloned().collect(),
             used: status.used,
             scopes: spec.scopes,

@@ -9,6 +9,8 @@ use crate::quantity::Quantity;
 
 /// Trial admissions for one pod. Real manifests need a few for each container.
 const MOST_TRIALS: usize = 200;
+/// Containers over all trials, so that a huge pod gives up early.
+const MOST_WORK: usize = 4000;
 const MIB: f64 = 1_048_576.0;
 
 /// A value to write into the manifest, or with `None` to remove.
@@ -75,7 +77,8 @@ impl Search<'_> {
 
     fn extend(&mut self, mut edits: Edits) -> Option<Edits> {
         edits.retain(|slot, value| self.written.get(slot) != *value);
-        if self.tried.len() >= MOST_TRIALS || !self.tried.insert(edits.clone()) {
+        let work = self.tried.len() * self.written.all_containers().count();
+        if self.tried.len() >= MOST_TRIALS || work >= MOST_WORK || !self.tried.insert(edits.clone()) {
             return None;
         }
         let pod = self.edited(&edits);

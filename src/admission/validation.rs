@@ -1,4 +1,6 @@
-//! The API server's validation of requests and limits. Other fields are not judged.
+//! The API server's validation of requests, limits and whose they are. Other fields are not judged.
+
+use std::collections::BTreeSet;
 
 use super::objects::{ClaimSpec, Place, PodSpec, Requirements, Side, Slot};
 use super::refusal::{Change, Reason, Refusal, Violation};
@@ -29,8 +31,16 @@ fn spec_violations(pod: &PodSpec, spec: &str) -> Vec<Violation> {
     if pod.containers.is_empty() {
         found.push(Violation::new(format!("{spec}.containers: Required value")));
     }
+    let mut seen = BTreeSet::new();
     for (place, block) in pod.blocks() {
-        found.extend(block_violations(place, block, &format!("{spec}.{}", place.field())));
+        let field = format!("{spec}.{}", place.field());
+        found.extend(block_violations(place, block, &field));
+        if let Some(name) = pod.container(place).map(|container| &container.name)
+            && !seen.insert(name)
+        {
+            let container = field.trim_end_matches(".resources");
+            found.push(Violation::new(format!("{container}.name: Duplicate value: {name:?}")));
+        }
     }
     if let Some(pod_level) = &pod.resources {
         found.extend(pod_level_violations(pod, pod_level, &format!("{spec}.resources")));

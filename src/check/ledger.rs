@@ -28,7 +28,9 @@ impl Ledger {
         let ranges: Vec<_> =
             input.limit_ranges.iter().filter(|(o, range)| judge(o, range.own_refusal())).collect();
         let quotas: Vec<_> = input.quotas.iter().filter(|(o, quota)| judge(o, quota.own_refusal())).collect();
-        for (object, range) in cluster.limit_ranges.iter().chain(ranges) {
+        let is_kept = |old: &Object| ranges.iter().all(|(new, _)| new.key != old.key);
+        let kept: Vec<_> = cluster.limit_ranges.iter().filter(|(old, _)| is_kept(old)).collect();
+        for (object, range) in kept.into_iter().chain(ranges) {
             let ranges = &mut ledger.policy_mut(&object.key).limit_ranges;
             ranges.retain(|other| other.name != range.name);
             report.warnings.extend(warnings::of_limit_range(object, range, ranges));
@@ -37,6 +39,7 @@ impl Ledger {
         for (object, quota) in cluster.quotas.iter().chain(quotas) {
             let quotas = &mut ledger.policy_mut(&object.key).quotas;
             quotas.retain(|other| other.name != quota.name);
+            report.warnings.extend(warnings::of_quota(object));
             quotas.push(quota.clone());
         }
         ledger.count_existing(input, cluster);

@@ -23,7 +23,7 @@ pub enum WarningKind {
     LimitRatio,
     /// A size is under a megabyte, such as 400m or 512
     MemoryUnit,
-    /// A key in or near `resources` is misspelt or misplaced
+    /// A key in or near resources, or in a policy, is misspelt or misplaced
     UnknownKey,
     /// A JVM, Node.js or Go heap setting is at or above the memory limit
     HeapSize,
@@ -202,8 +202,8 @@ pub(super) fn of_workload(workload: &Workload, pod: &PodSpec, policy: &Policy) -
 /// `earlier` are the namespace's other LimitRanges.
 pub(super) fn of_limit_range(object: &Object, range: &LimitRange, earlier: &[LimitRange]) -> Vec<Warning> {
     let mut findings = Findings::new(object);
-    let items = object.node.items_at("spec.limits");
-    for item in items {
+    object.node.at("spec").into_iter().for_each(|spec| findings.unknown_keys(spec, &["limits"]));
+    for item in object.node.items_at("spec.limits") {
         findings
             .unknown_keys(item, &["type", "min", "max", "default", "defaultRequest", "maxLimitRequestRatio"]);
         let lists = ["max", "default", "defaultRequest"].into_iter().filter_map(|key| item.at(key));
@@ -229,6 +229,14 @@ pub(super) fn of_limit_range(object: &Object, range: &LimitRange, earlier: &[Lim
             );
             findings.add(WarningKind::AmbiguousDefaults, object.node.line, message);
         }
+    }
+    findings.found
+}
+
+pub(super) fn of_quota(object: &Object) -> Vec<Warning> {
+    let mut findings = Findings::new(object);
+    if let Some(spec) = object.node.at("spec") {
+        findings.unknown_keys(spec, &["hard", "scopes", "scopeSelector"]);
     }
     findings.found
 }

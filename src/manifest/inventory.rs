@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use serde::de::IgnoredAny;
+
 use super::node::{Error, Node, Value};
 use super::workload::{self, Claim, Workload};
 use super::{CLUSTER, Location, Problem, yaml};
-use crate::admission::{Classes, LimitRange, Quota};
+use crate::admission::{Classes, LimitRange, Quota, nearest};
 
 /// What identifies an object in a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,6 +123,9 @@ impl Inventory {
             (Value::Map(_), Some(kind)) => match kind.strip_suffix("List").zip(node.get("items")) {
                 Some((kind, list)) => {
                     self.has_seen_objects = true;
+                    if let Err(error) = node.decode_at::<Vec<IgnoredAny>>("items") {
+                        self.note(file, error);
+                    }
                     return list.items().iter().for_each(|item| self.read_node(file, item, Some(kind)));
                 }
                 None => self.read_object(file, node, kind),
@@ -139,6 +144,12 @@ impl Inventory {
         self.has_seen_objects = true;
         if !is_built_in(node.text_at("apiVersion").unwrap_or_default()) {
             return Ok(());
+        }
+        if let Some(advice) = misspelling(kind) {
+            return Err(Error::at(
+                node.nearest_line("kind", &[]),
+                format!("{kind:?} is not a kind; {advice}"),
+            ));
         }
         let text = |path| node.text_at(path).filter(|text| !text.is_empty());
         let key = Key {
@@ -171,6 +182,17 @@ impl Inventory {
 }
 
 const DEFAULT_STORAGE_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+
+/// Passing over `kind: limitrange` as some other kind would let everything through.
+fn misspelling(kind: &str) -> Option<String> {
+    let workloads = ["Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob"];
+    let others = ["LimitRange", "ResourceQuota", "PersistentVolumeClaim", "List"];
+    match nearest(kind.trim(), &[&workloads[..], &others].concat()) {
+        Some(near) => (near != kind).then(|| format!("did you mean {near}?")),
+        None if kind.bytes().all(|byte| byte.is_ascii_alphanumeric()) => None,
+        None => Some("a kind has only ASCII letters and digits".into()),
+    }
+}
 
 /// Custom resources reuse kinds such as `Job` and `StatefulSet`, in groups of their own.
 fn is_built_in(api_version: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::de::IgnoredAny;
-use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, StrInput};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, StrInput};
 
 use super::node::{Error, Node, Value};
 
@@ -15,6 +15,8 @@ const MAX_BROKEN_DOCUMENTS: usize = 20;
 
 /// Each document, or what is wrong with it. A broken one does not hide those after it.
 pub(super) fn documents(text: &str) -> Vec<Result<Node, Error>> {
+    // `cat` leaves each file's byte order mark in the stream.
+    let text = &text.replace("\n\u{feff}", "\n");
     let mut found = Vec::new();
     let mut lines_before = 0;
     for piece in json_values(text).unwrap_or_else(|| vec![text]) {
@@ -89,7 +91,10 @@ impl<'a> Reader<'a> {
             Some(Ok((event, span))) => Ok((event, self.lines_before + span.start.line())),
             Some(Err(error)) => {
                 let line = self.lines_before + error.marker().line();
-                Err(Error::at(line, format!("not valid YAML or JSON: {}", error.info())))
+                Err(match error.kind() {
+                    ErrorKind::RecursionLimitExceeded => too_deep(line),
+                    _ => Error::at(line, format!("not valid YAML or JSON: {}", error.info())),
+                })
             }
             None => Ok((Event::StreamEnd, 0)),
         }
@@ -106,15 +111,14 @@ impl<'a> Reader<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Measured, Error> {
-        let too_deep = || Error::at(line, format!("nested deeper than the limit of {MAX_DEPTH} levels"));
         if depth > MAX_DEPTH {
-            return Err(too_deep());
+            return Err(too_deep(line));
         }
         let anchor = event.anchor_id();
         let (value, size, height) = match event {
             Event::Alias(id) => {
                 let shared = self.alias(id, line)?;
-                return if depth + shared.height > MAX_DEPTH { Err(too_deep()) } else { Ok(shared) };
+                return if depth + shared.height > MAX_DEPTH { Err(too_deep(line)) } else { Ok(shared) };
             }
             Event::Scalar(text, style, _, tag) => {
                 let is_plain = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix() != "str");
@@ -162,6 +166,10 @@ impl<'a> Reader<'a> {
             nodes.push(child.node);
         }
     }
+}
+
+fn too_deep(line: usize) -> Error {
+    Error::at(line, format!("nested deeper than the limit of {MAX_DEPTH} levels"))
 }
 
 fn scalar(text: String, is_plain: bool) -> Value {

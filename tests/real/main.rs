@@ -5,6 +5,7 @@
 mod support;
 
 mod admission;
+mod admission_cgroups;
 mod agent;
 mod agent_churn;
 mod agent_install;

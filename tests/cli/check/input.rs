@@ -16,9 +16,10 @@ fn verdicts(input: impl AsRef<[u8]>) -> Value {
 #[test]
 fn saved_files_read_as_clean_ones() {
     let windows = format!("\u{feff}{}", SHOP.replace('\n', "\r\n"));
-    let variants: [Vec<u8>; 6] = [
+    let variants: [Vec<u8>; 7] = [
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.into(),
+        SHOP.replace("---\n", "\u{feff}---\n").into(),
         SHOP.replace("---\n", "---\n# Source: empty.yaml\n---\n\n--- # next\n").into(),
         SHOP.replace("200m", "0.2").replace("replicas: 6", "replicas: '6'").into(),
         SHOP.replace("requests:\n", "requests: &size\n")
@@ -76,6 +77,13 @@ fn input_without_objects_does_not_pass() {
         assert_eq!(run(&["-"], input).status, 2, "{input:?}");
     }
     assert_eq!(run(&["-"], "kind: Service\n").status, 0);
+}
+
+#[test]
+fn a_slip_in_the_policy_does_not_let_everything_through() {
+    let run = run(&["-"], SHOP.replace("kind: LimitRange", "kind: limitrange").replace("hard:", "hrad:"));
+    assert_eq!(run.stderr, "<stdin>:2: error: \"limitrange\" is not a kind; did you mean LimitRange?\n");
+    assert!(run.stdout.contains("\"hrad\" is not a field; did you mean hard?"), "{}", run.stdout);
 }
 
 #[test]

@@ -243,6 +243,9 @@ impl Generator {
         let mut spec = json!({"containers": containers(self, &["web", "app", "log"][..apps])});
         let mut inits = containers(self, &["setup", "proxy", "migrate"][..inits]);
         inits.iter_mut().filter(|_| self.chance(45)).for_each(|init| init["restartPolicy"] = json!("Always"));
+        if let Some(init) = inits.last_mut().filter(|_| self.chance(1)) {
+            init["name"] = json!("web");
+        }
         spec["initContainers"] = inits.into();
         if self.chance(18) {
             let fullness = self.pick(&[0, 50, 80, 100]);
