@@ -13,6 +13,8 @@ mod check;
 mod cli;
 mod cluster;
 mod doctor;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod health;
 mod host;
 mod kubelet;

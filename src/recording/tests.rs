@@ -1,1 +1,119 @@
+use std::sync::Arc;
 
+use super::*;
+use crate::model::{Field, Level};
+use crate::recorder::SharedRecorder;
+use crate::recorder::testing::*;
+
+fn poll(node: &Node, writer: &mut Writer<Vec<u8>>) {
+    writer.append(&crate::api::answer(&node.recorder, &writer.next_request()).unwrap()).unwrap();
+}
+
+/// Bursts, an OOM kill, a restart and a long episode, with `each_second` called as time passes.
+fn eventful(mut each_second: impl FnMut(&Node)) -> Node {
+    let mut node = Node::new();
+    node.name(&[("app", APP, Some(128 * MIB))], None);
+    for second in 0..100 {
+        each_second(&node);
+        match second {
+            3 | 20..=40 => node.throttle(10, APP),
+            50 => {
+                node.raise(
+                    &[KUBEPODS, POD, APP],
+                    &[(Field::MemoryCurrent, 127 * MIB), (Field::EventsOom, 1), (Field::EventsOomKill, 2)],
+                );
+                node.pass(100);
+                node.remove(APP);
+            }
+            60 => {
+                node.add(4, Level::Container, Some(POD));
+                node.name(&[("app", 4, Some(128 * MIB))], None);
+            }
+            _ => {}
+        }
+        node.pass(1000);
+    }
+    node
+}
+
+fn held(node: &Node) -> Vec<u8> {
+    let mut writer = Writer::new(Vec::new(), Start::Held);
+    poll(node, &mut writer);
+    writer.finish().unwrap()
+}
+
+fn followed() -> (Node, Vec<u8>) {
+    let mut writer = Writer::new(Vec::new(), Start::Now);
+    let node = eventful(|node| poll(node, &mut writer));
+    poll(&node, &mut writer);
+    (node, writer.finish().unwrap())
+}
+
+fn incidents(recorder: &SharedRecorder) -> Vec<Arc<crate::model::Incident>> {
+    recorder.lock().incidents()
+}
+
+#[test]
+fn a_replay_answers_as_the_live_agent_did() {
+    let (node, followed) = followed();
+    assert_eq!(incidents(&node.recorder).len(), 3);
+    for file in [held(&node), followed] {
+        let recording = Recording::read(&file[..]).unwrap();
+        assert!(!recording.span().is_cut_off);
+        let replayed = recording.into_replay().finish();
+        for route in ["incidents", "samples?window=100s&step=500ms", "causes?window=90s"] {
+            let answer = |recorder| {
+                String::from_utf8(crate::api::answer(recorder, &format!("/api/v1/{route}")).unwrap())
+            };
+            assert_eq!(answer(&replayed), answer(&node.recorder), "{route}");
+        }
+        let snapshots = [&replayed, &node.recorder].map(|recorder| recorder.lock().snapshot());
+        assert_eq!(snapshots[0].oom_counts, snapshots[1].oom_counts);
+    }
+}
+
+#[test]
+fn the_samples_alone_give_the_same_incidents() {
+    let (node, file) = followed();
+    let found_again = Recording::read(&file[..]).unwrap().into_fresh_analysis().finish();
+    assert_eq!(incidents(&found_again), incidents(&node.recorder));
+}
+
+#[test]
+fn a_replay_shows_only_what_has_happened_so_far() {
+    let (node, file) = followed();
+    let mut replay = Recording::read(&file[..]).unwrap().into_replay();
+    replay.advance_to(node.wall.time(15_000));
+    assert_eq!(incidents(&replay.recorder()).len(), 1);
+    assert_eq!(replay.recorder().lock().snapshot().time, node.wall.time(15_000));
+}
+
+#[test]
+fn a_cut_off_file_opens_up_to_the_cut_and_says_so() {
+    let (_, file) = followed();
+    let mut ends = Vec::new();
+    for length in (900..file.len()).step_by(97).chain([file.len() - 1]) {
+        let recording = Recording::read(&file[..length]).unwrap();
+        assert!(recording.span().is_cut_off, "at {length} of {}", file.len());
+        ends.push(recording.span().end);
+        recording.into_replay().finish().lock().snapshot();
+    }
+    assert!(ends.is_sorted() && ends[0] < ends[ends.len() - 1]);
+}
+
+#[test]
+fn other_files_and_later_versions_are_refused_by_name() {
+    let refusal = |bytes: &[u8]| Recording::read(bytes).unwrap_err().to_string();
+    assert!(refusal(b"").contains("not a cgsight recording"));
+    assert!(refusal(b"{\"items\": []}\n").contains("cgsight record"));
+    assert!(refusal(b"{\"cgsight_recording\": {\"version\": 2}}\n").contains("upgrade cgsight"));
+}
+
+#[test]
+fn half_an_answer_is_not_written() {
+    let (node, mut writer) = (Node::new(), Writer::new(Vec::new(), Start::Held));
+    let answer = crate::api::answer(&node.recorder, &writer.next_request()).unwrap();
+    assert!(writer.append(&answer[..answer.len() - 5]).is_err());
+    writer.append(&answer).unwrap();
+    assert!(!Recording::read(&writer.finish().unwrap()[..]).unwrap().span().is_cut_off);
+}

@@ -1,1 +1,129 @@
+//! The schedule of reads, on plain files. tests/real/staged has what only a kernel does.
 
+use std::fs;
+use std::path::PathBuf;
+
+use super::*;
+use crate::model::{Field, Host};
+use crate::recorder::Recorder;
+
+const CONTAINER: &str = "kubepods/pod1/aaaaaaaaaaaa";
+const SIDECAR: &str = "kubepods/pod1/bbbbbbbbbbbb";
+
+struct Tree {
+    dir: tempfile::TempDir,
+    sampler: Sampler,
+}
+
+impl Tree {
+    /// Notices are never taken, so a changed file is seen only if the schedule reads it.
+    fn new(descriptor_budget: usize) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        for cgroup in ["kubepods/pod1", CONTAINER, SIDECAR] {
+            let cgroup = dir.path().join(cgroup);
+            fs::create_dir_all(&cgroup).unwrap();
+            for (name, text) in
+                [("cpu.stat", "usage_usec 0"), ("memory.current", "0"), ("memory.stat", "inactive_file 0")]
+            {
+                fs::write(cgroup.join(name), text).unwrap();
+            }
+        }
+        let interval = Duration::from_millis(100);
+        let settings = Settings { interval, descriptor_budget, use_inotify: true, ..Settings::ONCE };
+        let (mount, recorder) =
+            (Mount::open(dir.path()).unwrap(), SharedRecorder::new(Recorder::new(Host::default())));
+        let mut sampler = Sampler::start(mount.into(), settings, recorder, Arc::default()).unwrap();
+        // No slower pass falls due in these tests.
+        sampler.cx.ticks_per_detail = 1 << 40;
+        Self { dir, sampler }
+    }
+
+    fn path(&self, cgroup: &str, file: &str) -> PathBuf {
+        self.dir.path().join(cgroup).join(file)
+    }
+
+    fn write(&self, cgroup: &str, file: &str, text: impl ToString) {
+        fs::write(self.path(cgroup, file), text.to_string()).unwrap();
+    }
+
+    fn use_cpu(&self, container: &str, usec: u64, pod_usec: u64) {
+        self.write(container, "cpu.stat", format!("usage_usec {usec}"));
+        self.write("kubepods/pod1", "cpu.stat", format!("usage_usec {pod_usec}"));
+    }
+
+    fn seen(&mut self, cgroup: &str, field: Field) -> Option<u64> {
+        self.sampler.tick();
+        let snapshot = self.sampler.cx.recorder.lock().snapshot();
+        snapshot.live_cgroups().find(|found| found.subject.cgroup[1..] == *cgroup)?.kernel.get(field)
+    }
+}
+
+#[test]
+fn an_idle_pod_is_left_alone_until_the_tick_in_which_it_runs() {
+    let mut tree = Tree::new(100);
+    tree.write(CONTAINER, "memory.current", 4096);
+    assert_eq!(tree.seen(CONTAINER, Field::MemoryCurrent), Some(0));
+    tree.use_cpu(CONTAINER, 5000, 5000);
+    assert_eq!(tree.seen(CONTAINER, Field::MemoryCurrent), Some(4096));
+}
+
+#[test]
+fn a_sidecar_is_read_once_its_neighbour_no_longer_explains_the_pods_time() {
+    let mut tree = Tree::new(100);
+    tree.use_cpu(CONTAINER, 5000, 5000);
+    tree.sampler.tick();
+    tree.write(SIDECAR, "memory.current", 4096);
+    tree.use_cpu(CONTAINER, 10_000, 10_000);
+    assert_eq!(tree.seen(SIDECAR, Field::MemoryCurrent), Some(0));
+    tree.use_cpu(SIDECAR, 2000, 12_000);
+    assert_eq!(tree.seen(SIDECAR, Field::MemoryCurrent), Some(4096));
+}
+
+#[test]
+fn memory_stat_is_read_at_once_when_usage_jumps() {
+    let mut tree = Tree::new(100);
+    tree.write(CONTAINER, "memory.stat", "inactive_file 4096");
+    for (usec, usage, inactive) in [(5000, 8192, 0), (10_000, 50 << 20, 4096)] {
+        tree.use_cpu(CONTAINER, usec, usec);
+        tree.write(CONTAINER, "memory.current", usage);
+        assert_eq!(tree.seen(CONTAINER, Field::InactiveFile), Some(inactive));
+    }
+}
+
+#[test]
+fn a_counter_holds_through_a_dip_and_a_bad_read() {
+    let mut tree = Tree::new(100);
+    for (text, usage) in [
+        ("usage_usec 9000000", 9_000_000),
+        ("usage_usec 8999000", 9_000_000),
+        ("", 9_000_000),
+        ("usage_usec 9002000", 9_002_000),
+    ] {
+        tree.write("kubepods/pod1", "cpu.stat", text);
+        assert_eq!(tree.seen("kubepods/pod1", Field::UsageUsec), Some(usage));
+    }
+    assert_eq!(tree.sampler.cx.health.backward_counters.get(), 1);
+}
+
+#[test]
+fn a_removal_between_two_reads_is_no_error() {
+    let mut tree = Tree::new(0);
+    tree.use_cpu(CONTAINER, 5000, 5000);
+    fs::remove_dir_all(tree.path(CONTAINER, "")).unwrap();
+    assert_eq!(tree.seen(CONTAINER, Field::UsageUsec), None);
+    assert_eq!(tree.seen(SIDECAR, Field::UsageUsec), Some(0));
+    assert_eq!(tree.sampler.cx.health.failed_reads.get(), 0);
+}
+
+#[test]
+fn a_steady_tick_allocates_nothing() {
+    let mut tree = Tree::new(100);
+    tree.sampler.cx.ticks_per_detail = 10;
+    let mut allocations = Vec::new();
+    for tick in 1..=700 {
+        tree.use_cpu(CONTAINER, tick * 5000, tick * 5000);
+        allocations.push(allocation_counter::measure(|| drop(tree.sampler.tick())).count_total);
+    }
+    // The exceptions: a directory's periodic listing, and a history that is still filling.
+    assert!(allocations.iter().filter(|&&count| count == 0).count() > 640, "{allocations:?}");
+}

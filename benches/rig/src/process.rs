@@ -1,0 +1,97 @@
+//! A child process, and what the kernel counts about it.
+
+use std::fs;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+/// Killed on drop.
+pub struct Process(Child);
+
+/// User and system time, and read calls.
+#[derive(Clone, Copy, Default)]
+pub struct Work {
+    pub cpu: Duration,
+    pub reads: u64,
+}
+
+impl std::ops::Sub for Work {
+    type Output = Self;
+
+    fn sub(self, before: Self) -> Self {
+        Self { cpu: self.cpu - before.cpu, reads: self.reads - before.reads }
+    }
+}
+
+pub fn rig() -> Result<Command> {
+    Ok(Command::new(std::env::current_exe()?))
+}
+
+pub fn raise_descriptor_limit() -> Result<()> {
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?)
+}
+
+/// The number after `key` in a file of `key value` lines.
+pub fn number_in(path: &str, key: &str) -> Result<u64> {
+    let text = fs::read_to_string(path).with_context(|| path.to_owned())?;
+    let value = text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok());
+    value.with_context(|| format!("{path} has no {key}"))
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        Ok(Self(
+            command
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .spawn()
+                .with_context(|| format!("{command:?}"))?,
+        ))
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.id() as i32)
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill(self.pid(), signal)?)
+    }
+
+    /// Of all its threads, living and ended.
+    pub fn work(&self) -> Result<Work> {
+        let cpu = nix::time::clock_getcpuclockid(self.pid())?.now()?.into();
+        Ok(Work { cpu, reads: number_in(&format!("/proc/{}/io", self.id()), "syscr:")? })
+    }
+
+    pub fn thread_work(&self, name: &str) -> Result<Work> {
+        for task in fs::read_dir(format!("/proc/{}/task", self.id()))? {
+            let task = task?.path().display().to_string();
+            if fs::read_to_string(format!("{task}/comm")).is_ok_and(|comm| comm.trim() == name) {
+                let cpu = Duration::from_nanos(number_in(&format!("{task}/schedstat"), "")?);
+                return Ok(Work { cpu, reads: number_in(&format!("{task}/io"), "syscr:")? });
+            }
+        }
+        anyhow::bail!("no thread is called {name}")
+    }
+
+    /// A line of its `status` file, such as `VmHWM:`, in MiB.
+    pub fn mebibytes(&self, key: &str) -> Result<f64> {
+        Ok(number_in(&format!("/proc/{}/status", self.id()), key)? as f64 / 1024.0)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

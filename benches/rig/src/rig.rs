@@ -1,0 +1,24 @@
+//! Benchmarks of the agent on real cgroups. See docs/performance.md.
+
+mod contenders;
+mod process;
+mod scenarios;
+mod stage;
+
+use anyhow::{Result, bail};
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    process::raise_descriptor_limit()?;
+    match args[..] {
+        ["cpu", rounds] => scenarios::cpu(rounds.parse()?),
+        ["scale"] => scenarios::scale(),
+        ["latency"] => scenarios::latency(),
+        ["soak", minutes] => scenarios::soak(minutes.parse()?),
+        ["work", every_ms, burn_us] => stage::work(every_ms.parse()?, burn_us.parse()?),
+        ["peer", root] => contenders::peer(root.as_ref()),
+        ["floor", root] => contenders::floor(root.as_ref()),
+        _ => bail!("run this through benches/run"),
+    }
+}

@@ -1,0 +1,222 @@
+//! The measurements. Each prints rows of a Markdown table.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+
+use crate::contenders::{self, Agent};
+use crate::process::{Process, Work, number_in, rig};
+use crate::stage::{self, Load, Stage};
+
+const SCRAPE_EVERY: Duration = Duration::from_secs(15);
+const WARM_UP: Duration = Duration::from_secs(4);
+
+/// Enough that the agent reads the container on every tick.
+const BUSY: Load = Load::Every { millis: 100, burn_us: 1100 };
+/// Two CPUs cannot keep 500 containers that busy, so these only wake.
+const WAKING: Load = Load::Every { millis: 100, burn_us: 0 };
+
+fn a_tenth(load: Load, rest: Load) -> impl Fn(usize) -> Load {
+    move |pod| if pod.is_multiple_of(10) { load } else { rest }
+}
+
+/// The median, then the range.
+fn spread(values: &[f64], digits: usize) -> String {
+    let mut values = values.to_vec();
+    values.sort_by(f64::total_cmp);
+    let (low, median, high) = (values[0], values[values.len() / 2], values[values.len() - 1]);
+    format!("{median:.digits$} ({low:.digits$} to {high:.digits$})")
+}
+
+#[derive(Clone, Copy)]
+struct Cost {
+    usec_per_cgroup_second: f64,
+    reads_per_second: f64,
+}
+
+impl Cost {
+    fn of(work: Work, time: Duration, stage: &Stage) -> Self {
+        let per_second = |amount: f64| amount / time.as_secs_f64();
+        Self {
+            usec_per_cgroup_second: per_second(work.cpu.as_micros() as f64) / stage.cgroups() as f64,
+            reads_per_second: per_second(work.reads as f64),
+        }
+    }
+
+    fn measure(process: &Process, stage: &Stage, time: Duration) -> Result<Self> {
+        sleep(WARM_UP);
+        let (before, started) = (process.work()?, Instant::now());
+        sleep(time);
+        Ok(Self::of(process.work()? - before, started.elapsed(), stage))
+    }
+}
+
+struct AgentRun {
+    whole: Cost,
+    sampler: Cost,
+    scrape: Duration,
+    ticks_per_second: f64,
+}
+
+/// One scrape interval, with its scrape.
+fn run_agent(agent: &Agent, stage: &Stage) -> Result<AgentRun> {
+    sleep(WARM_UP);
+    let ticks = || agent.metrics()?.get("cgsight_agent_tick_duration_seconds_count");
+    let (asked, ticks_before) = (Instant::now(), ticks()?);
+    let (whole, sampler, started) =
+        (agent.process.work()?, agent.process.thread_work("sampler")?, Instant::now());
+    sleep(SCRAPE_EVERY / 2);
+    let scrape = agent.scrape()?;
+    sleep(SCRAPE_EVERY.saturating_sub(started.elapsed()));
+    let whole = Cost::of(agent.process.work()? - whole, started.elapsed(), stage);
+    let sampler = Cost::of(agent.process.thread_work("sampler")? - sampler, started.elapsed(), stage);
+    let time = asked.elapsed();
+    Ok(AgentRun { whole, sampler, scrape, ticks_per_second: (ticks()? - ticks_before) / time.as_secs_f64() })
+}
+
+/// The contenders take turns, so that none pays for another's flushes or waits for its CPU.
+pub fn cpu(rounds: usize) -> Result<()> {
+    let shapes: [(_, &dyn Fn(usize) -> Load); 2] =
+        [("a tenth of the pods active", &a_tenth(BUSY, Load::Idle)), ("every pod active", &|_| WAKING)];
+    for (title, load) in shapes {
+        let stage = Stage::new("cpu", 250, load)?;
+        let own =
+            |name, time| Cost::measure(&Process::spawn(rig()?.arg(name).arg(&stage.root))?, &stage, time);
+        let round = |_| {
+            let agent = run_agent(&Agent::start(&stage, 9761)?, &stage)?;
+            Ok((agent, own("floor", SCRAPE_EVERY / 2)?, own("peer", Duration::from_secs(6))?))
+        };
+        let rounds = (0..rounds).map(round).collect::<Result<Vec<_>>>()?;
+        let row = |name: &str, digits, value: &dyn Fn(&AgentRun, &Cost, &Cost) -> f64| {
+            let values: Vec<_> =
+                rounds.iter().map(|(agent, floor, peer)| value(agent, floor, peer)).collect();
+            println!("| {name} | {} |", spread(&values, digits));
+        };
+        let usec = |cost: &Cost| cost.usec_per_cgroup_second;
+        println!("\n| 250 pods, {title} | median (range) |\n|---|---|");
+        row("cgsight, µs per cgroup per second", 0, &|agent, _, _| usec(&agent.whole));
+        row("its sampler alone", 0, &|agent, _, _| usec(&agent.sampler));
+        row("the floor", 0, &|_, floor, _| usec(floor));
+        row("the cgroupfs loop", 0, &|_, _, peer| usec(peer));
+        row("cgsight over the cgroupfs loop", 3, &|agent, _, peer| usec(&agent.whole) / usec(peer));
+        row("the sampler over the floor", 2, &|agent, floor, _| usec(&agent.sampler) / usec(floor));
+        row("reads a second, sampler", 0, &|agent, _, _| agent.sampler.reads_per_second);
+        row("reads a second, floor", 0, &|_, floor, _| floor.reads_per_second);
+        row("reads a second, cgroupfs loop", 0, &|_, _, peer| peer.reads_per_second);
+        row("ticks a second", 1, &|agent, _, _| agent.ticks_per_second);
+        row("a scrape, ms", 0, &|agent, _, _| agent.scrape.as_secs_f64() * 1000.0);
+        if std::path::Path::new("/opt/rig/netdata/netdata").exists() {
+            match contenders::netdata(&stage)
+                .and_then(|netdata| Cost::measure(&netdata, &stage, SCRAPE_EVERY))
+            {
+                Ok(cost) => println!("| netdata, µs per cgroup per second, once | {:.0} |", usec(&cost)),
+                Err(error) => println!("| netdata | {error} |"),
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn scale() -> Result<()> {
+    println!(
+        "\n| Pods, a tenth waking | CPU per tick, ms | Scrape, ms | Peak resident, MiB | Ticks a second |\n|---|---|---|---|---|"
+    );
+    for pods in [250, 2500] {
+        let stage = Stage::new("scale", pods, a_tenth(WAKING, Load::Idle))?;
+        let agent = Agent::start(&stage, 9761)?;
+        let run = run_agent(&agent, &stage)?;
+        let per_tick =
+            run.sampler.usec_per_cgroup_second * stage.cgroups() as f64 / run.ticks_per_second / 1000.0;
+        let (scrape, peak) = (run.scrape.as_millis(), agent.process.mebibytes("VmHWM:")?);
+        println!("| {pods} | {per_tick:.1} | {scrape} | {peak:.1} | {:.1} |", run.ticks_per_second);
+    }
+    Ok(())
+}
+
+/// How late a neighbour's 1 ms sleeps end, in turns with the agent running and stopped.
+pub fn latency() -> Result<()> {
+    let stage = Stage::new("latency", 250, a_tenth(BUSY, Load::Idle))?;
+    let agent = Agent::start(&stage, 9761)?;
+    let mut p99 = [Vec::new(), Vec::new()];
+    for turn in 0..14 {
+        agent.process.signal([Signal::SIGSTOP, Signal::SIGCONT][turn % 2])?;
+        sleep(Duration::from_millis(500));
+        let lateness = |_| {
+            let started = Instant::now();
+            sleep(Duration::from_millis(1));
+            started.elapsed().as_micros() - 1000
+        };
+        let mut late: Vec<_> = (0..1500).map(lateness).collect();
+        late.sort_unstable();
+        p99[turn % 2].push(late[late.len() * 99 / 100] as f64);
+    }
+    println!("\n| A neighbour's p99 wake-up latency, µs | median (range) of 7 turns |\n|---|---|");
+    println!("| without the agent | {} |\n| with it | {} |", spread(&p99[0], 0), spread(&p99[1], 0));
+
+    let ages = (0..9).map(|_| data_age(&agent, &stage)).collect::<Result<Vec<_>>>()?;
+    println!("| age of a busy container's data as its scrape arrives, s | {} |", spread(&ages, 2));
+    Ok(())
+}
+
+/// How long ago the container's own `cpu.stat` showed what the scrape says, at its known rate.
+fn data_age(agent: &Agent, stage: &Stage) -> Result<f64> {
+    let usage = || number_in(&stage.container_dir(0, 0).join("cpu.stat").display().to_string(), "usage_usec");
+    let (before, started) = (usage()?, Instant::now());
+    sleep(Duration::from_secs(2));
+    let metrics = agent.metrics()?;
+    let (now, time) = (usage()?, started.elapsed());
+    let exported =
+        metrics.get(&format!("cgsight_container_cpu_usage_seconds_total{{uid=\"{}\"", stage::uid(0)))?;
+    Ok((now as f64 - exported * 1e6) / (now - before) as f64 * time.as_secs_f64())
+}
+
+/// Every container runs at least once a second, so every history fills, and a pod is replaced each second.
+pub fn soak(minutes: u64) -> Result<()> {
+    let load = a_tenth(WAKING, Load::Every { millis: 1000, burn_us: 200 });
+    let stages = [Stage::new("soak250", 250, &load)?, Stage::new("soak110", 110, &load)?];
+    let agents = [Agent::start(&stages[0], 9762)?, Agent::start(&stages[1], 9763)?];
+    println!(
+        "\n| Minute | Pods | Resident, MiB | Peak | Kernel, MiB | Descriptors | Watches | Series | Missed ticks |"
+    );
+    println!("|---|---|---|---|---|---|---|---|---|");
+    let started = Instant::now();
+    for second in 1..=minutes * 60 {
+        let pod = 10_000 + second as usize;
+        let visitors =
+            stages.iter().map(|stage| stage.start_pod(pod, Load::Idle)).collect::<Result<Vec<_>>>()?;
+        sleep(
+            (Duration::from_secs(second).saturating_sub(started.elapsed())).max(Duration::from_millis(200)),
+        );
+        drop(visitors);
+        stages.iter().for_each(|stage| stage::remove_tree(&stage.pod_dir(pod)));
+        for (agent, stage) in agents.iter().zip(&stages) {
+            if second.is_multiple_of(300) || second == 60 {
+                sleep(Duration::from_millis(500));
+                soak_row(second / 60, agent, stage)?;
+            } else if second.is_multiple_of(SCRAPE_EVERY.as_secs()) {
+                agent.scrape()?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn soak_row(minute: u64, agent: &Agent, stage: &Stage) -> Result<()> {
+    let metrics = agent.metrics()?;
+    let own = |suffix| metrics.get(&format!("cgsight_agent_{suffix}"));
+    let kernel = number_in(&agent.cgroup.join("memory.stat").display().to_string(), "kernel ")?;
+    println!(
+        "| {minute} | {} | {:.1} | {:.1} | {:.1} | {} | {} | {} | {} |",
+        stage.pods,
+        agent.process.mebibytes("VmRSS:")?,
+        agent.process.mebibytes("VmHWM:")?,
+        kernel as f64 / f64::from(1 << 20),
+        own("open_fds")?,
+        own("inotify_watches")?,
+        metrics.series(),
+        own("missed_ticks_total")?,
+    );
+    Ok(())
+}

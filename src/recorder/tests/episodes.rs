@@ -1,0 +1,84 @@
+use crate::model::Field::*;
+use crate::model::{Cause, Evidence, IncidentKind, ThrottleEvidence};
+use crate::recorder::testing::*;
+
+fn throttles(node: &Node) -> Vec<(Cause, bool, ThrottleEvidence)> {
+    let incidents = node.recorder.lock().incidents();
+    let describe = |incident: &std::sync::Arc<crate::model::Incident>| match &incident.evidence {
+        Evidence::Throttle(evidence) => (incident.cause, incident.ongoing, evidence.clone()),
+        other => panic!("{other:?}"),
+    };
+    incidents.iter().map(describe).collect()
+}
+
+#[test]
+fn a_burst_is_an_episode_and_two_periods_are_not() {
+    let mut node = Node::new();
+    node.throttle(2, APP);
+    node.pass(5000);
+    assert_eq!(throttles(&node), []);
+    node.throttle(5, APP);
+    node.pass(5000);
+    let evidence = ThrottleEvidence {
+        limit_cores: None,
+        periods: 5,
+        throttled_periods: 5,
+        worst_ratio: 1.0,
+        held_seconds: 0.4,
+        cpu_cores: 0.2,
+        demand_cores: 1.0,
+    };
+    assert_eq!(throttles(&node), [(Cause::ContainerLimit, false, evidence)]);
+    assert_eq!(node.announced[0].duration_seconds, 0.5);
+}
+
+#[test]
+fn a_long_episode_is_announced_once_and_kept_up_to_date() {
+    let mut node = Node::new();
+    node.throttle(300, APP);
+    assert!(matches!(&throttles(&node)[..], [(_, true, evidence)] if evidence.periods == 300));
+    node.throttle(100, APP);
+    node.pass(5000);
+    assert!(matches!(&throttles(&node)[..], [(_, false, evidence)] if evidence.periods == 400));
+    assert_eq!(node.announced.len(), 1);
+}
+
+#[test]
+fn the_pods_quota_is_named_unless_it_merely_equals_the_containers() {
+    for (limited, cause) in [(&[POD][..], Cause::PodLimit), (&[POD, APP], Cause::ContainerLimit)] {
+        let mut node = Node::new();
+        node.raise(limited, &[(CpuQuotaUsec, 20_000), (CpuPeriodUsec, 100_000)]);
+        node.throttle(10, POD);
+        node.pass(5000);
+        assert!(
+            matches!(&throttles(&node)[..], [(found, _, evidence)] if *found == cause && evidence.limit_cores == Some(0.2))
+        );
+    }
+}
+
+#[test]
+fn endless_bursts_become_one_episode() {
+    let mut node = Node::new();
+    for _ in 0..100 {
+        node.throttle(5, APP);
+        node.pass(5000);
+    }
+    assert_eq!(node.announced.len(), 6);
+    assert!((throttles(&node)[5].2.demand_cores - 1.0).abs() < 1e-9);
+}
+
+#[test]
+fn memory_high_is_an_incident_only_with_a_stall_and_no_kill() {
+    for (stall_usec, kills, expected) in
+        [(50_000, 0, &[IncidentKind::MemoryHigh][..]), (100, 0, &[]), (50_000, 1, &[IncidentKind::Oom])]
+    {
+        let mut node = Node::new();
+        for _ in 0..30 {
+            node.raise(&[POD, APP], &[(EventsHigh, 4), (MemorySomeUsec, stall_usec)]);
+            node.pass(100);
+        }
+        node.raise(&[KUBEPODS, POD, APP], &[(EventsOomKill, kills)]);
+        node.pass(20_000);
+        assert_eq!(node.announced.iter().map(|incident| incident.kind).collect::<Vec<_>>(), expected);
+    }
+}

@@ -1,0 +1,4 @@
+mod episodes;
+mod names;
+mod oom;
+mod window;
