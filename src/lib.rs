@@ -12,7 +12,10 @@ mod cgroup;
 mod check;
 mod cli;
 mod cluster;
+mod console;
+mod demo;
 mod doctor;
+mod explain;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod health;
@@ -21,6 +24,8 @@ mod kubelet;
 mod manifest;
 mod metrics;
 mod model;
+mod node;
+mod page;
 mod pods;
 mod prometheus;
 mod quantity;
@@ -29,6 +34,8 @@ mod recorder;
 mod recording;
 mod sampler;
 mod server;
+mod source;
 mod text;
+mod top;
 
 pub use cli::run;

@@ -3,9 +3,17 @@
 mod agent;
 mod allocatable;
 mod check;
+mod completions;
+mod demo;
 mod doctor;
 mod dump;
+mod explain;
+mod incidents;
+mod node;
+mod plugin;
 mod recommend;
+mod record;
+mod top;
 pub(crate) mod tree;
 
 use std::ffi::OsString;
@@ -39,6 +47,12 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Agent(Box<agent::Args>),
+    Explain(Box<explain::Args>),
+    Top(Box<top::Args>),
+    Incidents(Box<incidents::Args>),
+    Node(Box<node::Args>),
+    Record(Box<record::Args>),
+    Demo(demo::Args),
     Dump(Box<dump::Args>),
     Doctor(doctor::Args),
     Recommend(Box<recommend::Args>),
@@ -46,11 +60,13 @@ enum Command {
     Check(check::Args),
     /// Work out what a node of a given size leaves for pods
     Allocatable(allocatable::Args),
+    Completions(completions::Args),
 }
 
 /// Runs the command line with `args`, program name first, and returns its exit status:
 /// 0 fine, 1 findings or refusal, 2 bad usage or input.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let args = plugin::arrange(args.into_iter().collect(), Command::has_subcommand);
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(error) => {
@@ -74,6 +90,13 @@ fn dispatch(cli: Cli) -> anyhow::Result<Outcome> {
     match cli.command {
         None => agent::run(cli.agent),
         Some(Command::Agent(args)) => agent::run(*args),
+        Some(Command::Explain(args)) => explain::run(&args),
+        Some(Command::Top(args)) => top::run(&args),
+        Some(Command::Incidents(args)) => incidents::run(&args),
+        Some(Command::Node(args)) => node::run(&args),
+        Some(Command::Record(args)) => record::run(&args),
+        Some(Command::Demo(args)) => demo::run(&args),
+        Some(Command::Completions(args)) => completions::run(&args),
         Some(Command::Dump(args)) => dump::run(*args),
         Some(Command::Doctor(args)) => doctor::run(args),
         Some(Command::Recommend(args)) => recommend::run(*args),

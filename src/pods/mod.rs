@@ -3,3 +3,5 @@
 pub mod file;
 mod object;
 pub mod watch;
+
+pub use object::ApiPod;

@@ -109,7 +109,9 @@ impl Routes {
             }
             "/healthz" => Answer::probe(self.stuck()),
             "/readyz" => Answer::probe(self.stuck().or_else(&self.site.readiness)),
-            // The page's own files hold no data, and go here, before the token is checked.
+            path if let Some((content_type, body)) = crate::page::asset(path) => {
+                Answer { status: StatusCode::OK, content_type, is_gzip: false, body: body.into() }
+            }
             _ if !self.is_authorized(request) => Answer::error(
                 StatusCode::UNAUTHORIZED,
                 "this agent needs its token, as Authorization: Bearer TOKEN",
@@ -235,6 +237,7 @@ fn response(status: StatusCode, content_type: &'static str, body: Body) -> Respo
     set(header::CONTENT_TYPE, content_type);
     set(header::CACHE_CONTROL, "no-store");
     set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+    set(header::CONTENT_SECURITY_POLICY, crate::page::CONTENT_SECURITY_POLICY);
     match status {
         StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
         StatusCode::METHOD_NOT_ALLOWED => set(header::ALLOW, "GET, HEAD"),

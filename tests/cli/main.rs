@@ -1,6 +1,7 @@
 //! Tests of the built binary that need nothing but Rust.
 
 mod allocatable;
+mod answers;
 mod check;
 mod kit;
 mod recommend;

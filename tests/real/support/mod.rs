@@ -2,19 +2,25 @@
 
 mod agent;
 mod alertmanager;
+mod browser;
 mod http;
+mod kubelet;
 pub mod lab;
 mod namespace;
 mod process;
 pub mod prometheus;
 mod scrape;
+mod terminal;
 mod wait;
 
 pub use agent::Agent;
 pub use alertmanager::Alertmanager;
+pub use browser::Browser;
 pub use http::{get, try_get};
+pub use kubelet::Kubelet;
 pub use namespace::Namespace;
 pub use process::{Daemon, binary, cgsight, free_port, lab_dir, repo, run, run_with_input, tool, try_run};
 pub use prometheus::Prometheus;
 pub use scrape::{Sample, Scrape};
+pub use terminal::Terminal;
 pub use wait::{minutes, wait_for, wait_until};

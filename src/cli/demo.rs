@@ -1,0 +1,55 @@
+//! `cgsight demo`.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::Outcome;
+use crate::source::Playback;
+use crate::{agent, demo};
+
+/// Serve a real recording as an agent would, to try everything with no cluster
+#[derive(clap::Args)]
+#[command(after_help = "\
+The recording plays for a few minutes and then stays at its last moment.
+
+Examples:
+  cgsight demo                       then open http://127.0.0.1:9753
+  cgsight top --demo                 the same recording, with no server
+  cgsight explain throttled --demo")]
+pub struct Args {
+    /// The address to serve the page, /metrics and the API on
+    #[arg(long, env = "CGSIGHT_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9753", value_parser = super::agent::address)]
+    listen: SocketAddr,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let mut playback = Playback::new(demo::recording()?, Some(demo::OPENING))?.playing();
+    let recorder = playback.recorder();
+    std::thread::spawn(move || {
+        while playback.catch_up() {
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    });
+    agent::serve_replay(recorder, args.listen, |address| {
+        let url = format!("http://{address}");
+        Ok(writeln!(
+            io::stdout(),
+            "Replaying a recording of a real Kubernetes node. Nothing here is measured on this machine.
+
+  The page     {url}/
+  Metrics      {url}/metrics
+
+In another terminal:
+
+  export CGSIGHT_AGENT={url}
+  cgsight top
+  cgsight explain oom        # or throttled, bursty, spiky, page-cache, deploy/web
+  cgsight incidents --kind oom
+  cgsight node
+
+Ctrl-C stops it."
+        )?)
+    })?;
+    Ok(Outcome::Fine)
+}

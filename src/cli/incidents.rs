@@ -1,0 +1,194 @@
+//! `cgsight incidents`.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use clap::ValueEnum;
+use jiff::Timestamp;
+
+use super::Outcome;
+use crate::console::{self, utc};
+use crate::model::{Incident, IncidentKind, Snapshot};
+use crate::source::{self, Agent, Filter, Reach, ScopeArgs, SourceArgs, Target};
+use crate::{cluster, text};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// List OOM kills, throttle episodes and stalls at memory.high, or follow them
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exit status: 0, or 1 when a node could not be reached.
+
+Examples:
+  cgsight incidents -A --kind oom --since 1h
+  cgsight incidents deploy/web -n shop -f     follow one workload
+  cgsight incidents -A -f -o json | jq .cause one JSON object a line
+  cgsight incidents --demo                    a recording, with no cluster")]
+pub struct Args {
+    /// Only this pod or workload: NAME, deploy/NAME, sts/NAME, ds/NAME, job/NAME…
+    target: Option<Target>,
+
+    #[command(flatten)]
+    scope: ScopeArgs,
+
+    /// Only these kinds
+    #[arg(long, value_enum, value_delimiter = ',')]
+    kind: Vec<IncidentKind>,
+
+    /// Only those that were going on within this long [default: all that the agents hold]
+    #[arg(long, value_name = "DURATION", value_parser = text::parse_duration)]
+    since: Option<Duration>,
+
+    /// Keep printing: each incident when it starts and, if it lasts, again when it ends
+    #[arg(short, long, conflicts_with = "replayed")]
+    follow: bool,
+
+    /// The output format; with --follow, json is one object a line
+    #[arg(short, long, value_enum, default_value = "text")]
+    output: Output,
+
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    cluster::runtime()?.block_on(async {
+        let Reach { agents, filter, .. } =
+            args.source.open().await?.reach(&args.scope, args.target.as_ref()).await?;
+        let first_look = async |agent: &Agent| {
+            let mut feed = Feed::default();
+            let incidents = args.select(agent, &filter, feed.poll(agent, &filter).await?).await?;
+            Ok((agent.name().to_owned(), feed, incidents))
+        };
+        let answers = source::ask_all(&agents, first_look).await?;
+        let (mut feeds, mut incidents) = (BTreeMap::new(), Vec::new());
+        for (agent, feed, found) in answers.values {
+            feeds.insert(agent, feed);
+            incidents.extend(found);
+        }
+        incidents.sort_by_key(|incident| incident.start);
+        if args.follow {
+            incidents.iter().try_for_each(|incident| args.print_line(incident))?;
+            let followers =
+                agents.iter().map(|agent| args.follow(agent, &filter, feeds.remove(agent.name())));
+            futures_util::future::try_join_all(followers).await?;
+        } else if args.output == Output::Json {
+            console::write_json(&incidents)?;
+        } else if incidents.is_empty() {
+            let place =
+                filter.namespace.as_ref().map(|name| format!(" in namespace {name:?}; -A looks in all"));
+            console::warn(&format!("no incidents{}", place.unwrap_or_default()));
+        } else {
+            let rows: Vec<Vec<String>> = incidents.iter().map(|incident| cells(incident).into()).collect();
+            text::write_table(&mut io::stdout(), &["START", "KIND", "CONTAINER", "WHAT HAPPENED"], &rows)?;
+        }
+        Ok(if answers.is_complete { Outcome::Fine } else { Outcome::Findings })
+    })
+}
+
+impl Args {
+    async fn select(
+        &self,
+        agent: &Agent,
+        filter: &Filter,
+        mut incidents: Vec<Incident>,
+    ) -> anyhow::Result<Vec<Incident>> {
+        incidents.retain(|incident| self.kind.is_empty() || self.kind.contains(&incident.kind));
+        if incidents.is_empty() || (filter.target.is_none() && self.since.is_none()) {
+            return Ok(incidents);
+        }
+        let Snapshot { pods, time, .. } = agent.snapshot().await?;
+        incidents.retain(|incident| {
+            let pod = pods.iter().find(|pod| Some(&pod.uid) == incident.subject.uid.as_ref());
+            let age = time.duration_since(incident.start).as_secs_f64() - incident.duration_seconds;
+            filter.admits(&incident.subject, pod.map(|pod| &**pod))
+                && self.since.is_none_or(|since| age <= since.as_secs_f64())
+        });
+        Ok(incidents)
+    }
+
+    /// Ends only when the output does. An agent that is away is waited for.
+    async fn follow(&self, agent: &Agent, filter: &Filter, feed: Option<Feed>) -> anyhow::Result<()> {
+        let (mut is_away, mut feed) = (feed.is_none(), feed.unwrap_or_default());
+        loop {
+            tokio::time::sleep(if is_away { 5 * POLL_INTERVAL } else { POLL_INTERVAL }).await;
+            let mut next = feed.clone();
+            let news = async { self.select(agent, filter, next.poll(agent, filter).await?).await }.await;
+            match &news {
+                Ok(_) if is_away => console::warn(&format!("{} answers again", agent.name())),
+                Err(error) if !is_away => console::warn(&format!("{error:#}; trying again")),
+                _ => {}
+            }
+            is_away = news.is_err();
+            if let Ok(news) = news {
+                feed = next;
+                news.iter().try_for_each(|incident| self.print_line(incident))?;
+            }
+        }
+    }
+
+    fn print_line(&self, incident: &Incident) -> anyhow::Result<()> {
+        let line = match self.output {
+            Output::Json => serde_json::to_string(incident)?,
+            Output::Text => text::printable(&cells(incident).join("  ")).into_owned(),
+        };
+        Ok(writeln!(io::stdout(), "{line}")?)
+    }
+}
+
+fn cells(incident: &Incident) -> [String; 4] {
+    let kind = incident.kind.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+    let ongoing = if incident.ongoing { " (ongoing)" } else { "" };
+    let name = incident.subject.to_string();
+    let what = incident.summary.strip_prefix(&name).unwrap_or(&incident.summary).trim_start();
+    [utc(incident.start), kind, name, format!("{what}{ongoing}")]
+}
+
+/// Which of one agent's incidents have been told: by id, each with its start and whether it was going on.
+#[derive(Clone, Default)]
+struct Feed {
+    told: BTreeMap<u64, (Timestamp, bool)>,
+}
+
+impl Feed {
+    /// Those that are new, or have ended, since the last poll.
+    async fn poll(&mut self, agent: &Agent, filter: &Filter) -> anyhow::Result<Vec<Incident>> {
+        let ask = async |from: Option<u64>| {
+            let after = from.and_then(|id| id.checked_sub(1)).map(|id| id.to_string());
+            agent.incidents(&[("after", after.as_deref()), ("namespace", filter.namespace.as_deref())]).await
+        };
+        let anchor = self.anchor();
+        let mut incidents = ask(anchor.map(|(id, _)| id)).await?;
+        // A restarted agent counts from the beginning again.
+        if anchor
+            .is_some_and(|anchor| !incidents.iter().any(|incident| (incident.id, incident.start) == anchor))
+        {
+            incidents = ask(None).await?;
+            self.told.retain(|&id, &mut (start, _)| {
+                incidents.iter().any(|incident| (incident.id, incident.start) == (id, start))
+            });
+        }
+        incidents.retain(|incident| {
+            let state = (incident.start, incident.ongoing);
+            self.told.insert(incident.id, state) != Some(state)
+        });
+        const REMEMBERED: usize = 10_000;
+        while self.told.len() > REMEMBERED {
+            self.told.pop_first();
+        }
+        Ok(incidents)
+    }
+
+    /// The earliest incident that may still change, or else the latest.
+    fn anchor(&self) -> Option<(u64, Timestamp)> {
+        let ongoing = self.told.iter().find(|(_, (_, is_ongoing))| *is_ongoing);
+        ongoing.or(self.told.last_key_value()).map(|(&id, &(start, _))| (id, start))
+    }
+}

@@ -1,0 +1,139 @@
+//! `cgsight record`.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Outcome;
+use crate::recording::{Start, Writer};
+use crate::source::{self, Agent, ScopeArgs, SourceArgs, Target};
+use crate::{cluster, console, text};
+
+/// Well within the minute that an agent keeps at full rate.
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Save what one node's agent holds, or sees from now on, to a file that the other commands read
+#[derive(clap::Args)]
+#[command(after_help = "\
+A recording holds the whole node: samples, incidents, and the names, images, requests and limits of
+all its pods. It holds no environment, command, label or annotation.
+
+Examples:
+  cgsight record oom.cgsight --pod checkout-0 -n shop    the last 15 minutes of that pod's node
+  cgsight record test.cgsight --node worker-3 --duration 10m
+  cgsight explain checkout-0 --recording oom.cgsight")]
+pub struct Args {
+    /// The file to write, or - for standard output
+    file: PathBuf,
+
+    /// Record the node that this pod, or KIND/NAME, runs on
+    #[arg(long, value_name = "POD")]
+    pod: Option<Target>,
+
+    #[command(flatten)]
+    scope: ScopeArgs,
+
+    /// Record from now on, for this long [default: save what the agent holds]
+    #[arg(long, value_name = "DURATION", value_parser = text::parse_duration, group = "onward", conflicts_with = "replayed")]
+    duration: Option<Duration>,
+
+    /// Record from now on, until Ctrl-C
+    #[arg(short, long, group = "onward", conflicts_with = "replayed")]
+    follow: bool,
+
+    /// With --duration or --follow, begin with what the agent holds
+    #[arg(long, requires = "onward")]
+    with_history: bool,
+
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    cluster::runtime()?.block_on(async {
+        let source = args.source.open().await?;
+        let agents = match &args.pod {
+            Some(pod) => source.reach(&args.scope, Some(pod)).await?.agents,
+            None => source.agents(args.scope.node.as_deref()).await?,
+        };
+        let agent = source::only(agents, "pass --node, or --pod with one pod's name")?;
+        let is_onward = args.follow || args.duration.is_some();
+        let start = if is_onward && !args.with_history { Start::Now } else { Start::Held };
+
+        // The file is touched only once the agent has given something to put in it.
+        let mut rehearsal = Writer::new(io::sink(), start);
+        let first = agent.get(&rehearsal.next_request()).await?;
+        rehearsal.append(&first)?;
+        let mut writer = Writer::new(args.create()?, start);
+        writer.append(&first)?;
+        let ending = if is_onward { go_on(&agent, &mut writer, args.duration).await } else { Ok(()) };
+        writer.finish()?.flush()?;
+        if let Err(error) = &ending {
+            console::warn(&format!("stopped early: {error:#}"));
+        }
+        if let Some(file) = args.file.metadata().ok().filter(|_| !args.is_to_stdout()) {
+            console::warn(&format!("saved {} ({})", args.file.display(), console::size(file.len())));
+        }
+        Ok(if ending.is_ok() { Outcome::Fine } else { Outcome::Findings })
+    })
+}
+
+impl Args {
+    fn is_to_stdout(&self) -> bool {
+        self.file.as_os_str() == "-"
+    }
+
+    fn create(&self) -> anyhow::Result<Box<dyn Write>> {
+        if self.is_to_stdout() {
+            ensure!(!io::stdout().is_terminal(), "a recording is not text; name a file or use a pipe");
+            return Ok(Box::new(io::stdout()));
+        }
+        match if self.force { File::create(&self.file) } else { File::create_new(&self.file) } {
+            Ok(file) => Ok(Box::new(file)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                Err(anyhow!("{} exists; choose another name, or pass --force", self.file.display()))
+            }
+            Err(error) => Err(anyhow!("cannot create {}: {error}", self.file.display())),
+        }
+    }
+}
+
+/// Appends until the time is up or a signal comes. The agent's memory bridges a short outage.
+async fn go_on(
+    agent: &Agent,
+    writer: &mut Writer<impl Write>,
+    duration: Option<Duration>,
+) -> anyhow::Result<()> {
+    const MOST_FAILURES: u32 = 6;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    console::warn(&format!("recording {}; Ctrl-C stops and keeps the file", agent.name()));
+    let mut time_up = std::pin::pin!(tokio::time::sleep(duration.unwrap_or(Duration::MAX)));
+    let mut failures = 0;
+    loop {
+        let is_last = tokio::select! {
+            () = tokio::time::sleep(POLL_INTERVAL) => false,
+            () = &mut time_up => true,
+            _ = interrupt.recv() => true,
+            _ = terminate.recv() => true,
+        };
+        match agent.get(&writer.next_request()).await {
+            Ok(answer) => {
+                writer.append(&answer)?;
+                failures = 0;
+            }
+            Err(error) if is_last || failures == MOST_FAILURES => return Err(error),
+            Err(_) => failures += 1,
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Prose reports: wrapped to the terminal, in colour only on one, and safe to print.
+
+use std::io::{self, IsTerminal, StdoutLock, Write};
+
+use jiff::Timestamp;
+use ratatui::crossterm::terminal;
+use unicode_width::UnicodeWidthStr;
+
+use crate::text;
+
+const WIDEST: usize = 100;
+const LABEL_WIDTH: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Strong,
+    Good,
+    Warning,
+    Bad,
+}
+
+pub struct Console<W> {
+    out: W,
+    has_colour: bool,
+    width: usize,
+}
+
+impl Console<StdoutLock<'static>> {
+    pub fn stdout() -> Self {
+        let out = io::stdout().lock();
+        let columns = out.is_terminal().then(terminal::size).and_then(Result::ok);
+        let width = columns.map_or(WIDEST, |(columns, _)| usize::from(columns).clamp(40, WIDEST));
+        Self { has_colour: out.is_terminal() && wants_colour(), out, width }
+    }
+}
+
+/// Follows the `NO_COLOR` convention.
+pub fn wants_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+impl<W: Write> Console<W> {
+    pub fn plain(out: W) -> Self {
+        Self { out, has_colour: false, width: WIDEST }
+    }
+
+    pub fn line(&mut self, tone: Tone, text: &str) -> io::Result<()> {
+        self.hanging(tone, "", text)
+    }
+
+    pub fn blank(&mut self) -> io::Result<()> {
+        writeln!(self.out)
+    }
+
+    pub fn heading(&mut self, text: &str) -> io::Result<()> {
+        self.blank()?;
+        self.line(Tone::Strong, text)
+    }
+
+    pub fn bullet(&mut self, tone: Tone, text: &str) -> io::Result<()> {
+        self.hanging(tone, "  - ", text)
+    }
+
+    pub fn field(&mut self, label: &str, text: &str) -> io::Result<()> {
+        self.hanging(Tone::Plain, &format!("  {label:LABEL_WIDTH$}"), text)
+    }
+
+    pub fn table(&mut self, header: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
+        let mut table = Vec::new();
+        text::write_table(&mut table, header, rows)?;
+        String::from_utf8_lossy(&table).lines().try_for_each(|line| writeln!(self.out, "  {line}"))
+    }
+
+    fn hanging(&mut self, tone: Tone, lead: &str, text: &str) -> io::Result<()> {
+        let (on, off) = match tone {
+            _ if !self.has_colour => ("", ""),
+            Tone::Plain => ("", ""),
+            Tone::Strong => ("\x1b[1m", "\x1b[0m"),
+            Tone::Good => ("\x1b[1;32m", "\x1b[0m"),
+            Tone::Warning => ("\x1b[1;33m", "\x1b[0m"),
+            Tone::Bad => ("\x1b[1;31m", "\x1b[0m"),
+        };
+        let indent = lead.width();
+        for (index, line) in
+            wrap(&text::printable(text), self.width.saturating_sub(indent)).iter().enumerate()
+        {
+            writeln!(self.out, "{:indent$}{on}{line}{off}", if index == 0 { lead } else { "" })?;
+        }
+        Ok(())
+    }
+}
+
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + word.width() <= width => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}
+
+/// A line on standard error, beside a report that goes on.
+pub fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "cgsight: {}", text::printable(message));
+}
+
+pub fn write_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+pub fn size(bytes: u64) -> String {
+    text::bytes(bytes as f64)
+}
+
+pub fn percent(ratio: f64) -> String {
+    format!("{:.0}%", ratio * 100.0)
+}
+
+pub fn utc(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// A table cell, with a dash for the unknown.
+pub fn cell<T>(value: Option<T>, format: impl FnOnce(T) -> String) -> String {
+    value.map_or_else(|| "-".to_owned(), format)
+}
+
+/// `1 pod`, `2 pods`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_hangs_under_its_lead_and_cannot_drive_the_terminal() {
+        let mut console = Console { out: Vec::new(), has_colour: false, width: 16 };
+        console.bullet(Tone::Bad, "one two three \x1b[2J").unwrap();
+        assert_eq!(String::from_utf8(console.out).unwrap(), "  - one two\n    three\n    \\u{1b}[2J\n");
+    }
+}

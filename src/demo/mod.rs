@@ -1,0 +1,15 @@
+//! A real recording of the lab's workloads, so that everything can be tried with no cluster.
+//!
+//! `tests/lab/record-demo` makes it again.
+
+use std::time::Duration;
+
+use crate::recording::Recording;
+use crate::source::Moment;
+
+/// Playing starts here, by when each workload has shown its fault.
+pub const OPENING: Moment = Moment::AfterStart(Duration::from_secs(410));
+
+pub fn recording() -> anyhow::Result<Recording> {
+    Recording::read(&include_bytes!("lab.cgsight")[..])
+}

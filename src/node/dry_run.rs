@@ -1,0 +1,129 @@
+//! What other Memory QoS settings would write, and whom they would have slowed.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::{Tree, audit, policy};
+use crate::kubelet::memory::{MemoryQos, ReservationPolicy};
+use crate::model::{Container, Field, Level, Pod, Series};
+
+#[derive(Debug, Serialize)]
+pub struct DryRun {
+    pub policy: ReservationPolicy,
+    pub throttling_factor: Option<f64>,
+    /// How far back the peaks reach.
+    pub history_seconds: f64,
+    pub containers: Vec<Proposal>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Proposal {
+    pub namespace: Arc<str>,
+    pub pod: Arc<str>,
+    pub container: Arc<str>,
+    pub min_bytes: u64,
+    pub low_bytes: u64,
+    pub high_bytes: Option<u64>,
+    pub usage_peak_bytes: Option<u64>,
+    pub working_set_peak_bytes: Option<u64>,
+    /// Usage passed `high_bytes`, so the kernel would have reclaimed.
+    pub would_cross_high: bool,
+    /// The working set passed it too, so dropping idle cache would not have been enough.
+    pub would_stall: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Peaks {
+    usage: Option<u64>,
+    working_set: Option<u64>,
+}
+
+/// `history` holds the samples of the node's containers, those that have ended included.
+pub fn dry_run(tree: &Tree, policy: ReservationPolicy, factor: Option<f64>, history: &[Series]) -> DryRun {
+    let snapshot = tree.snapshot;
+    let qos = MemoryQos { policy, throttling_factor: factor, ..policy::baseline(tree) };
+    let containers = snapshot.cgroups.iter().filter(|cgroup| cgroup.level == Level::Container);
+    let latest =
+        containers.map(|c| (&c.subject, c.kernel.get(Field::MemoryCurrent), c.kernel.working_set_bytes()));
+    let earlier = history.iter().flat_map(|series| {
+        series
+            .points
+            .iter()
+            .map(|point| (&series.subject, point.usage_peak_bytes, point.working_set_peak_bytes))
+    });
+    let mut peaks: FxHashMap<_, Peaks> = FxHashMap::default();
+    for (subject, usage, working_set) in latest.chain(earlier) {
+        let peak = peaks.entry((subject.uid.as_deref(), subject.container.as_deref())).or_default();
+        *peak = Peaks {
+            usage: peak.usage.max(usage).max(working_set),
+            working_set: peak.working_set.max(working_set),
+        };
+    }
+
+    let specs = tree.active_pods().flat_map(|pod| pod.containers.iter().map(move |spec| (pod, spec)));
+    let proposals = specs.map(|(pod, spec)| {
+        let peaks = peaks.get(&(Some(&*pod.uid), Some(&*spec.name))).copied().unwrap_or_default();
+        propose(pod, spec, peaks, qos)
+    });
+    DryRun {
+        policy,
+        throttling_factor: factor,
+        history_seconds: snapshot
+            .time
+            .duration_since(snapshot.since)
+            .as_secs_f64()
+            .min(super::HISTORY.as_secs_f64()),
+        containers: proposals.collect(),
+        warnings: factor.and(audit::old_kernel(tree)).map(|finding| finding.message).into_iter().collect(),
+    }
+}
+
+fn propose(pod: &Pod, spec: &Container, peaks: Peaks, qos: MemoryQos) -> Proposal {
+    let request = spec.requests.memory_bytes.unwrap_or(0);
+    let protection = qos.protection(pod.qos_class, request);
+    let is_left_to_the_pod =
+        spec.limits.memory_bytes.is_none() && pod.pod_level_limits.memory_bytes.is_some();
+    let high_bytes = qos.high_bytes(request, spec.limits.memory_bytes).filter(|_| !is_left_to_the_pod);
+    let crosses = |peak: Option<u64>| peak.zip(high_bytes).is_some_and(|(peak, high)| peak > high);
+    Proposal {
+        namespace: pod.namespace.clone(),
+        pod: pod.name.clone(),
+        container: spec.name.clone(),
+        min_bytes: protection.min_bytes,
+        low_bytes: protection.low_bytes,
+        high_bytes,
+        usage_peak_bytes: peaks.usage,
+        working_set_peak_bytes: peaks.working_set,
+        would_cross_high: crosses(peaks.usage),
+        would_stall: crosses(peaks.working_set),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Point;
+    use crate::node::fixture::{MIB, Node};
+
+    #[test]
+    fn a_past_peak_crosses_high_and_idle_cache_alone_does_not_stall() {
+        let mut node = Node::new();
+        let history = [("calm", 300, 300), ("cache", 500, 100), ("spike", 500, 500)].map(
+            |(name, usage, working_set)| {
+                node.add(name, 256, 512, 10);
+                let (usage_peak_bytes, working_set_peak_bytes) = (Some(usage * MIB), Some(working_set * MIB));
+                let points = vec![Point { usage_peak_bytes, working_set_peak_bytes, ..Point::default() }];
+                let subject = node.container(name).subject.clone();
+                Series { id: 0, level: Level::Container, subject, step_seconds: 60.0, points }
+            },
+        );
+        let run = dry_run(&Tree::new(&node.snapshot), ReservationPolicy::Tiered, Some(0.9), &history);
+        let calm = &run.containers[0];
+        assert_eq!((calm.min_bytes, calm.low_bytes, calm.high_bytes), (0, 256 * MIB, Some(510_025_728)));
+        let outcomes: Vec<_> = run.containers.iter().map(|c| (c.would_cross_high, c.would_stall)).collect();
+        assert_eq!(outcomes, [(false, false), (true, false), (true, true)]);
+    }
+}

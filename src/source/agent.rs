@@ -1,0 +1,119 @@
+//! One node's `/api/v1`, typed.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+
+use super::Playback;
+use super::connection::Connection;
+use crate::api;
+use crate::model::{CgroupId, Incident, Series, Slowdown, Snapshot};
+use crate::recorder::SharedRecorder;
+
+/// Well within what an agent gives in one answer, and what fits in a URL.
+const POINTS_PER_REQUEST: u128 = 50_000;
+const IDS_PER_REQUEST: u128 = 400;
+
+pub struct Agent {
+    name: String,
+    node: Option<String>,
+    link: Link,
+}
+
+enum Link {
+    Remote(Box<Connection>),
+    Replayed(Box<RefCell<Playback>>),
+    Local(SharedRecorder),
+}
+
+/// A stretch of time that ends at `end`, or now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub window: Duration,
+    pub end: Option<Timestamp>,
+}
+
+impl Span {
+    pub fn until(end: Timestamp, window: Duration) -> Self {
+        Self { window, end: Some(end) }
+    }
+
+    fn query(self) -> String {
+        let end = self.end.map(|end| format!("&end={end}")).unwrap_or_default();
+        format!("window={}ms{end}", self.window.as_millis())
+    }
+}
+
+impl Agent {
+    pub(super) fn remote(name: String, connection: Connection) -> Self {
+        Self { name, node: connection.node().map(String::from), link: Link::Remote(Box::new(connection)) }
+    }
+
+    pub(super) fn replayed(playback: Playback) -> Self {
+        Self { name: "the recording".into(), node: None, link: Link::Replayed(Box::new(playback.into())) }
+    }
+
+    pub fn local(recorder: SharedRecorder) -> Self {
+        Self { name: "the cgroup tree".into(), node: None, link: Link::Local(recorder) }
+    }
+
+    /// For messages: "the agent on node a", "the recording".
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Known beforehand only in a cluster.
+    pub fn node(&self) -> Option<&str> {
+        self.node.as_deref()
+    }
+
+    pub async fn get(&self, path_and_query: &str) -> anyhow::Result<Vec<u8>> {
+        let local = |recorder: &SharedRecorder| {
+            api::answer(recorder, path_and_query).map_err(|error| anyhow!("{error}"))
+        };
+        let answer = match &self.link {
+            Link::Remote(connection) => connection.get(path_and_query).await,
+            Link::Local(recorder) => local(recorder),
+            Link::Replayed(playback) => {
+                playback.borrow_mut().catch_up();
+                local(&playback.borrow().recorder())
+            }
+        };
+        answer.with_context(|| format!("cannot read {}", self.name))
+    }
+
+    async fn json<T: DeserializeOwned>(&self, path_and_query: &str) -> anyhow::Result<T> {
+        serde_json::from_slice(&self.get(path_and_query).await?).with_context(|| {
+            format!("{} does not answer as cgsight does; check its address and version", self.name)
+        })
+    }
+
+    pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
+        self.json("/api/v1/snapshot").await
+    }
+
+    /// Oldest first. Parameters with no value are left out.
+    pub async fn incidents(&self, parameters: &[(&str, Option<&str>)]) -> anyhow::Result<Vec<Incident>> {
+        let given = parameters.iter().filter_map(|&(key, value)| Some((key, value?)));
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        self.json(&format!("/api/v1/incidents?{query}")).await
+    }
+
+    pub async fn samples(&self, ids: &[CgroupId], span: Span, step: Duration) -> anyhow::Result<Vec<Series>> {
+        let points = span.window.as_millis() / step.as_millis().max(1) + 1;
+        let mut series = Vec::new();
+        for ids in ids.chunks((POINTS_PER_REQUEST / points).clamp(1, IDS_PER_REQUEST) as usize) {
+            let ids = ids.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
+            let path = format!("/api/v1/samples?id={ids}&{}&step={}ms", span.query(), step.as_millis());
+            series.extend(self.json::<Vec<Series>>(&path).await?);
+        }
+        Ok(series)
+    }
+
+    pub async fn cause(&self, id: CgroupId, span: Span) -> anyhow::Result<Option<Slowdown>> {
+        Ok(self.json::<Vec<Slowdown>>(&format!("/api/v1/causes?id={id}&{}", span.query())).await?.pop())
+    }
+}

@@ -1,0 +1,227 @@
+//! Where the commands get their data: an agent's URL, a recording, or a cluster's agents.
+//!
+//! Each is read through the same `/api/v1` routes, so nothing above this module tells them apart.
+
+mod agent;
+mod cluster;
+mod connection;
+mod playback;
+mod target;
+mod tls;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+pub use agent::{Agent, Span};
+use anyhow::{Context, bail};
+use cluster::Cluster;
+use connection::{Connection, Credentials, Route};
+use futures_util::StreamExt;
+pub use playback::{Moment, Playback};
+pub use target::Target;
+
+use crate::cluster::ClusterArgs;
+use crate::model::Pod;
+use crate::recording::Recording;
+use crate::{console, demo};
+
+/// How many agents are asked at a time.
+const CONCURRENCY: usize = 16;
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Where to read from (default: the cluster of your kubeconfig)")]
+pub struct SourceArgs {
+    /// A file saved by `cgsight record`
+    #[arg(long, value_name = "FILE", group = "replayed")]
+    recording: Option<PathBuf>,
+
+    /// The recording that is built into this binary
+    #[arg(long, group = "replayed")]
+    demo: bool,
+
+    /// The moment of the recording, as a time (RFC 3339) or from its start (90s) [default: its end]
+    #[arg(long, value_name = "TIME", requires = "replayed")]
+    at: Option<Moment>,
+
+    /// One agent, such as http://127.0.0.1:9753
+    #[arg(long, env = "CGSIGHT_AGENT", value_name = "URL")]
+    agent: Option<String>,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    /// The namespace that the agents run in [default: found by their label]
+    #[arg(long, env = "CGSIGHT_AGENT_NAMESPACE", value_name = "NAME", hide_short_help = true)]
+    agent_namespace: Option<String>,
+
+    /// A file with the bearer token, for agents that ask for one
+    #[arg(long, env = "CGSIGHT_AGENT_TOKEN_FILE", value_name = "FILE", hide_short_help = true)]
+    agent_token_file: Option<PathBuf>,
+
+    /// The CA certificates (PEM) to check an https agent against
+    #[arg(long, env = "CGSIGHT_AGENT_CA_FILE", value_name = "FILE", hide_short_help = true)]
+    agent_ca_file: Option<PathBuf>,
+
+    /// The name on the agents' certificate [default: the URL's host, or localhost in a cluster]
+    #[arg(long, env = "CGSIGHT_AGENT_SERVER_NAME", value_name = "NAME", hide_short_help = true)]
+    agent_server_name: Option<String>,
+}
+
+/// Which pods a command is about.
+#[derive(clap::Args, Debug, Default)]
+pub struct ScopeArgs {
+    /// The namespace [default: the context's; all of them with --node, --agent or a recording]
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+
+    /// Every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+
+    /// Only this node of the cluster
+    #[arg(long, value_name = "NAME")]
+    pub node: Option<String>,
+}
+
+pub enum Source {
+    One(Box<Agent>),
+    Cluster(Rc<Cluster>),
+}
+
+/// The agents that see the pods in scope.
+pub struct Reach {
+    pub agents: Vec<Agent>,
+    pub filter: Filter,
+    /// The target's pods as the API server has them, each with its node.
+    pub pods: Vec<(Pod, Option<String>)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub namespace: Option<String>,
+    pub target: Option<Target>,
+}
+
+impl Filter {
+    /// `pod` is the named pod's spec, if that is still known.
+    pub fn admits(&self, subject: &crate::model::Subject, pod: Option<&Pod>) -> bool {
+        self.admits_namespace(subject.namespace.as_deref())
+            && self.target.as_ref().is_none_or(|target| match pod {
+                Some(pod) => target.matches(pod),
+                None => target.matches_name(subject),
+            })
+    }
+
+    pub fn admits_pod(&self, pod: &Pod) -> bool {
+        self.admits_namespace(Some(&pod.namespace)) && self.target.as_ref().is_none_or(|t| t.matches(pod))
+    }
+
+    pub fn admits_namespace(&self, namespace: Option<&str>) -> bool {
+        self.namespace.is_none() || self.namespace.as_deref() == namespace
+    }
+}
+
+impl SourceArgs {
+    pub fn is_replayed(&self) -> bool {
+        self.demo || self.recording.is_some()
+    }
+
+    pub async fn open(&self) -> anyhow::Result<Source> {
+        if let Some(recording) = self.recording()? {
+            return Ok(Source::One(Box::new(Agent::replayed(Playback::new(recording, self.at)?))));
+        }
+        let token = self.agent_token_file.as_deref();
+        let credentials =
+            Credentials::load(token, self.agent_ca_file.as_deref(), self.agent_server_name.clone())?;
+        if let Some(url) = self.agent.as_ref().filter(|url| !url.is_empty()) {
+            let connection = Connection::new(Route::parse(url)?, Rc::new(credentials));
+            return Ok(Source::One(Box::new(Agent::remote(format!("the agent at {url}"), connection))));
+        }
+        let hint = "no cluster to read (or use --agent URL, --recording FILE or --demo)";
+        let cluster = Cluster::connect(&self.cluster, self.agent_namespace.clone(), credentials).await;
+        Ok(Source::Cluster(Rc::new(cluster.context(hint)?)))
+    }
+
+    /// As [`Self::open`], but a recording plays on from `--at`, and the demo from where it is well under way.
+    pub async fn open_playing(&self) -> anyhow::Result<Source> {
+        let Some(recording) = self.recording()? else { return self.open().await };
+        let playback = Playback::new(recording, self.at.or(self.demo.then_some(demo::OPENING)))?;
+        Ok(Source::One(Box::new(Agent::replayed(playback.playing()))))
+    }
+
+    fn recording(&self) -> anyhow::Result<Option<Recording>> {
+        let Some(path) = &self.recording else { return self.demo.then(demo::recording).transpose() };
+        let recording = Recording::open(path)?;
+        if recording.span().is_cut_off {
+            let end = console::utc(recording.span().end);
+            console::warn(&format!("{} is cut off; reading it up to {end}", path.display()));
+        }
+        Ok(Some(recording))
+    }
+}
+
+impl Source {
+    pub async fn reach(self, scope: &ScopeArgs, target: Option<&Target>) -> anyhow::Result<Reach> {
+        let default = match &self {
+            Self::Cluster(cluster) if scope.node.is_none() => Some(cluster.default_namespace().to_owned()),
+            _ => None,
+        };
+        let namespace = scope.namespace.clone().or(default).filter(|_| !scope.all_namespaces);
+        let filter = Filter { namespace, target: target.cloned() };
+        match self {
+            Self::Cluster(cluster) => cluster.reach(filter, scope.node.as_deref()).await,
+            Self::One(agent) => {
+                if let Some(node) = &scope.node {
+                    let own = agent.snapshot().await?.host.node_name;
+                    if let Some(own) = own.filter(|own| own != node) {
+                        bail!("{} is of node {own:?}, not {node:?}; leave the node out", agent.name());
+                    }
+                }
+                Ok(Reach { agents: vec![*agent], filter, pods: Vec::new() })
+            }
+        }
+    }
+
+    /// Every agent, or the one of `node`.
+    pub async fn agents(self, node: Option<&str>) -> anyhow::Result<Vec<Agent>> {
+        let scope = ScopeArgs { namespace: None, all_namespaces: true, node: node.map(String::from) };
+        Ok(self.reach(&scope, None).await?.agents)
+    }
+}
+
+/// For commands about one node. `advice` says how to choose.
+pub fn only(mut agents: Vec<Agent>, advice: &str) -> anyhow::Result<Agent> {
+    let nodes: Vec<&str> = agents.iter().filter_map(Agent::node).take(10).collect();
+    if agents.len() > 1 {
+        let more = if agents.len() > nodes.len() { ", …" } else { "" };
+        bail!("there are {} nodes to choose from ({}{more}); {advice}", agents.len(), nodes.join(", "));
+    }
+    agents.pop().context("no node runs such a pod")
+}
+
+/// What the agents that could be reached said, and whether that was all of them.
+pub struct Answers<T> {
+    pub values: Vec<T>,
+    pub is_complete: bool,
+}
+
+/// Asks every agent. One that fails costs a warning; it is an error only if all do.
+pub async fn ask_all<T>(
+    agents: &[Agent],
+    ask: impl AsyncFn(&Agent) -> anyhow::Result<T>,
+) -> anyhow::Result<Answers<T>> {
+    let results: Vec<_> =
+        futures_util::stream::iter(agents).map(|agent| ask(agent)).buffered(CONCURRENCY).collect().await;
+    let (mut values, mut errors) = (Vec::new(), Vec::new());
+    for result in results {
+        match result {
+            Ok(value) => values.push(value),
+            Err(error) => errors.push(error),
+        }
+    }
+    if values.is_empty() && !errors.is_empty() {
+        return Err(errors.swap_remove(0));
+    }
+    errors.iter().for_each(|error| console::warn(&format!("left out: {error:#}")));
+    Ok(Answers { values, is_complete: errors.is_empty() })
+}

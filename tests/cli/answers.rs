@@ -1,0 +1,180 @@
+//! `explain`, `top`, `incidents`, `node`, `record` and `demo`, on the built-in recording.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+/// With no environment, so that no kubeconfig or service account is in reach.
+fn command(args: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cgsight"));
+    command.env_clear().env("KUBECONFIG", "/nonexistent").args(args.split(' '));
+    command
+}
+
+/// The exit status, standard output and standard error.
+fn run(args: &str) -> (i32, String, String) {
+    let output = command(args).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+#[track_caller]
+fn json_of(args: &str) -> Value {
+    let (_, stdout, stderr) = run(&format!("{args} -o json"));
+    serde_json::from_str(&stdout).unwrap_or_else(|_| panic!("{args}: {stderr}"))
+}
+
+#[track_caller]
+fn assert_refused(args: &str, advice: &str) {
+    let (status, stdout, stderr) = run(args);
+    assert!(status == 2 && stdout.is_empty() && stderr.contains(advice), "{args}: {status} {stdout}{stderr}");
+}
+
+/// A command that goes on until dropped.
+struct Running(Child);
+
+impl Running {
+    fn start(args: &str) -> Self {
+        Self(command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    fn demo(address: &str) -> (Self, String) {
+        let mut demo = Self::start(&format!("demo --listen {address}"));
+        let lines = BufReader::new(demo.0.stdout.as_mut().unwrap()).lines();
+        let url =
+            lines.map(Result::unwrap).find_map(|line| Some(line.split_once("CGSIGHT_AGENT=")?.1.to_owned()));
+        (demo, url.unwrap())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+#[test]
+fn each_recorded_workload_gets_its_verdict_and_exit_status() {
+    for (target, verdict, status) in [
+        ("oom", "oom-killed", 1),
+        ("throttled", "throttled", 1),
+        ("bursty", "throttled", 1),
+        ("spiky", "memory-spikes", 0),
+        ("page-cache", "healthy", 0),
+        ("guaranteed", "healthy", 0),
+        ("best-effort", "healthy", 0),
+        ("deploy/web", "healthy", 0),
+    ] {
+        let (code, stdout, _) = run(&format!("-n default explain {target} --demo -o json"));
+        let pod = serde_json::from_str::<Value>(&stdout).unwrap()["pods"][0].take();
+        assert_eq!((&pod["verdict"], code), (&json!(verdict), status), "{}", pod["findings"]);
+    }
+}
+
+#[test]
+fn text_in_a_pipe_has_no_colour_and_says_that_it_is_a_recording() {
+    let (_, text, _) = run("explain oom --demo");
+    for part in [
+        "(from a recording)",
+        "its own memory limit of 128 MiB",
+        "try 192Mi",
+        "Burstable, because",
+        "Eviction order",
+    ] {
+        assert!(text.contains(part), "{part}: {text}");
+    }
+    assert!(!text.contains('\x1b'));
+}
+
+#[test]
+fn bad_input_says_what_to_do() {
+    assert_refused("explain throtled --demo", "did you mean throttled?");
+    assert_refused("explain oom -n shop --demo", "did you mean oom -n default?");
+    assert_refused("explain default/oom --demo", "give a namespace with -n");
+    assert_refused("explain oom --demo --window 1h", "from 5s to 15m");
+    assert_refused("explain oom --demo --at 1h", "the recording runs from");
+    assert_refused("explain oom", "--agent URL, --recording FILE or --demo");
+    assert_refused("top --recording /nonexistent", "/nonexistent");
+    assert_refused("node other --demo", "leave the node out");
+    assert_refused("node --demo --throttling-factor 1.5", "at most 1");
+}
+
+#[test]
+fn the_dry_run_knows_whose_peak_would_have_crossed() {
+    let report = json_of("node --demo --throttling-factor 0.5 --policy TieredReservation");
+    let proposal = |pod: &str| {
+        report["dry_run"]["containers"].as_array().unwrap().iter().find(|c| c["pod"] == pod).unwrap().clone()
+    };
+    let spiky = proposal("spiky");
+    assert_eq!(
+        (&spiky["low_bytes"], &spiky["high_bytes"], &spiky["would_stall"]),
+        (&json!(32 << 20), &json!(144 << 20), &json!(true))
+    );
+    assert_eq!(proposal("page-cache")["would_cross_high"], false);
+    assert_eq!(report["eviction_order"][0]["pod"], "best-effort");
+    assert_eq!(report["memory_qos"]["findings"], json!([]));
+}
+
+#[test]
+fn top_and_incidents_filter_and_sort() {
+    assert_eq!(json_of("top --demo")[0]["pod"], "throttled");
+    assert_eq!(json_of("top --demo --sort oom")[0]["pod"], "oom");
+    assert_eq!(json_of("top deploy/web --demo").as_array().unwrap().len(), 2);
+    let count = |filter: &str| json_of(&format!("incidents --demo {filter}")).as_array().unwrap().len();
+    let kills = count("--kind oom");
+    assert!(kills >= 2 && count("oom --kind oom") == kills && count("--kind oom --since 2m") < kills);
+    assert_eq!([count("bursty --kind oom"), count("-n shop")], [0, 0]);
+}
+
+#[test]
+fn the_demo_serves_what_an_agent_does_and_can_be_recorded() {
+    let (demo, url) = Running::demo("127.0.0.1:0");
+    let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    let metrics = client.get(format!("{url}/metrics")).call().unwrap().body_mut().read_to_string().unwrap();
+    assert!(
+        metrics
+            .lines()
+            .any(|line| line.starts_with("cgsight_container_cpu_throttle_ratio{") && line.contains("bursty"))
+    );
+    let page = client.get(&url).call().unwrap();
+    assert!(page.headers()["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
+    assert_eq!(json_of(&format!("explain oom --agent {url}"))["pods"][0]["verdict"], "oom-killed");
+
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("saved").display().to_string();
+    assert_eq!(run(&format!("record {file} --agent {url} --duration 1s --with-history")).0, 0);
+    assert_eq!(json_of(&format!("explain oom --recording {file}"))["pods"][0]["verdict"], "oom-killed");
+    let saved = fs::read(&file).unwrap();
+    assert_refused(&format!("record {file} --agent {url}"), "--force");
+    drop(demo);
+    assert_refused(&format!("record {file} --force --agent {url}"), "check that it runs");
+    assert_eq!(fs::read(&file).unwrap(), saved);
+
+    fs::write(&file, &saved[..saved.len() - 20]).unwrap();
+    let (status, table, warning) = run(&format!("top --recording {file}"));
+    assert!(status == 0 && table.contains("throttled") && warning.contains("is cut off"), "{warning}");
+}
+
+#[test]
+fn following_outlasts_the_agent_and_repeats_nothing() {
+    let (demo, url) = Running::demo("127.0.0.1:0");
+    let mut follower = Running::start(&format!("incidents bursty -f -o json --agent {url}"));
+    let mut lines = BufReader::new(follower.0.stdout.take().unwrap()).lines();
+    let mut warnings = BufReader::new(follower.0.stderr.take().unwrap()).lines();
+    let mut told = vec![lines.next().unwrap().unwrap()];
+    drop(demo);
+    assert!(warnings.next().unwrap().unwrap().contains("trying again"));
+    let _demo = Running::demo(url.trim_start_matches("http://"));
+    assert!(warnings.next().unwrap().unwrap().contains("answers again"));
+    drop(follower);
+    told.extend(lines.map(Result::unwrap));
+    assert_eq!(told.iter().collect::<std::collections::HashSet<_>>().len(), told.len());
+}
+
+#[test]
+fn completions_know_the_flags() {
+    let (status, script, _) = run("completions bash");
+    assert!(status == 0 && script.contains("--all-namespaces") && script.contains("--throttling-factor"));
+}
