@@ -1,5 +1,6 @@
 //! Tests of the built binary that need nothing but Rust.
 
+mod agent;
 mod allocatable;
 mod answers;
 mod check;

@@ -1,0 +1,108 @@
+//! HTTP: formats, refusals, and clients that misbehave.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use super::support::*;
+
+fn serving(pods: u32, args: &[&str]) -> (Tree, Agent) {
+    let tree = Tree::new();
+    (1..=pods).for_each(|pod| tree.add(&container_dir(pod, 1)));
+    let agent = Agent::start(&tree, args);
+    (tree, agent)
+}
+
+#[test]
+fn format_and_encoding_follow_the_request() {
+    let (_tree, agent) = serving(1, &[]);
+    let plain = agent.get("/metrics");
+    assert!(
+        plain.head.contains("content-type: text/plain; version=0.0.4") && !plain.text().contains("# EOF")
+    );
+    let packed = agent.get_with(
+        "/metrics",
+        "Accept: application/openmetrics-text;version=1.0.0\r\nAccept-Encoding: gzip\r\n",
+    );
+    assert!(
+        packed.head.contains("application/openmetrics-text")
+            && packed.head.contains("content-encoding: gzip")
+    );
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(&packed.body[..]).read_to_string(&mut text).unwrap();
+    assert!(text.ends_with("# EOF\n"));
+    assert_eq!(Scrape::parse(&text).value("cgsight_pod_cpu_usage_seconds_total", &[]), Ok(1.0));
+}
+
+#[test]
+fn a_bad_request_is_told_what_is_wrong() {
+    let (_tree, agent) = serving(100, &[]);
+    wait_until("a second of history", minutes(1), || agent.get("/api/v1/samples?step=1ms").status == 400);
+    for (path, status, words) in [
+        ("/nothing", 404, "/metrics"),
+        ("/api/v1/nothing", 404, "/api/v1/incidents"),
+        ("/api/v1/incidents?pods=web", 400, "unknown parameter"),
+        ("/api/v1/incidents?kind=fire", 400, "memory-high"),
+        ("/api/v1/samples?window=5", 400, "such as 100ms"),
+        ("/api/v1/samples?step=1ms", 400, "the limit is 100000"),
+        ("/api/v1/causes?end=yesterday", 400, "2026-01-31"),
+    ] {
+        let answer = agent.get(path);
+        assert!(answer.status == status && answer.text().contains(words), "{path}: {}", answer.text());
+    }
+    assert_eq!(agent.send("DELETE /metrics HTTP/1.0\r\n\r\n").status, 405);
+    assert_eq!(agent.get_with("/metrics", &format!("Cookie: {}\r\n", "x".repeat(20_000))).status, 431);
+    assert_eq!(agent.json("/api/v1/causes").as_array().unwrap().len(), 100);
+}
+
+#[test]
+fn idle_and_slow_clients_and_a_burst_keep_no_scrape_out() {
+    let (_tree, agent) = serving(20, &[]);
+    let descriptors = || agent.scrape().value("cgsight_agent_open_fds", &[]).unwrap();
+    let before = descriptors();
+    let beginnings = ["", "GET /metr", "GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"];
+    let open = |beginning: &&str| {
+        let mut stream = TcpStream::connect(&agent.address).unwrap();
+        stream.write_all(beginning.as_bytes()).unwrap();
+        stream
+    };
+    let held: Vec<_> = beginnings.iter().cycle().take(300).map(open).collect();
+    std::thread::scope(|scope| {
+        for _ in 0..20 {
+            scope.spawn(|| (0..10).for_each(|_| assert_eq!(agent.get("/metrics").status, 200)));
+        }
+    });
+    wait_until("connections to be shed", minutes(1), || {
+        agent.scrape().value("cgsight_agent_shed_total", &[("what", "connections")]).unwrap() >= 44.0
+    });
+    assert_eq!(agent.get("/healthz").status, 200);
+    drop(held);
+    wait_until("descriptors to return", minutes(1), || descriptors() <= before);
+}
+
+#[test]
+fn the_token_guards_the_data_and_rotates() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("token");
+    fs::write(&file, "\u{feff}first\r\n").unwrap();
+    let (tree, agent) = serving(1, &[&format!("--bearer-token-file={}", file.display())]);
+    let status = |path, token| agent.get_with(path, &format!("Authorization: Bearer {token}\r\n")).status;
+    assert_eq!(
+        [agent.get("/metrics").status, status("/api/v1/snapshot", "firs"), status("/metrics", "first")],
+        [401, 401, 200]
+    );
+    assert_eq!([agent.get("/healthz").status, agent.get("/readyz").status], [200, 200]);
+    fs::write(dir.path().join("next"), "second").unwrap();
+    fs::rename(dir.path().join("next"), &file).unwrap();
+    assert_eq!([status("/metrics", "first"), status("/metrics", "second")], [401, 200]);
+    fs::write(&file, "").unwrap();
+    assert_eq!([status("/metrics", ""), status("/metrics", "second")], [401, 200]);
+    assert_refused(&tree.run("agent", &[&format!("--bearer-token-file={}", file.display())]), &["one token"]);
+}
+
+#[test]
+fn a_busy_port_is_one_line() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    assert_refused(&Tree::new().run("agent", &["--listen", &address]), &[&address, "in use", "--listen"]);
+}
