@@ -84,6 +84,7 @@ pub struct OomEvidence {
     /// The fullest `memory.stat` of the seconds before the kill.
     pub split: Option<MemorySplit>,
     /// The minute before: each second's highest sample, then every sample of the last two seconds.
+    /// A value holds until the next point, so seconds in which nothing changed have none.
     pub timeline: Vec<MemoryPoint>,
 }
 

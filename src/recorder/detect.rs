@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::memory_high::HighEpisode;
-use super::names::INCIDENT_WAIT_MS;
 use super::post_mortem::{self, Kill};
 use super::track::{Step, Track};
 use super::{Recorder, oom, summary, throttle};
@@ -120,7 +119,7 @@ impl Recorder {
                 return true;
             }
             excess = excess.saturating_sub(1);
-            if matches!(finding, Finding::Oom(_)) || !is_sandbox_starting(track, finding) {
+            if matches!(finding, Finding::Oom(_)) || !self.is_runtimes_work(track, finding) {
                 announced.extend(self.announce(*id, finding, false));
             }
             false
@@ -157,7 +156,7 @@ impl Recorder {
                 && finding.is_significant()
                 && end.saturating_sub(start) >= ANNOUNCE_AFTER_MS
                 && self.tracks.get(id).is_some_and(|track| {
-                    !self.names.is_awaited(track, start, now) && !is_sandbox_starting(track, &finding)
+                    !self.names.is_awaited(track, start, now) && !self.is_runtimes_work(track, &finding)
                 });
             let Some(incident) = is_due.then(|| self.announce(id, &finding, true)).flatten() else {
                 continue;
@@ -171,6 +170,27 @@ impl Recorder {
             announced.push(incident);
         }
         is_open
+    }
+
+    /// The runtime sets up a sandbox or a container under its quota, which is nobody's problem.
+    fn is_runtimes_work(&self, track: &Track, finding: &Finding) -> bool {
+        let Some(pod) = track.pod.as_ref().filter(|_| track.info.level == Level::Container) else {
+            return false;
+        };
+        // The status gives whole seconds.
+        let is_later = |started| finding.span().1 > self.wall.millis(started) + 1000;
+        match track.spec() {
+            Some(spec) if spec.id.as_deref() == track.info.container_id.as_deref() => {
+                spec.started.is_some_and(|started| !is_later(started))
+            }
+            Some(_) => false,
+            None if track.is_younger_than_a_container => false,
+            // Unless the containers run inside the sandbox, as under gVisor, and have no cgroups.
+            None => {
+                self.tracks.relatives(track).any(|other| other.container.is_some() && other.is_running())
+                    || !pod.containers.iter().filter_map(|spec| spec.started).any(is_later)
+            }
+        }
     }
 
     fn announce(&mut self, id: CgroupId, finding: &Finding, ongoing: bool) -> Option<Arc<Incident>> {
@@ -233,12 +253,4 @@ impl Recorder {
         incidents.sort_unstable_by_key(|incident| incident.id);
         incidents
     }
-}
-
-/// The runtime's work to start a sandbox is held by the pod's quota, and is nobody's problem.
-/// A sandbox that is throttled later holds the workload, as under gVisor.
-fn is_sandbox_starting(track: &Track, finding: &Finding) -> bool {
-    let is_unlisted =
-        track.info.level == Level::Container && track.pod.is_some() && track.container.is_none();
-    is_unlisted && track.info.is_new && finding.span().1 < track.found_at + INCIDENT_WAIT_MS
 }

@@ -16,7 +16,7 @@ const FIRST_LIST_MS: Millis = 10_000;
 const MIRROR_POD_MS: Millis = 15_000;
 const STALE_SOURCE_MS: Millis = 5000;
 /// The longest that an incident waits for its container's name.
-pub const INCIDENT_WAIT_MS: Millis = 30_000;
+const INCIDENT_WAIT_MS: Millis = 30_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]

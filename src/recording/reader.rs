@@ -133,6 +133,8 @@ impl Recording {
             }
             Line::Incident(incident) => {
                 let length = (incident.duration_seconds * 1000.0) as Millis;
+                // One that goes on was announced near its start.
+                let length = if incident.ongoing { length.min(5000) } else { length };
                 let at = self.wall.millis(incident.start).saturating_add(length).clamp(start, MAX_MILLIS);
                 self.events.push((at, Event::Incident(Arc::clone(incident))));
             }

@@ -116,6 +116,7 @@ impl Replay {
         }
     }
 
+    #[cfg(any(test, fuzzing))]
     pub fn finish(mut self) -> SharedRecorder {
         self.advance_to(Timestamp::MAX);
         self.recorder

@@ -117,3 +117,32 @@ fn half_an_answer_is_not_written() {
     writer.append(&answer).unwrap();
     assert!(!Recording::read(&writer.finish().unwrap()[..]).unwrap().span().is_cut_off);
 }
+
+/// Written by the first release, on a real node. Never regenerate it: users' files are like it.
+const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/recording-v1.cgsight");
+
+#[test]
+fn a_version_1_file_opens_whole() {
+    let recording = Recording::read(VERSION_1).unwrap();
+    assert!(!recording.span().is_cut_off);
+    let recorder = recording.into_replay().finish();
+    let snapshot = recorder.lock().snapshot();
+    let throttled =
+        snapshot.live_cgroups().find(|cgroup| cgroup.subject.to_string() == "default/throttled/app").unwrap();
+    let facts = (snapshot.pods.len(), incidents(&recorder).len(), throttled.kernel.get(Field::UsageUsec));
+    assert_eq!(facts, (9, 18, Some(99_951_751)));
+    assert_eq!(throttled.kernel.cpu_limit_cores(), Some(0.5));
+}
+
+#[test]
+fn a_real_nodes_samples_give_its_oom_incidents_again() {
+    let kills = |replay: Replay| {
+        let all = incidents(&replay.finish());
+        let kills = all.iter().filter(|incident| incident.kind == crate::model::IncidentKind::Oom);
+        kills.map(|kill| (kill.subject.clone(), kill.cause)).collect::<Vec<_>>()
+    };
+    let open = || Recording::read(VERSION_1).unwrap();
+    let live = kills(open().into_replay());
+    assert!(!live.is_empty());
+    assert_eq!(kills(open().into_fresh_analysis()), live);
+}

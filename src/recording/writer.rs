@@ -82,11 +82,11 @@ impl<W: Write> Writer<W> {
         for (raw, line) in &lines[..lines.len() - 1] {
             match line {
                 Some(Line::Header(_)) if self.first.is_some() => continue,
-                Some(Line::Pod(pod)) => drop(pods.insert(Arc::clone(&pod.uid))),
-                Some(Line::Incident(incident)) if incident.ongoing => {
-                    drop(self.open_incidents.insert(incident.id))
+                Some(Line::Pod(pod)) => pods.extend([Arc::clone(&pod.uid)]),
+                Some(Line::Incident(incident)) => {
+                    self.open_incidents.remove(&incident.id);
+                    self.open_incidents.extend(incident.ongoing.then_some(incident.id));
                 }
-                Some(Line::Incident(incident)) => drop(self.open_incidents.remove(&incident.id)),
                 _ => {}
             }
             let is_description = !matches!(line, Some(Line::Samples { .. }));

@@ -57,6 +57,15 @@ fn the_pods_quota_is_named_unless_it_merely_equals_the_containers() {
 }
 
 #[test]
+fn setting_up_a_sandbox_is_no_episode() {
+    let mut node = Node::new();
+    node.name(&[("app", 4, None)], None);
+    node.throttle(400, POD);
+    node.pass(5000);
+    assert_eq!(throttles(&node), []);
+}
+
+#[test]
 fn endless_bursts_become_one_episode() {
     let mut node = Node::new();
     for _ in 0..100 {
