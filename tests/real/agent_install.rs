@@ -8,6 +8,13 @@ use crate::support::{Scrape, repo, run};
 
 fn cargo() -> Command {
     let mut cargo = Command::new(env!("CARGO"));
+    // Cargo sets these for a test. ring's build script watches them, and all above it would be rebuilt.
+    let for_tests = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"];
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| for_tests.iter().any(|start| name.starts_with(start)))
+    {
+        cargo.env_remove(name);
+    }
     cargo.current_dir(repo(""));
     cargo
 }
