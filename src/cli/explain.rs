@@ -58,9 +58,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         "--window must be from 5s to 15m, which is as long as an agent keeps samples"
     );
     let (mut explained, is_complete) = cluster::runtime()?.block_on(explain_all(args))?;
-    explained.sort_by_cached_key(|(explanation, _)| {
-        (explanation.severity, explanation.verdict, explanation.name())
-    });
+    explained.sort_by_cached_key(|(explanation, _)| explanation.rank());
     let (explanations, cases): (Vec<_>, Vec<_>) = explained.into_iter().unzip();
     let (Some(worst), Some(case)) = (explanations.first(), cases.first()) else {
         bail!("no {} was found", args.target)

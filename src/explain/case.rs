@@ -170,7 +170,10 @@ impl ContainerCase {
 
     /// The part of the window that the present run spent past its start-up.
     fn settled_span(&self, now: Timestamp, window: Duration) -> Option<Span> {
-        let started = self.live()?.started.max(self.spec.as_ref().and_then(|spec| spec.started));
+        let run = self.live()?;
+        let spec =
+            self.spec.as_ref().filter(|spec| spec.id.as_deref() == run.subject.container_id.as_deref());
+        let started = run.started.max(spec.and_then(|spec| spec.started));
         let Some(started) = started else { return Some(Span::until(now, window)) };
         let settled = now.duration_since(started).saturating_sub(START_UP);
         (settled >= START_UP).then(|| Span::until(now, window.min(settled.unsigned_abs())))

@@ -50,6 +50,12 @@ pub fn eviction(pod: &Pod) -> Option<Finding> {
     Some(Finding::problem(Verdict::Evicted, summary).because(said).advise(advice.to_owned()))
 }
 
+/// Evicted and failed pods linger in the API for weeks.
+pub fn is_long_finished(pod: &Pod, clock: Clock) -> bool {
+    let last_exit = pod.containers.iter().filter_map(|container| container.last_exit.as_ref()?.time).max();
+    pod.is_finished() && last_exit.is_some_and(|time| clock.now.duration_since(time) > RECENT)
+}
+
 pub fn pod_state(pod: &Pod) -> Option<Finding> {
     let phase = pod.phase.as_deref()?;
     if phase == "Succeeded" {
@@ -88,13 +94,17 @@ pub fn of_container(case: &Case, container: &ContainerCase, clock: Clock) -> Vec
     let mut findings = Vec::from_iter(post_mortem(&container.name, &ooms, is_running, clock));
     let (Some(pod), Some(spec)) = (&case.suspect.pod, &container.spec) else { return findings };
 
+    // A recording can hold a later status than its moment, and a finished Job's sidecars are stopped by signal.
+    let is_fault = |exit: &&Exit| {
+        exit.time.is_none_or(|time| time.duration_since(clock.now) < SAME_DEATH)
+            && (is_oom(exit) || (exit.code != 0 && pod.phase.as_deref() != Some("Succeeded")))
+    };
     let is_explained = |exit: &Exit| {
         ooms.iter().any(|oom| is_death_of(exit, oom))
             || (is_oom(exit) && !ooms.is_empty())
             || (eviction(pod).is_some() && !is_oom(exit))
     };
-    if let Some(exit) = exit.filter(|exit| exit.code != 0 || is_oom(exit)).filter(|exit| !is_explained(exit))
-    {
+    if let Some(exit) = exit.filter(is_fault).filter(|exit| !is_explained(exit)) {
         let finding = reported_exit(pod, spec, exit, clock);
         findings.push(Finding { severity: clock.severity(exit.time, is_running), ..finding });
     }

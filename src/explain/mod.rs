@@ -42,6 +42,8 @@ pub struct Explanation {
     pub containers: Vec<Facts>,
     /// What could not be known.
     pub unknowns: Vec<String>,
+    #[serde(skip)]
+    is_long_finished: bool,
 }
 
 impl Explanation {
@@ -95,7 +97,13 @@ impl Explanation {
             eviction: pod.zip(tree).and_then(|(pod, tree)| Standing::of(pod, tree)),
             containers,
             unknowns,
+            is_long_finished: pod.is_some_and(|pod| exits::is_long_finished(pod, clock)),
         }
+    }
+
+    /// Among a workload's pods, the lowest is the one to tell of.
+    pub fn rank(&self) -> impl Ord + use<> {
+        (self.is_long_finished, self.severity, self.verdict, self.name())
     }
 
     pub fn name(&self) -> String {

@@ -119,6 +119,17 @@ fn an_eviction_is_not_a_kill() {
 }
 
 #[test]
+fn last_weeks_eviction_does_not_hide_a_workloads_running_pods() {
+    let evicted = |ago| {
+        let mut scene = Scene::new().exited(137, "Error", ago);
+        (scene.pod().reason, scene.pod().phase) = (Some("Evicted".into()), Some("Failed".into()));
+        scene.explain().rank()
+    };
+    let healthy = Scene::new().explain().rank();
+    assert!(evicted(60) < healthy && healthy < evicted(600_000));
+}
+
+#[test]
 fn the_advice_follows_whose_limit_it_was() {
     let advice = |cause| Scene::new().oom(cause, Some("app"), 5).explain().findings[0].advice.join(" ");
     assert!(advice(Cause::ContainerLimit).contains("Raise the memory limit; try 192Mi"));

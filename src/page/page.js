@@ -11,6 +11,9 @@ const plural = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const badge = (style, text) => element("span", `badge ${style}`, text);
 const bullets = (texts) => element("ul", "", ...texts.map((text) => element("li", "", text)));
 
+// A ratio over a few active periods says nothing.
+const isThrottled = ({ is_live, window: recent }) => is_live && recent.throttle_ratio >= 0.05 && recent.held_seconds >= 1;
+
 function nameOf(subject) {
   const pod = subject.pod ? `${subject.namespace}/${subject.pod}` : subject.uid;
   const container = subject.container ?? subject.container_id?.slice(0, 12);
@@ -31,16 +34,17 @@ function containersOf(cgroups, incidents) {
 function containerCard({ name, ids, latest, kills }, allSeries, start, end) {
   const series = allSeries.filter((run) => ids.includes(run.id));
   const { window: recent, requests } = latest;
+  const requested = [requests.cpu_cores && `${cores(requests.cpu_cores)} CPU`, requests.memory_bytes && bytes(requests.memory_bytes)];
   const line = (label, text) => element("div", "", element("span", "quiet", `${label} `), text);
   const facts = element(
     "div",
     "",
     element("h3", "", name),
     kills.length > 0 && badge("problem", plural(kills.length, "OOM kill")),
-    latest.is_live && recent.throttle_ratio >= 0.05 && badge("notice", `throttled ${percent(recent.throttle_ratio)}`),
+    isThrottled(latest) && badge("notice", `throttled ${percent(recent.throttle_ratio)}`),
     !latest.is_live && badge("quiet", "not running"),
     latest.is_live && line("Last minute", `${cores(recent.cpu_cores)} CPU, peak ${bytes(recent.working_set_peak_bytes)}`),
-    line("Requests", `${cores(requests.cpu_cores)} CPU, ${bytes(requests.memory_bytes)}`),
+    line("Requests", requested.filter(Boolean).join(", ") || "none"),
   );
   return element("article", "card container", facts, cpuChart(series, start, end), memoryChart(series, start, end, kills));
 }
@@ -105,7 +109,7 @@ function showSaved({ title, explanation, labels, sections, others, cgroups, seri
     const entries = fields.flatMap(([label, text]) => [element("dt", "", label), element("dd", "", text)]);
     return element("article", "card", element("h3", "", title), element("dl", "", ...entries));
   };
-  showHeader(title, "", explanation.recording);
+  showHeader(title, "", null);
   byId("summary").append(...explanation.findings.map(finding), ...sections.map(section));
   if (others.length) {
     const lines = bullets(others.map(([name, verdict]) => `${name}: ${verdict}`));
@@ -132,7 +136,7 @@ function tiles({ node }, incidents) {
 }
 
 const ORDERS = {
-  trouble: ({ kills, latest }) => (kills.length > 0) * 2 + Math.round((latest.window.throttle_ratio ?? 0) * 4) / 4,
+  trouble: ({ kills, latest }) => (kills.length > 0) * 2 + (isThrottled(latest) ? Math.ceil(latest.window.throttle_ratio * 4) / 4 : 0),
   cpu: ({ latest }) => latest.window.cpu_cores ?? 0,
   memory: ({ latest }) => latest.window.working_set_peak_bytes ?? 0,
   name: () => 0,

@@ -103,7 +103,10 @@ fn a_saved_post_mortem_stands_alone_and_markup_in_a_name_stays_text() {
         .read_to_string(&mut lines)
         .unwrap();
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(lines.replace(r#""app""#, &json!(MARKUP).to_string()).as_bytes()).unwrap();
+    for place in [r#""name":"app"#, r#""container":"app"#, "default/oom/app"] {
+        lines = lines.replace(place, &place.replace("app", MARKUP));
+    }
+    encoder.write_all(lines.as_bytes()).unwrap();
     fs::write(&recording, encoder.finish().unwrap()).unwrap();
     fs::write(
         &page,

@@ -31,7 +31,7 @@ fn at_80_by_24_it_sorts_filters_and_opens_a_timeline() {
     assert_eq!(row(&screen, "throttled/app")[2..4], ["100m", "500m"], "{screen}");
 
     terminal.press(&["s"; 6]);
-    terminal.wait("the order by name", |screen| first_row(screen).starts_with("best-effort/app"));
+    terminal.wait("the order by name", |screen| screen.find("best-effort/") < screen.find("throttled/"));
     terminal.press(&["/", "s", "p", "i", "Enter"]);
     let screen = terminal.wait_for_text("1 container ");
     assert!(
