@@ -94,10 +94,18 @@ impl<W: Write> Console<W> {
 
 fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
+    let words: Vec<&str> = text.split(' ').collect();
+    let is_number_and_unit = |number: &&str, unit: &&str| {
+        number.ends_with(|c: char| c.is_ascii_digit())
+            && matches!(
+                unit.trim_end_matches(['.', ',', ';', ':', ')']),
+                "ms" | "s" | "min" | "B" | "KiB" | "MiB" | "GiB"
+            )
+    };
+    for word in words.chunk_by(is_number_and_unit).map(|words| words.join(" ")) {
         match lines.last_mut() {
-            Some(line) if line.width() + 1 + word.width() <= width => line.extend([" ", word]),
-            _ => lines.push(word.to_owned()),
+            Some(line) if line.width() + 1 + word.width() <= width => line.extend([" ", &word]),
+            _ => lines.push(word),
         }
     }
     lines

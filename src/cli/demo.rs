@@ -11,7 +11,7 @@ use crate::{agent, demo};
 /// Serve a real recording as an agent would, to try everything with no cluster
 #[derive(clap::Args)]
 #[command(after_help = "\
-The recording plays for a few minutes and then stays at its last moment.
+The last 100 s of the recording play in real time, and then it stays at its end.
 
 Examples:
   cgsight demo                       then open http://127.0.0.1:9753

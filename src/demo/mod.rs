@@ -8,7 +8,7 @@ use crate::recording::Recording;
 use crate::source::Moment;
 
 /// Playing starts here, by when each workload has shown its fault.
-pub const OPENING: Moment = Moment::AfterStart(Duration::from_secs(410));
+pub const OPENING: Moment = Moment::BeforeEnd(Duration::from_secs(100));
 
 pub fn recording() -> anyhow::Result<Recording> {
     Recording::read(&include_bytes!("lab.cgsight")[..])

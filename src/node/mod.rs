@@ -103,7 +103,7 @@ impl Report {
             requested: node.requested,
             used: node.used,
             used_by_pods: node.used_by_pods,
-            used_by_system: less(node.used, node.used_by_pods),
+            used_by_system: used_by_system(tree),
             allocation_ratio: ratios(node.requested, node.allocatable),
             utilisation_ratio: ratios(node.used_by_pods, node.allocatable),
             memory_available_bytes: node.memory_available_bytes,
@@ -165,6 +165,13 @@ fn idle_requests(tree: &Tree) -> Vec<IdleRequest> {
     };
     pods.sort_by(|a, b| share(b).total_cmp(&share(a)).then(b.idle.memory_bytes.cmp(&a.idle.memory_bytes)));
     pods
+}
+
+/// The root's CPU time is sampled by tick, and can fall short of what the services alone have used.
+fn used_by_system(tree: &Tree) -> Amounts {
+    let rest = less(tree.snapshot.node.used, tree.snapshot.node.used_by_pods);
+    let services: f64 = tree.at_level(Level::Service).filter_map(|service| service.window.cpu_cores).sum();
+    Amounts { cpu_cores: rest.cpu_cores.map(|cores| cores.max(services)), ..rest }
 }
 
 fn services(tree: &Tree) -> Vec<Service> {

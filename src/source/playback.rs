@@ -14,6 +14,7 @@ use crate::text;
 pub enum Moment {
     At(Timestamp),
     AfterStart(Duration),
+    BeforeEnd(Duration),
 }
 
 impl FromStr for Moment {
@@ -40,6 +41,7 @@ impl Playback {
             None => end,
             Some(Moment::At(time)) => time,
             Some(Moment::AfterStart(offset)) => start.saturating_add(offset)?,
+            Some(Moment::BeforeEnd(offset)) => end.saturating_sub(offset)?,
         };
         ensure!(
             (start..=end).contains(&from),

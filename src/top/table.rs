@@ -4,13 +4,13 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{self, Table, TableState};
+use ratatui::widgets::{self, Table};
 use unicode_width::UnicodeWidthStr;
 
 use super::fetch::Charts;
 use super::rows::Row;
 use super::state::{Sort, State};
-use crate::console::{cell, percent};
+use crate::console::{cell, percent, wants_colour};
 use crate::model::Point;
 use crate::text::{self, printable};
 
@@ -114,29 +114,20 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
         let (title, sort) = column.heading();
         column.align(if sort == Some(state.sort) { title.cyan().underlined().into() } else { title.into() })
     };
-    let line = |&(node, row): &(usize, &Row)| {
+    // As a row's own style, the cursor leaves the cells' warning colours on top.
+    let highlight =
+        if wants_colour() { Style::new().bg(Color::Indexed(237)).white() } else { Style::new().reversed() };
+    let line = |(index, &(node, row)): (usize, &(usize, &Row))| {
         let cells = columns
             .iter()
             .map(|&(column, width)| column.align(content(column, width, row, &state.nodes[node])));
-        widgets::Row::new(cells).style(if row.stopped.is_some() {
-            Style::new().italic()
-        } else {
-            Style::new()
-        })
+        widgets::Row::new(cells).style(if index == cursor { highlight } else { Style::new() })
     };
-    let table = Table::new(
-        rows.iter().skip(offset).take(page).map(line),
-        columns.iter().map(|c| Constraint::Length(c.1)),
-    )
-    .column_spacing(gap(area.width))
-    .header(widgets::Row::new(columns.iter().map(heading)).bold())
-    .row_highlight_style(Style::new().bold().bg(Color::Indexed(238)).fg(Color::White));
-    let table = if crate::console::wants_colour() {
-        table
-    } else {
-        table.row_highlight_style(Style::new().reversed())
-    };
-    frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(cursor - offset));
+    let lines = rows.iter().enumerate().skip(offset).take(page).map(line);
+    let table = Table::new(lines, columns.iter().map(|&(_, width)| Constraint::Length(width)))
+        .column_spacing(gap(area.width))
+        .header(widgets::Row::new(columns.iter().map(heading)).bold());
+    frame.render_widget(table, area);
     if rows.is_empty() {
         let is_waiting = state.nodes.iter().any(|node| node.frame.is_none() && node.error.is_none());
         let message = if is_waiting {

@@ -55,7 +55,7 @@ fn it_pauses_and_steps_back_to_before_the_first_kill() {
     terminal.wait("the clock to run", |screen| clock(screen) != clock(&started));
     terminal.press(&["Space", "Left"]);
     terminal.wait_for_text("PAUSED -1s");
-    terminal.press(&["["; 20]);
+    terminal.press(&["["; 40]);
     terminal.wait("the start", |screen| row(screen, "oom/app").last().is_none_or(|&kills| kills == "0"));
     terminal.press(&["Space"]);
     terminal.wait("the present", |screen| {
