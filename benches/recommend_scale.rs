@@ -16,7 +16,7 @@ use blocks::{DAY, END, END_TEXT, HOUR, Samples};
 const USAGE: &str = "\
 usage: cargo bench --bench recommend_scale -- CONTAINERS
 
-Needs prometheus and promtool. 5000 containers take some minutes and 3 GB of temporary files.";
+Needs prometheus and promtool. 5000 containers take some minutes and 1 GB of temporary files.";
 
 const REPLICAS: u64 = 5;
 const STEP: i64 = 300;
@@ -43,18 +43,15 @@ fn main() -> anyhow::Result<()> {
     }
     for max_samples in [50_000_000, 500_000] {
         let (prometheus, url) = serve(data.path(), max_samples)?;
-        let (summary, rows, seconds, peak) = recommend(&url)?;
+        let (summary, rows, seconds, cost) = recommend(&url)?;
         ensure!(rows.len() as u64 == workloads, "{} rows for {workloads} workloads: {summary}", rows.len());
         ensure!(
             rows.iter().all(|row| row["status"] == "advised" && row["replicas"] == REPLICAS),
             "{summary}"
         );
         writeln!(out, "--query.max-samples={max_samples}: {}", summary.lines().next().unwrap_or_default())?;
-        let server_peak = peak_mib(&prometheus.0).unwrap_or_default();
-        writeln!(
-            out,
-            "  {seconds:.1} s; peak resident memory {peak} MiB, and Prometheus's {server_peak} MiB"
-        )?;
+        let server_cost = cost_so_far(&prometheus.0).unwrap_or_default();
+        writeln!(out, "  {seconds:.1} s; cgsight: {cost}; Prometheus: {server_cost}")?;
     }
     Ok(())
 }
@@ -109,8 +106,8 @@ fn serve(data: &Path, max_samples: u64) -> anyhow::Result<(Running, String)> {
     Ok((running, url))
 }
 
-/// The summary, the rows, the seconds taken and the peak MiB.
-fn recommend(url: &str) -> anyhow::Result<(String, Vec<serde_json::Value>, f64, u64)> {
+/// The summary, the rows, the seconds taken and what it cost.
+fn recommend(url: &str) -> anyhow::Result<(String, Vec<serde_json::Value>, f64, String)> {
     let (rows, summary) = (tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?);
     let began = Instant::now();
     let mut child = Command::new(env!("CARGO_BIN_EXE_cgsight"))
@@ -118,9 +115,9 @@ fn recommend(url: &str) -> anyhow::Result<(String, Vec<serde_json::Value>, f64, 
         .stdout(rows.reopen()?)
         .stderr(summary.reopen()?)
         .spawn()?;
-    let mut peak = 0;
+    let mut cost = String::new();
     let status = loop {
-        peak = peak_mib(&child).unwrap_or(peak);
+        cost = cost_so_far(&child).unwrap_or(cost);
         match child.try_wait()? {
             Some(status) => break status,
             None => std::thread::sleep(Duration::from_millis(20)),
@@ -128,10 +125,12 @@ fn recommend(url: &str) -> anyhow::Result<(String, Vec<serde_json::Value>, f64, 
     };
     let (seconds, summary) = (began.elapsed().as_secs_f64(), std::fs::read_to_string(summary.path())?);
     ensure!(status.success(), "{status}: {summary}");
-    Ok((summary, serde_json::from_slice(&std::fs::read(rows.path())?)?, seconds, peak))
+    Ok((summary, serde_json::from_slice(&std::fs::read(rows.path())?)?, seconds, cost))
 }
 
-fn peak_mib(child: &Child) -> Option<u64> {
-    let status = procfs::process::Process::new(child.id() as i32).ok()?.status().ok()?;
-    status.vmhwm.map(|kib| kib / 1024)
+fn cost_so_far(child: &Child) -> Option<String> {
+    let process = procfs::process::Process::new(child.id() as i32).ok()?;
+    let (stat, peak_kib) = (process.stat().ok()?, process.status().ok()?.vmhwm?);
+    let cpu_seconds = (stat.utime + stat.stime) / procfs::ticks_per_second();
+    Some(format!("{cpu_seconds} s of CPU, {} MiB resident at most", peak_kib / 1024))
 }

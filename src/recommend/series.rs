@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::method::MIB;
 use super::window::{Slice, Window};
 use crate::prometheus::Point;
 
@@ -109,7 +110,10 @@ impl Track {
 
     /// cAdvisor writes "no limit" as 0, or on cgroup v1 as nearly 2^63.
     pub fn memory_limit(&self, slice: Slice) -> Option<f64> {
-        self.value_in(Signal::MemoryLimit, slice).filter(|bytes| (1.0..1e18).contains(bytes))
+        let bytes = self.value_in(Signal::MemoryLimit, slice).filter(|bytes| (1.0..1e18).contains(bytes))?;
+        // The kernel rounds down to whole pages: `100M` reads back as 99999744.
+        let written = (bytes / 1e6).ceil() * 1e6;
+        Some(if bytes % MIB != 0.0 && written - bytes < 4096.0 { written } else { bytes })
     }
 
     pub fn sources(&self) -> impl Iterator<Item = Source> {

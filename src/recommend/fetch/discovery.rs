@@ -120,7 +120,8 @@ async fn list(fetcher: &Fetcher<'_>, listing: Listing, selector: &str, piece: Sl
     (all, is_complete)
 }
 
-/// The usual time between the last two samples of a few counters: their difference over their rate.
+/// The time between the last two samples, which is their difference over their rate, for the slower
+/// of a few counters.
 async fn scrape_interval(fetcher: &Fetcher<'_>, found: &Found, source: Source, slice: Slice) -> i64 {
     let present = found.pods.iter().filter(|(_, seen)| seen.contains(&(slice, source)));
     let present: Vec<&str> = present.map(|((_, name), _)| name.as_str()).collect();
@@ -128,7 +129,7 @@ async fn scrape_interval(fetcher: &Fetcher<'_>, found: &Found, source: Source, s
     let metric = if source == Source::Agent { AGENT_USAGE } else { CADVISOR_USAGE };
     let selector = fetcher.scope.select(metric, &crate::prometheus::promql::one_of("pod", spread));
     let range = format!("{selector}[{}s]", slice.length().max(HOUR));
-    let expression = format!("quantile(0.5, idelta({range}) / irate({range}) > 0)");
+    let expression = format!("quantile(0.9, idelta({range}) / irate({range}) > 0)");
     let answer = fetcher.client.query(&expression, When::At(slice.to)).await.unwrap_or_default();
     let seconds = answer.series.first().and_then(Series::value);
     seconds.map_or(USUAL_SCRAPE_INTERVAL, |seconds| (seconds.round() as i64).clamp(1, HOUR))
@@ -139,6 +140,7 @@ impl Found {
         let namespace = series.label("namespace");
         let object = |kind: &str, name_label| Workload::new(namespace, kind, series.label(name_label));
         match listing {
+            Listing::Pods(_) if series.label("pod").is_empty() => {}
             Listing::Pods(_) if !series.label("exported_namespace").is_empty() => {
                 self.has_overwritten_labels = true;
             }

@@ -5,8 +5,8 @@ use crate::recommend::series::Source::{self, Agent, Cadvisor, StateMetrics};
 
 pub const AGENT_USAGE: &str = "cgsight_container_cpu_usage_seconds_total";
 pub const CADVISOR_USAGE: &str = "container_cpu_usage_seconds_total";
-pub const NAMED: &str = r#"container!="",pod!="""#;
-pub const CADVISOR_CONTAINERS: &str = r#"container!="",container!="POD",pod!="""#;
+pub const NAMED: &str = r#"container!="""#;
+pub const CADVISOR_CONTAINERS: &str = r#"container!="",container!="POD""#;
 const CADVISOR_POD: &str = r#"container="",image="""#;
 const CPU: &str = r#"resource="cpu""#;
 const MEMORY: &str = r#"resource="memory""#;
@@ -49,11 +49,17 @@ pub struct Read {
     pub metric: &'static str,
     pub matchers: &'static str,
     pub need: Need,
+    /// It is about the pod, whatever `container` label a scrape job has put on it.
+    pub is_of_pod: bool,
 }
 
 impl Read {
     const fn matching(self, matchers: &'static str) -> Self {
         Self { matchers, ..self }
+    }
+
+    const fn of_pod(self, matchers: &'static str) -> Self {
+        Self { matchers, is_of_pod: true, ..self }
     }
 
     const fn when(self, need: Need) -> Self {
@@ -62,7 +68,7 @@ impl Read {
 }
 
 const fn agent(signal: Signal, fold: Fold, metric: &'static str) -> Read {
-    Read { source: Agent, signal, fold, metric, matchers: NAMED, need: Need::Always }
+    Read { source: Agent, signal, fold, metric, matchers: NAMED, need: Need::Always, is_of_pod: false }
 }
 
 const fn cadvisor(signal: Signal, fold: Fold, metric: &'static str) -> Read {
@@ -90,7 +96,7 @@ const AGENT: &[Read] = &[
     agent(ActiveCache, Fold::SliceMax, "cgsight_container_memory_active_file_bytes"),
     agent(Started, Fold::SliceMax, "cgsight_container_start_time_seconds"),
     agent(OomKills, Fold::StepMaxIfPositive, "cgsight_container_oom_incidents_total"),
-    agent(OomKills, Fold::StepMaxIfPositive, "cgsight_pod_oom_incidents_total").matching(r#"container="""#),
+    agent(OomKills, Fold::StepMaxIfPositive, "cgsight_pod_oom_incidents_total").of_pod(""),
     agent(HighEvents, Fold::SliceIncrease, "cgsight_container_memory_events_total")
         .matching(r#"event="high",container!="""#),
     agent(CpuLimit, Fold::SliceLast, "cgsight_container_cpu_limit_cores"),
@@ -103,8 +109,7 @@ const AGENT: &[Read] = &[
 const FALLBACK: &[Read] = &[
     cadvisor(Usage, Fold::StepRate, CADVISOR_USAGE),
     cadvisor(Held, Fold::StepRateIfMoving, "container_cpu_cfs_throttled_seconds_total"),
-    cadvisor(Held, Fold::StepRateIfMoving, "container_cpu_cfs_throttled_seconds_total")
-        .matching(CADVISOR_POD),
+    cadvisor(Held, Fold::StepRateIfMoving, "container_cpu_cfs_throttled_seconds_total").of_pod(CADVISOR_POD),
     cadvisor(ThrottledPeriods, Fold::StepRateIfMoving, "container_cpu_cfs_throttled_periods_total"),
     cadvisor(WorkingSet, Fold::SliceMax, "container_memory_working_set_bytes"),
     cadvisor(HighWaterMark, Fold::SliceMax, "container_memory_max_usage_bytes"),

@@ -192,11 +192,19 @@ impl Reader<'_> {
             Fold::SliceLast => (("last_over_time", slice.length()), When::At(slice.to)),
             Fold::SliceIncrease | Fold::SliceHistogram => (("increase", slice.length()), When::At(slice.to)),
         };
-        let bound = if read.fold == Fold::SliceHistogram { ",le" } else { "" };
-        let is_sparse =
-            matches!(read.fold, Fold::StepRateIfMoving | Fold::StepMaxIfPositive | Fold::SliceIncrease);
-        let filter = if is_sparse { " > 0" } else { "" };
-        (format!("max by (namespace,pod,container{bound}) ({function}({selector}[{range}s])){filter}"), when)
+        let labels = match read.fold {
+            Fold::SliceHistogram => "namespace,pod,container,le",
+            _ if read.is_of_pod => "namespace,pod",
+            _ => "namespace,pod,container",
+        };
+        let folded = format!("max by ({labels}) ({function}({selector}[{range}s]))");
+        let expression = match read.fold {
+            // Most of the server's work is compressing these digits.
+            Fold::StepRate => format!("round({folded}, 0.0001)"),
+            Fold::StepRateIfMoving | Fold::StepMaxIfPositive | Fold::SliceIncrease => folded + " > 0",
+            _ => folded,
+        };
+        (expression, when)
     }
 
     /// `rate` needs a few samples in a step, and spreads a two-minute job over all five minutes.

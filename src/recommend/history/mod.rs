@@ -100,7 +100,7 @@ fn settings(pod: &Pod, track: &Track, window: Window) -> Settings {
     let cpu_limit = track.cpu_limit(slice).or(track.cpu_limit(last));
     let rough_request = from_shares.map(|cores| cores.min(cpu_limit.unwrap_or(cores)));
     let memory_request = stated(Signal::MemoryRequest);
-    // The kernel rounds a limit down to whole pages, which would put it under an equal request.
+    // With larger pages, rounding can still leave a limit under an equal request.
     let memory_limit = track.memory_limit(slice).or(track.memory_limit(last));
     let memory_limit = memory_limit.map(|limit| limit.max(memory_request.unwrap_or(0.0)));
     Settings {

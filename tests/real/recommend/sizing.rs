@@ -79,7 +79,7 @@ fn prometheus_gives_what_the_backtest_computes() {
         .write_agent(&mut samples, "Pod", "job");
         let rows = Store::new(samples).rows(&["--window", "7d"]);
 
-        assert_between(&rows.of("job")["cpu"]["request_cores"], request - 1e-9..=request + 1e-9);
+        assert_between(&rows.of("job")["cpu"]["request_cores"], request - 0.0011..=request);
         assert_between(&rows.of("job")["memory"]["limit_bytes"], size..=size);
         assert_between(&rows.of("job")["cpu"]["vpa_request_cores"], vpa..=vpa);
     }
@@ -118,7 +118,13 @@ fn capped_data_is_raised_or_kept() {
         let events = ("memory_events_total", r#",event="high""#, &(|c: &Container| c.counter(|_| 5.0)) as _);
         pod(name, base(), &[events, ("memory_high_bytes", "", &|c| c.gauge(|_| high))]);
     }
+    let unnamed = Container { memory_size: 1e8, ..Container::new("shop", "unnamed") };
+    unnamed.write_agent(&mut samples, "Pod", "unnamed");
+    Container { name: "proxy", ..unnamed.clone() }.write_agent(&mut samples, "Pod", "unnamed");
+    let labels = unnamed.pod_labels() + r#",container="from-the-scrape-job""#;
+    samples.add("cgsight_pod_oom_incidents_total", &labels, unnamed.gauge(|at| f64::from(at > END - DAY)));
     let rows = Store::new(samples).rows(&["--window", "7d"]);
+    assert_eq!(rows.of("unnamed")["memory"]["limit_bytes"], 1e8, "either container may have been killed");
     let capped = |name| ["cpu", "memory"].map(|resource| rows.of(name)[resource]["capped"] == true);
     assert_eq!([capped("noon"), capped("bursty")], [[true, false]; 2]);
     assert_eq!([capped("killed"), capped("held")], [[false, true]; 2]);
