@@ -28,6 +28,7 @@ pub enum Signal {
     // A point for each step.
     Usage,
     Held,
+    Waited,
     ThrottledPeriods,
     Periods,
     StepPeak,
@@ -109,7 +110,7 @@ impl Track {
     }
 
     /// cAdvisor writes "no limit" as 0, or on cgroup v1 as nearly 2^63.
-    pub fn memory_limit(&self, slice: Slice) -> Option<f64> {
+    fn memory_limit(&self, slice: Slice) -> Option<f64> {
         let bytes = self.value_in(Signal::MemoryLimit, slice).filter(|bytes| (1.0..1e18).contains(bytes))?;
         // The kernel rounds down to whole pages: `100M` reads back as 99999744.
         let written = (bytes / 1e6).ceil() * 1e6;
@@ -149,6 +150,11 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// A container in a crash loop may never be scraped alive, but a lone one's limit is its pod's too.
+    pub fn memory_limit(&self, container: &Track, slice: Slice) -> Option<f64> {
+        container.memory_limit(slice).or(self.own.memory_limit(slice).filter(|_| self.containers.len() == 1))
+    }
+
     pub fn last_slice(&self) -> Option<Slice> {
         self.seen.last().map(|&(slice, _)| slice)
     }

@@ -90,7 +90,7 @@ fn capped_reason(running: &[&CpuSample], usage: &Distribution, throttle_ratio: f
     let estimate = if 2 * bad().filter(|sample| sample.is_guess).count() > bad().count() {
         "The time held was not recorded, so demand is a guess: use, doubled where every period is throttled."
     } else {
-        "Demand is use plus the time held."
+        "Demand is use plus the time that it was kept waiting."
     };
     format!(
         "Capped: throttled for {} of the time that it had work, so its use (p95 {}) understates its need. {estimate}",

@@ -131,13 +131,15 @@ fn from_caps(memory: &MemoryHistory, reasons: &mut Vec<String>) -> f64 {
 }
 
 fn breakdown(memory: &MemoryHistory) -> Vec<String> {
-    let startup = memory.startup_peak.zip(memory.running_peak).map(|(startup, running)| {
-        format!(
-            "It peaked at {} starting up and {} afterwards; the limit covers both.",
-            bytes(startup),
-            bytes(running)
-        )
-    });
+    let startup = memory.startup_peak.zip(memory.running_peak);
+    let startup =
+        startup.filter(|(startup, running)| (startup - running).abs() >= MIB).map(|(startup, running)| {
+            format!(
+                "It peaked at {} starting up and {} afterwards; the limit covers both.",
+                bytes(startup),
+                bytes(running)
+            )
+        });
     let notable = |cache: Option<f64>| cache.filter(|&cache| cache >= MIB).map(bytes);
     let cache =
         notable(memory.cache).map(|size| format!("Up to {size} of reclaimable page cache is not sized for."));

@@ -133,6 +133,8 @@ const FALLBACK: &[Read] = &[
 ];
 
 const DETAIL: &[Read] = &[
+    agent(Waited, Fold::StepRate, "cgsight_container_cpu_pressure_seconds_total").when(Need::With(Held)),
+    agent(MemoryLimit, Fold::SliceLast, "cgsight_pod_memory_max_bytes").of_pod("").when(Need::With(OomKills)),
     agent(Periods, Fold::StepRate, "cgsight_container_cpu_periods_total").when(Need::With(ThrottledPeriods)),
     agent(Held, Fold::StepRateIfMoving, "cgsight_container_cpu_throttled_seconds_total")
         .when(Need::WithOnly(ThrottledPeriods, Held)),

@@ -82,7 +82,8 @@ fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<
         None => throttled.unwrap_or(0.0),
     };
     let throttled = throttled.min(1.0);
-    let lost = held.unwrap_or(usage * throttled);
+    // On a busy node it also queues for a CPU between holds, and pressure counts both waits.
+    let lost = held.map_or(usage * throttled, |held| held.max(rate(Signal::Waited).unwrap_or(0.0)));
     // Bursts that were held still finished, so their waiting adds to the mean only as the quota fills.
     let backlog = limit.map_or(1.0, |limit| (usage / (SATURATED * limit)).min(1.0));
     let active = periods.map_or(1.0, |periods| (periods / PERIODS_PER_SECOND).min(1.0));

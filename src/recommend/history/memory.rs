@@ -86,10 +86,10 @@ impl MemoryHistory {
             self.unattributed_kills += total(&of_pod).saturating_sub(named);
         }
         self.oom_kills += total(&kills);
-        let last_limit = || window.slices().find_map(|slice| track.memory_limit(slice));
+        let last_limit = || window.slices().find_map(|slice| pod.memory_limit(track, slice));
         for kill in kills {
             let peak = || track.max(Signal::Peak).or(track.max(Signal::WorkingSet));
-            let size = track.memory_limit(window.slice_at(kill.at)).or_else(last_limit).or_else(peak);
+            let size = pod.memory_limit(track, window.slice_at(kill.at)).or_else(last_limit).or_else(peak);
             let (last, highest) = self.oom.unwrap_or_default();
             self.oom = size.map(|size| (last.max(kill.at), highest.max(size))).or(self.oom);
         }

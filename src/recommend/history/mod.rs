@@ -101,7 +101,7 @@ fn settings(pod: &Pod, track: &Track, window: Window) -> Settings {
     let rough_request = from_shares.map(|cores| cores.min(cpu_limit.unwrap_or(cores)));
     let memory_request = stated(Signal::MemoryRequest);
     // With larger pages, rounding can still leave a limit under an equal request.
-    let memory_limit = track.memory_limit(slice).or(track.memory_limit(last));
+    let memory_limit = pod.memory_limit(track, slice).or(pod.memory_limit(track, last));
     let memory_limit = memory_limit.map(|limit| limit.max(memory_request.unwrap_or(0.0)));
     Settings {
         cpu_request: stated(Signal::CpuRequest).or(rough_request),

@@ -56,6 +56,7 @@ impl Recording {
     }
 
     /// Repeats the few recorded minutes over a day: gauges as they were, counters at their rates.
+    /// Series that came and went are left out, so `oom` shows only what outlives its container.
     fn tiled(&self) -> Samples {
         let mut samples = Samples::new();
         for ((metric, labels), points) in self.0.iter().filter(|(_, points)| points.len() == SCRAPES) {

@@ -123,7 +123,11 @@ fn capped_data_is_raised_or_kept() {
     Container { name: "proxy", ..unnamed.clone() }.write_agent(&mut samples, "Pod", "unnamed");
     let labels = unnamed.pod_labels() + r#",container="from-the-scrape-job""#;
     samples.add("cgsight_pod_oom_incidents_total", &labels, unnamed.gauge(|at| f64::from(at > END - DAY)));
+    let looping = Container::new("shop", "looping");
+    samples.add("cgsight_container_oom_incidents_total", &looping.labels(), looping.counter(|_| 1.0 / 300.0));
+    samples.add("cgsight_pod_memory_max_bytes", &looping.pod_labels(), looping.gauge(|_| 128.0 * MIB));
     let rows = Store::new(samples).rows(&["--window", "7d"]);
+    assert_eq!(rows.of("looping")["memory"]["limit_bytes"], 256.0 * MIB, "it was never scraped alive");
     assert_eq!(rows.of("unnamed")["memory"]["limit_bytes"], 1e8, "either container may have been killed");
     let capped = |name| ["cpu", "memory"].map(|resource| rows.of(name)[resource]["capped"] == true);
     assert_eq!([capped("noon"), capped("bursty")], [[true, false]; 2]);
