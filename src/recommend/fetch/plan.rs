@@ -119,6 +119,7 @@ const FALLBACK: &[Read] = &[
     cadvisor(CpuQuota, Fold::SliceLast, "container_spec_cpu_quota"),
     cadvisor(MemoryLimit, Fold::SliceLast, "container_spec_memory_limit_bytes"),
     cadvisor(CpuShares, Fold::SliceLast, "container_spec_cpu_shares").when(Need::Newest),
+    cadvisor(CpuShares, Fold::SliceLast, "container_spec_cpu_shares").of_pod(CADVISOR_POD).when(Need::Newest),
     state(LastEndedByOom, Fold::StepMaxIfPositive, "kube_pod_container_status_last_terminated_reason")
         .matching(r#"reason="OOMKilled""#),
     state(CpuLimit, Fold::SliceLast, "kube_pod_container_resource_limits").matching(CPU),

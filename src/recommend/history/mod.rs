@@ -2,6 +2,7 @@
 
 mod cpu;
 mod memory;
+mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -94,9 +95,9 @@ fn settings(pod: &Pod, track: &Track, window: Window) -> Settings {
     let requests = track.all(Signal::CpuRequest).chain(track.all(Signal::MemoryRequest));
     let slice = requests.map(|point| point.at).max().map_or(last, |at| window.slice_at(at));
     let stated = |signal| track.value_in(signal, slice).filter(|&amount| amount > 0.0);
-    // 2 shares is the kernel's least, which a container without a request gets.
-    let from_shares = stated(Signal::CpuShares).filter(|&shares| shares > 2.0);
-    let from_shares = from_shares.map(|shares| (shares * 1000.0 / 1024.0).ceil() / 1000.0);
+    let shares_of = |track: &Track| track.value_in(Signal::CpuShares, slice);
+    let all_shares: Vec<f64> = pod.containers.values().filter_map(shares_of).collect();
+    let from_shares = shares_of(track).and_then(|own| shares::request(own, &all_shares, shares_of(&pod.own)));
     let cpu_limit = track.cpu_limit(slice).or(track.cpu_limit(last));
     let rough_request = from_shares.map(|cores| cores.min(cpu_limit.unwrap_or(cores)));
     let memory_request = stated(Signal::MemoryRequest);
