@@ -228,12 +228,16 @@ impl Cluster {
         let advice = format!("see `kubectl describe pod -n {namespace} {name}`");
         ensure!(is_running, "its pod is not running; {advice}");
         let api: Api<core::Pod> = Api::namespaced(self.client.clone(), &namespace);
-        let mut forwarder = api.portforward(&name, &[port]).await.map_err(|error| match error {
-            kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(status)) => match status.as_u16() {
+        let mut forwarder = api.portforward(&name, &[port]).await.map_err(|error| {
+            let (code, reason) = match error {
+                kube::Error::Api(status) if status.code != 401 => (status.code, status.message),
+                kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(status)) => (status.as_u16(), status.to_string()),
+                other => return self.unusable(other),
+            };
+            match code {
                 403 => anyhow!("you may not port-forward to it; ask for get and create on pods/portforward in namespace {namespace:?}"),
-                _ => anyhow!("the port-forward got {status}; check that the node is Ready, and {advice}"),
-            },
-            other => self.unusable(other),
+                _ => anyhow!("the port-forward failed ({reason}); check that the node is Ready, and {advice}"),
+            }
         })?;
         let stream = forwarder.take_stream(port).context("the port-forward has no stream")?;
         let error = forwarder.take_error(port).map(FutureExt::boxed_local);

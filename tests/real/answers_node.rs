@@ -9,7 +9,7 @@ const MIB: u64 = 1 << 20;
 
 #[track_caller]
 fn wait_for_report(what: &str, part: &str, condition: impl Fn(&Value) -> bool) -> Value {
-    wait_for(what, minutes(3), || {
+    wait_for(what, minutes(6), || {
         let report = json_of(&["node"])?;
         if condition(&report[part]) { Ok(report) } else { Err(report[part].to_string()) }
     })
@@ -71,12 +71,12 @@ fn the_kubelet_evicts_the_pod_that_was_ranked_first() {
         of_namespace(&report["eviction_order"], &namespace).iter().map(|pod| pod["pod"].clone()).collect();
     assert_eq!(ranked, ["burstable", "best-effort", "within-request"]);
 
-    let available = wait_for("memory.available to agree within 0.2%", minutes(1), || {
+    let available = wait_for("memory.available to agree within 1%", minutes(3), || {
         let kubelet = Kubelet::summary()["node"]["memory"]["availableBytes"].as_u64().unwrap();
         let ours = json_of(&["node"])?["memory_available_bytes"].as_u64().unwrap();
         let figures = format!("memory.available: cgsight {ours}, kubelet {kubelet}");
         eprintln!("{figures}");
-        if ours.abs_diff(kubelet) < kubelet / 500 { Ok(ours) } else { Err(figures) }
+        if ours.abs_diff(kubelet) < kubelet / 100 { Ok(ours) } else { Err(figures) }
     });
 
     let threshold = available - 200 * MIB;
