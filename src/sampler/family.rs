@@ -12,7 +12,8 @@ use crate::model::{CgroupId, Level, Millis};
 const ALERT_MS: Millis = 2500;
 
 /// How many detail passes (about seconds) lie between the slower reads.
-const EVERYTHING_EVERY: u64 = 60;
+const IDLE_MEMORY_EVERY: u64 = 60;
+const EVERYTHING_EVERY: u64 = 300;
 const UNWATCHED_SETTINGS_EVERY: u64 = 2;
 
 #[derive(Debug)]
@@ -66,6 +67,7 @@ impl Family {
         Due {
             detail: true,
             extras: pass.is_multiple_of(cx.extras_every),
+            idle_memory: pass.is_multiple_of(IDLE_MEMORY_EVERY),
             settings: !is_watched && pass.is_multiple_of(UNWATCHED_SETTINGS_EVERY),
             // A copied tree that nothing watches can change without using any CPU.
             everything: pass.is_multiple_of(EVERYTHING_EVERY) || !(is_watched || cx.files.mount.is_kernel),
@@ -93,8 +95,10 @@ impl Family {
         let memory_changed = self.head.read_rest(due, 0, cx);
         self.head.report(true, cx);
 
-        let is_all_due =
-            due.everything || due.settings || (due.detail && (memory_changed || self.head.is_warm()));
+        let is_all_due = due.everything
+            || due.settings
+            || due.idle_memory
+            || (due.detail && (memory_changed || self.head.is_warm()));
         let now = self.head.checked_at;
         self.read_members(due, idle_until, cx, |probe| {
             is_all_due || probe.is_touched || probe.was_busy_lately(now)

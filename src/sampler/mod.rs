@@ -34,7 +34,7 @@ pub struct Settings {
     pub cpu_budget_cores: f64,
     pub descriptor_budget: usize,
     pub use_inotify: bool,
-    /// Swap, pids and I/O are exported, so they are read every second and not every ten.
+    /// Swap, pids and I/O are exported, so they are read every second and not every 30.
     pub exports_extras: bool,
 }
 
@@ -99,7 +99,7 @@ impl Sampler {
             health,
             tick: 0,
             ticks_per_detail: (1000 / settings.interval.as_millis().max(1) as u64).max(1),
-            extras_every: if settings.exports_extras { 1 } else { 10 },
+            extras_every: if settings.exports_extras { 1 } else { 30 },
             shortest_span: settings.interval.as_millis() as Millis * 3 / 4,
         };
         let mut sampler = Self {

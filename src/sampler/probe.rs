@@ -21,6 +21,8 @@ pub struct Due {
     /// About once a second.
     pub detail: bool,
     pub extras: bool,
+    /// Page cache ages, and so leaves the working set, with no change in usage.
+    pub idle_memory: bool,
     pub settings: bool,
     /// The safety net behind inotify and the idle shortcuts.
     pub everything: bool,
@@ -48,6 +50,8 @@ pub struct Probe {
     /// Own and pod throttling when `cpu.stat.local` was last read.
     throttling_at_local: u64,
     usage_at_stat: Option<u64>,
+    /// The text of the last `cpu.stat`. Most reads find an idle pod, and need no parsing.
+    cpu_text: Vec<u8>,
     sample: Sample,
     reader: Reader,
     devices: Vec<DeviceIo>,
@@ -72,6 +76,7 @@ impl Probe {
             reported_throttling: 0,
             throttling_at_local: 0,
             usage_at_stat: None,
+            cpu_text: Vec::new(),
             sample: Sample::default(),
             reader: Reader::new(info.path.clone(), inode),
             devices: Vec::new(),
@@ -154,7 +159,7 @@ impl Probe {
             self.throttling_at_local = throttling;
             self.read(File::CpuStatLocal, cx);
         }
-        let memory_changed = self.read_memory(detail, due.detail, cx);
+        let memory_changed = self.read_memory(detail || due.idle_memory, due.detail, cx);
         if detail {
             File::PRESSURE.into_iter().for_each(|file| self.read(file, cx));
             self.read_events(everything, cx);
@@ -233,7 +238,7 @@ impl Probe {
             }
             _ => scope,
         };
-        if self.is_gone {
+        if self.is_gone || (spec.is_counter && parsed.is_none()) {
             return;
         }
         let values = parsed.unwrap_or_default().values;
@@ -251,9 +256,16 @@ impl Probe {
         }
     }
 
+    /// `None` if there is nothing to take from it.
     fn read_side(&mut self, file: File, side: Side, cx: &mut Context) -> Option<Parsed> {
         match self.reader.read(file, side, &mut cx.files) {
             Ok(text) => {
+                if file == File::CpuStat && !self.has_runtime_child {
+                    if self.cpu_text == text {
+                        return None;
+                    }
+                    text.clone_into(&mut self.cpu_text);
+                }
                 let parsed = parse::parse(file.spec(), text);
                 if parsed.is_damaged && cx.health.damaged_reads.add(1) {
                     tracing::warn!(

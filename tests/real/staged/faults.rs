@@ -57,8 +57,9 @@ fn ten_thousand_cgroups_come_and_go() {
     let churn = "cd $(pod_dir 1); names=$(seq -f %064g 100 199); for _ in $(seq 25); do mkdir $names; rmdir $names; done";
     let (before, descriptors) = (settled_holdings(&stage), own(&stage, "open_fds", &[]));
     // The kubelet would look at each of them too, which only takes time.
-    let quietly =
-        format!("trap 'systemctl kill -s CONT kubelet' EXIT; systemctl kill -s STOP kubelet; {churn}");
+    let quietly = format!(
+        "trap 'systemctl kill -s CONT kubelet || :' EXIT; systemctl kill -s STOP kubelet || :; {churn}"
+    );
     let memory: Vec<_> =
         (0..4).map(|_| (stage.sh(&quietly), own(&stage, "resident_memory_bytes", &[])).1).collect();
     await_holdings(&stage, before);
