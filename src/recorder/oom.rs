@@ -7,7 +7,7 @@ use super::track::Step;
 use crate::model::{CgroupId, Millis};
 
 /// Kills closer together than this are one episode, for up to `MAX_LENGTH_MS`.
-const MERGE_MS: Millis = 500;
+pub const MERGE_MS: Millis = 500;
 const MAX_LENGTH_MS: Millis = 10_000;
 /// `oom` rises before the kill, and the kernel prints its report in between.
 pub const OOM_TO_KILL_MS: Millis = 3000;

@@ -1,12 +1,13 @@
 //! Who was OOM-killed, by whose limit, and what the memory did before.
 
 use super::history::History;
-use super::oom::{Counts, Episode, OOM_TO_KILL_MS};
+use super::oom::{Counts, Episode, MERGE_MS, OOM_TO_KILL_MS};
 use super::track::Track;
 use super::tracks::Tracks;
 use crate::kubelet::ContainerKind;
 use crate::model::{
-    Cause, CgroupId, Field, Level, MemoryPoint, MemorySplit, Millis, OomEvidence, Reading, millis_to_seconds,
+    Cause, CgroupId, Field, Level, Limit, MemoryPoint, MemorySplit, Millis, OomEvidence, Reading,
+    millis_to_seconds,
 };
 
 /// A container removed this long before its pod's count was read may still be the victim.
@@ -90,18 +91,29 @@ fn booking(episode: &Episode, owner: &Track, start: Millis, tracks: &Tracks) -> 
         (1.., None, Level::Pod) => Booking::OwnerOrBelow,
         (1.., _, _) | (_, Some(1..), _) => Booking::Owner,
         _ => {
-            let is_recent = |at: Millis| at + OOM_TO_KILL_MS >= start;
-            let mut ancestors = tracks.ancestors(owner);
-            let full = ancestors.find(|ancestor| {
-                ancestor.out_of_memory_at.is_some_and(is_recent) && !is_unlimited(ancestor.reading())
-            });
+            let full = tracks.ancestors(owner).find(|ancestor| called_for_kill(ancestor, start));
             full.map_or(Booking::Nowhere, |ancestor| Booking::Ancestor(ancestor.info.id))
         }
     }
 }
 
-fn is_unlimited(reading: &Reading) -> bool {
-    reading.limit(Field::MemoryMax) == Some(crate::model::Limit::Max)
+/// Whether this cgroup's own limit raised an `oom` that no earlier kill had answered.
+fn called_for_kill(track: &Track, kill: Millis) -> bool {
+    let has_local_events = track.reading().get(Field::LocalEventsOom).is_some();
+    let ooms = if has_local_events { Field::LocalEventsOom } else { Field::EventsOom };
+    let (mut before, mut called_at) = (Reading::default(), None);
+    track.history.for_each_since(kill.saturating_sub(OOM_TO_KILL_MS), |sample| {
+        let has_risen = |field| sample.reading.rise(&before, field) > Some(0);
+        if has_risen(ooms) && sample.at <= kill + MERGE_MS {
+            called_at = Some(sample.at);
+        }
+        if has_risen(Field::EventsOomKill) && sample.at + MERGE_MS < kill {
+            called_at = None;
+        }
+        before.clone_from(&sample.reading);
+    });
+    called_at.is_some_and(|at| at + OOM_TO_KILL_MS >= kill)
+        && track.reading().limit(Field::MemoryMax) != Some(Limit::Max)
 }
 
 impl Kill {

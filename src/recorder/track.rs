@@ -26,8 +26,6 @@ pub struct Track {
     pub devices: Vec<DeviceIo>,
     pub throttling: Throttling,
     pub high: Option<HighEpisode>,
-    /// When its own memory limit last called for an OOM kill.
-    pub out_of_memory_at: Option<Millis>,
     pod_at_last_sample: Option<Quota>,
 }
 
@@ -95,7 +93,6 @@ impl Track {
             devices: Vec::new(),
             throttling: Throttling::default(),
             high: None,
-            out_of_memory_at: None,
             pod_at_last_sample: None,
         }
     }
@@ -161,9 +158,6 @@ impl Track {
         let cpu_peak = peak_millicores(before.get(Field::UsageUsec), &sample);
         self.trailing.record(sample.at, before, &sample.reading, cpu_peak);
         self.cpu_time.record(sample.at, sample.span, step.own.usage_usec);
-        if step.local_ooms.unwrap_or(step.ooms) > 0 {
-            self.out_of_memory_at = Some(sample.at);
-        }
         if sample.span > 0 {
             self.pod_at_last_sample = pod;
         }

@@ -124,9 +124,12 @@ fn a_limit_copied_from_the_pod_level_is_the_pods() {
 fn kubepods_and_the_node_are_told_apart() {
     let mut node = Node::new();
     kill(&mut node, Some(KUBEPODS), &ALL);
-    node.pass(10_000);
+    node.pass(1000);
     kill(&mut node, None, &ALL);
-    assert_eq!(verdicts(&mut node), [(APP, Cause::KubepodsLimit), (APP, Cause::Node)]);
+    node.pass(1000);
+    kill(&mut node, Some(KUBEPODS), &ALL);
+    let causes = [Cause::KubepodsLimit, Cause::Node, Cause::KubepodsLimit];
+    assert_eq!(verdicts(&mut node), causes.map(|cause| (APP, cause)));
 }
 
 #[test]

@@ -62,7 +62,7 @@ run() {
     if [ "$driver" = systemd ]; then
         dir=$dir/cri-containerd-$(id_of "$2").scope
         CGROUP=$dir systemd-run -q --collect --scope --slice "$(slice "$1")" -u "${dir##*/}" \
-            -p MemoryMax="${3/max/infinity}" busybox sh -c "$4" || true
+            -p Delegate=yes -p MemoryMax="${3/max/infinity}" busybox sh -c "$4" || true
     else
         dir=$dir/$(id_of "$2")
         mkdir "$dir" && echo "$3" >"$dir/memory.max"
