@@ -63,7 +63,9 @@ impl Namespace {
     }
 
     pub fn delete_pods(&self) -> Result<String, String> {
-        self.try_kubectl(&["delete", "deployments,replicasets,daemonsets,statefulsets,jobs", "--all"])?;
+        // An owner would give its pods their whole grace period, which a sleeping process sits out.
+        let owners = "deployments,replicasets,daemonsets,statefulsets,jobs";
+        self.try_kubectl(&["delete", owners, "--all", "--cascade=orphan", "--timeout=1m"])?;
         self.try_kubectl(&["delete", "pods", "--all", "--now", "--timeout=3m"])
     }
 }
