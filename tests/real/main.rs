@@ -1,7 +1,6 @@
 //! Tests against real peers: the lab's node and API server, Prometheus, a browser, a terminal.
 //! All are ignored by plain `cargo test`; `tests/lab/run` installs what they need and runs them.
 
-#[allow(dead_code, unused_imports)]
 mod support;
 
 mod admission;

@@ -8,7 +8,9 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::process::lab_dir;
-use super::{Daemon, Scrape, free_port, minutes, repo, run, run_with_input, tool, wait_until};
+use super::{
+    Daemon, Scrape, free_port, minutes, repo, run, run_with_input, tool, try_run, wait_for, wait_until,
+};
 
 pub const NODE: &str = "localhost";
 
@@ -64,7 +66,14 @@ pub fn cgroup_of(pod: &Value, container: &str) -> String {
 
 /// The kubelet's /metrics/cadvisor.
 pub fn cadvisor() -> Scrape {
-    Scrape::parse(&run(command().arg("cadvisor")))
+    // cAdvisor tries containerd once, when the kubelet starts. If that fails it never names a container.
+    let script = "id=$(systemctl show -p InvocationID --value kubelet)
+        line=$(journalctl -o cat _SYSTEMD_INVOCATION_ID=$id | grep 'Registration of the containerd container')
+        case $line in *successfully) exit ;; *failed*) systemctl restart kubelet ;; esac
+        exit 1";
+    wait_for("cAdvisor to reach containerd", minutes(3), || try_run(command().args(["ssh", script])));
+    let text = wait_for("the kubelet", minutes(2), || try_run(command().arg("cadvisor")));
+    Scrape::parse(&text)
 }
 
 /// `kubectl port-forward` from a free loopback port, until dropped.
