@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::{Scrape, binary, get, lab, minutes, repo, run, tool, try_get, try_run, wait_for};
+use super::{Scrape, binary, lab, minutes, repo, run, tool, try_get, try_run, wait_for};
 
 /// The DaemonSet's pod. It stays when the test ends, since the next one most likely wants the same.
 pub struct Agent {
@@ -84,11 +84,6 @@ impl Agent {
 
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", Self::ADDRESS)
-    }
-
-    #[track_caller]
-    pub fn get(&self, path: &str) -> String {
-        get(&self.url(path))
     }
 
     pub fn try_scrape(&self) -> Result<Scrape, String> {
