@@ -1,10 +1,11 @@
 """The agents' own health and cost."""
 
-from frame import NODE, frame
 from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
 from grafana_foundation_sdk.builders.timeseries import Panel
 from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as model
+
+from frame import NODE, frame
 from panels import BYTES, CORES, COUNT, PER_SECOND, SECONDS, Line, figure, graph
 
 

@@ -4,11 +4,12 @@ import json
 import sys
 from pathlib import Path
 
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
 import agent
 import memory
 import nodes
 import throttling
-from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 
 def in_plain_view(fields: dict[str, object]) -> dict[str, object]:

@@ -1,7 +1,8 @@
 """Memory and OOM kills: the fleet, then a workload's containers, then one container."""
 
-from frame import CONTAINER, DATASOURCE, NAMESPACE, POD, WORKLOAD, drill_down, frame, in_workload
 from grafana_foundation_sdk.builders.dashboard import AnnotationQuery, Dashboard, Row
+
+from frame import CONTAINER, DATASOURCE, NAMESPACE, POD, WORKLOAD, drill_down, frame, in_workload
 from panels import BYTES, COUNT, PER_SECOND, SHARE, Column, Line, graph, ranking
 
 PEAK = "The peak is the highest of the agent's samples, so it shows spikes that fall between scrapes."

@@ -1,7 +1,8 @@
 """Node capacity: what can be allocated, what is requested and what is used."""
 
-from frame import NODE, WORKLOAD, drill_down, frame
 from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
+
+from frame import NODE, WORKLOAD, drill_down, frame
 from panels import BYTES, CORES, SHARE, Column, Line, graph, ranking
 
 

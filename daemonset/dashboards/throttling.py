@@ -1,7 +1,8 @@
 """CPU throttling: the fleet, then a workload's containers, then one container."""
 
-from frame import CONTAINER, NAMESPACE, POD, WORKLOAD, drill_down, frame, in_workload
 from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
+
+from frame import CONTAINER, NAMESPACE, POD, WORKLOAD, drill_down, frame, in_workload
 from panels import CORES, COUNT, SHARE, Column, Line, distribution, figure, graph, ranking
 
 HELD = (
