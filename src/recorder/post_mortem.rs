@@ -101,14 +101,15 @@ fn booking(episode: &Episode, owner: &Track, start: Millis, tracks: &Tracks) -> 
 fn called_for_kill(track: &Track, kill: Millis) -> bool {
     let has_local_events = track.reading().get(Field::LocalEventsOom).is_some();
     let ooms = if has_local_events { Field::LocalEventsOom } else { Field::EventsOom };
-    let (mut before, mut called_at) = (Reading::default(), None);
+    let (mut before, mut called_at, mut answered_until) = (Reading::default(), None, 0);
     track.history.for_each_since(kill.saturating_sub(OOM_TO_KILL_MS), |sample| {
         let has_risen = |field| sample.reading.rise(&before, field) > Some(0);
-        if has_risen(ooms) && sample.at <= kill + MERGE_MS {
+        if has_risen(ooms) && (answered_until..=kill + MERGE_MS).contains(&sample.at) {
             called_at = Some(sample.at);
         }
         if has_risen(Field::EventsOomKill) && sample.at + MERGE_MS < kill {
-            called_at = None;
+            // A dying victim can raise `oom` once more.
+            (called_at, answered_until) = (None, sample.at + MERGE_MS);
         }
         before.clone_from(&sample.reading);
     });
