@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 use crate::cgroup::mount::Mount;
 use crate::health::Health;
@@ -53,16 +55,10 @@ pub struct Config {
 pub fn run(config: Config) -> anyhow::Result<()> {
     // Nothing is logged until start-up has worked, so a failure is the only line.
     let (log, log_drain) = Outlet::new();
-    let writer = log.clone();
-    let logger = tracing_subscriber::fmt().with_target(false).with_max_level(config.log_level);
-    use tracing_subscriber::{filter::filter_fn, prelude::*};
-    // Libraries log each retry; the agent logs changes of state.
-    let is_verbose = config.log_level > tracing::Level::INFO;
-    let ours = filter_fn(move |event| is_verbose || event.target().starts_with("cgsight"));
-    let _ = logger.with_writer(move || writer.clone()).finish().with(ours).try_init();
+    start_logging(config.log_level, log.clone());
 
     let runtime = cluster::runtime()?;
-    let _inside = runtime.enter();
+    let inside = runtime.enter();
     let stop = stop_signal()?;
     let tls =
         config.tls_files.clone().map(|(chain, key)| credentials::rotating_tls(chain, key)).transpose()?;
@@ -109,7 +105,7 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     runtime.block_on(until(stop, server::serve(listener, site, tls, connection_limit)));
     tracing::info!("stopping");
     [incidents, log].iter().for_each(Outlet::linger);
-    drop(_inside);
+    drop(inside);
     runtime.shutdown_background();
     Ok(())
 }
@@ -179,6 +175,13 @@ impl Config {
             tokio::spawn(Watch { config, node_name, recorder, health: Arc::clone(health) }.run());
         }
     }
+}
+
+/// Libraries log each retry; the agent logs changes of state, and so shows only its own lines.
+fn start_logging(level: tracing::Level, outlet: Outlet) {
+    let ours = filter_fn(move |event| level > tracing::Level::INFO || event.target().starts_with("cgsight"));
+    let logger = tracing_subscriber::fmt().with_target(false).with_max_level(level);
+    let _ = logger.with_writer(move || outlet.clone()).finish().with(ours).try_init();
 }
 
 fn announcer(stdout: Outlet, health: Arc<Health>) -> impl FnMut(Arc<Incident>) {

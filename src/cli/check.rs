@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 
-use super::Outcome;
+use super::{Outcome, Output};
 use crate::check::{self, Report, Settings, WarningKind};
 use crate::cluster::{self, ClusterArgs};
 use crate::kubelet::memory::{MemoryQos, ReservationPolicy};
@@ -42,7 +42,7 @@ pub struct Args {
 
     /// The form of the report
     #[arg(short, long, value_enum, default_value = "text")]
-    output: Format,
+    output: Output,
 
     /// Print only refusals, warnings and the summary
     #[arg(short, long)]
@@ -69,12 +69,6 @@ pub struct Args {
 
     #[command(flatten, next_help_heading = "Cluster")]
     cluster: ClusterArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 #[derive(clap::Args)]
@@ -192,8 +186,8 @@ async fn read_with_cluster(args: &Args) -> anyhow::Result<(Inventory, Inventory)
 fn write(report: &Report, args: &Args) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match args.output {
-        Format::Text => check::write_text(&mut out, report, args.quiet)?,
-        Format::Json => {
+        Output::Text => check::write_text(&mut out, report, args.quiet)?,
+        Output::Json => {
             serde_json::to_writer_pretty(&mut out, report)?;
             writeln!(out)?;
         }

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::Outcome;
 use super::tree::{LocalArgs, sample_into};
+use super::{Outcome, Output};
 use crate::doctor::{self, Check, Status};
 use crate::text;
 
@@ -21,12 +21,6 @@ pub struct Args {
 
     #[arg(short, long, value_enum, default_value = "text")]
     output: Output,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Output {
-    Text,
-    Json,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {

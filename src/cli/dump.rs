@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::Outcome;
 use super::tree::{LocalArgs, sample_into};
+use super::{Outcome, Output};
 use crate::metrics::{Exposition, Format, Selection, SelectionArgs};
 
 /// Take one sample and print it in Prometheus text format
@@ -20,7 +20,7 @@ pub struct Args {
 
     /// json prints the snapshot that /api/v1/snapshot serves
     #[arg(short, long, value_enum, default_value = "text")]
-    output: super::doctor::Output,
+    output: Output,
 
     #[command(flatten)]
     metrics: SelectionArgs,
@@ -44,10 +44,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let snapshot = recorder.lock().snapshot();
     let mut out = io::BufWriter::new(io::stdout().lock());
     match args.output {
-        super::doctor::Output::Text => {
-            Exposition { snapshot, selection, health: None }.write(Format::Text, &mut out)?
-        }
-        super::doctor::Output::Json => writeln!(out, "{}", serde_json::to_string_pretty(&snapshot)?)?,
+        Output::Text => Exposition { snapshot, selection, health: None }.write(Format::Text, &mut out)?,
+        Output::Json => writeln!(out, "{}", serde_json::to_string_pretty(&snapshot)?)?,
     }
     out.flush()?;
     Ok(Outcome::Fine)

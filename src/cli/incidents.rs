@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use jiff::Timestamp;
 
-use super::Outcome;
+use super::{Outcome, Output};
 use crate::console::{self, utc};
 use crate::model::{Incident, IncidentKind, Snapshot};
 use crate::source::{self, Agent, Filter, Reach, ScopeArgs, SourceArgs, Target};
@@ -50,12 +50,6 @@ pub struct Args {
 
     #[command(flatten)]
     source: SourceArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {

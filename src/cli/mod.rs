@@ -33,6 +33,13 @@ pub(crate) enum Outcome {
     BadInput,
 }
 
+/// For the reports that have no further formats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
 /// See what happens between scrapes: CPU throttling, memory peaks and OOM kills on cgroup v2.
 #[derive(Parser)]
 #[command(name = "cgsight", version, args_conflicts_with_subcommands = true)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::Outcome;
+use super::{Outcome, Output};
 use crate::source::{Reach, ScopeArgs, SourceArgs, Target};
 use crate::top::{Sort, Top};
 use crate::{cluster, text};
@@ -45,12 +45,6 @@ pub struct Args {
 
     #[command(flatten)]
     source: SourceArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {

@@ -158,7 +158,8 @@ impl ApiPod {
 
     /// `None` if it has no uid or no name, as in a manifest that was never applied.
     pub fn to_model(&self) -> Option<Pod> {
-        let (uid, name) = (self.metadata.uid.as_deref()?, self.metadata.name.as_deref()?);
+        let (uid, name) =
+            (self.metadata.uid.as_deref()?, self.metadata.name.as_deref().filter(|name| !name.is_empty())?);
         let annotation = |key| self.metadata.annotations.as_ref()?.get(key);
         let hash =
             annotation("kubernetes.io/config.mirror").or_else(|| annotation("kubernetes.io/config.hash"));

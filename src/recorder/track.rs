@@ -27,6 +27,8 @@ pub struct Track {
     pub throttling: Throttling,
     pub high: Option<HighEpisode>,
     pod_at_last_sample: Option<Quota>,
+    /// Recent time in which its threads neither ran nor were counted as held.
+    spare_thread_usec: u64,
 }
 
 /// CPU time and throttling: a cgroup's counters, or their rise.
@@ -94,6 +96,7 @@ impl Track {
             throttling: Throttling::default(),
             high: None,
             pod_at_last_sample: None,
+            spare_thread_usec: 0,
         }
     }
 
@@ -139,7 +142,16 @@ impl Track {
         let before = self.history.latest();
         let mut sample = Sample { at: sample.at.max(before.at), ..sample.clone() };
         let before = &before.reading;
-        let step = self.step(before, &sample, pod);
+        let mut step = self.step(before, &sample, pod);
+        if sample.reading.get(Field::HeldUsec).or(sample.reading.get(Field::LocalThrottledUsec)).is_none() {
+            let elapsed = sample.at - self.history.latest().at;
+            cap_held_time(
+                &mut step,
+                &mut self.spare_thread_usec,
+                sample.reading.get(Field::PidsCurrent),
+                elapsed,
+            );
+        }
 
         let now = &mut sample.reading;
         // A replayed sample already has its derived fields.
@@ -215,4 +227,14 @@ fn knows_held_time(reading: &Reading, pod: Option<Quota>) -> bool {
 fn estimate_held_usec(own: Quota, pod: Quota) -> u64 {
     let part = u128::from(pod.throttled_usec) * u128::from(own.usage_usec.min(pod.usage_usec));
     own.throttled_usec.saturating_add(part.checked_div(pod.usage_usec.into()).unwrap_or(0) as u64)
+}
+
+/// Both quotas can hold a thread at once, so the estimate can count time twice. But threads cannot
+/// run and be held for longer than they exist. Held time arrives in lumps, hence the running balance.
+fn cap_held_time(step: &mut Step, spare_usec: &mut u64, threads: Option<u64>, elapsed: Millis) {
+    let Some(threads) = threads.filter(|&threads| threads > 0) else { return };
+    let earned = threads.saturating_mul(elapsed.saturating_mul(1000));
+    let spare = spare_usec.saturating_add(earned).saturating_sub(step.own.usage_usec);
+    step.held_usec = step.held_usec.min(spare);
+    *spare_usec = (spare - step.held_usec).min(threads.saturating_mul(500_000));
 }

@@ -164,6 +164,11 @@ impl Probe {
             File::PRESSURE.into_iter().for_each(|file| self.read(file, cx));
             self.read_events(everything, cx);
         }
+        let is_held_time_estimated = self.sample.reading.get(Field::LocalThrottledUsec).is_none();
+        if detail && is_held_time_estimated && throttling > 0 {
+            // The number of threads bounds that estimate.
+            self.read(File::PidsCurrent, cx);
+        }
         let has_just_stopped = detail && self.active_at.is_some_and(|at| self.checked_at > at + 1000);
         if everything || has_just_stopped || due.settings {
             self.read(File::CgroupEvents, cx);

@@ -80,7 +80,10 @@ pub fn rotating_tls(certificate: PathBuf, key: PathBuf) -> anyhow::Result<Rotati
         let chain = chain.with_context(|| format!("{chain_path} holds no certificate in PEM form"))?;
         let key = PrivateKeyDer::from_pem_slice(read(&paths[1], "TLS key")?.as_bytes()).ok();
         let key = key.with_context(|| format!("{key_path} holds no unencrypted private key in PEM form"))?;
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key);
+        #[allow(deprecated, reason = "ring is the one provider that builds with nothing but a C compiler")]
+        let provider = rustls::crypto::ring::default_provider().into();
+        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let config = builder.with_no_client_auth().with_single_cert(chain, key);
         config.with_context(|| format!("the key {key_path} does not go with the certificate {chain_path}"))
     })
 }

@@ -40,6 +40,7 @@ mod any_node {
         });
         let cause = &api(&agent, "causes", &namespace, "window=20s").unwrap()[0];
         assert_eq!(cause["cause"], "own-quota", "{cause}");
+        assert!(cause["demand_cores"].as_f64() <= Some(1.1), "{cause}");
         let incident = api(&agent, "incidents", &namespace, "kind=throttle").unwrap().pop().unwrap();
         assert_eq!((&incident["cause"], &incident["ongoing"]), (&json!("container-limit"), &json!(true)));
         println!("demand {demand:.3}\n{cause}\n{incident}");

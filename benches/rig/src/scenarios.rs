@@ -64,7 +64,7 @@ struct AgentRun {
 fn run_agent(agent: &Agent, stage: &Stage) -> Result<AgentRun> {
     sleep(WARM_UP);
     let ticks = || agent.metrics()?.get("cgsight_agent_tick_duration_seconds_count");
-    let (asked, ticks_before) = (Instant::now(), ticks()?);
+    let (ticks_before, counted) = (ticks()?, Instant::now());
     let (whole, sampler, started) =
         (agent.process.work()?, agent.process.thread_work("sampler")?, Instant::now());
     sleep(SCRAPE_EVERY / 2);
@@ -72,8 +72,8 @@ fn run_agent(agent: &Agent, stage: &Stage) -> Result<AgentRun> {
     sleep(SCRAPE_EVERY.saturating_sub(started.elapsed()));
     let whole = Cost::of(agent.process.work()? - whole, started.elapsed(), stage);
     let sampler = Cost::of(agent.process.thread_work("sampler")? - sampler, started.elapsed(), stage);
-    let time = asked.elapsed();
-    Ok(AgentRun { whole, sampler, scrape, ticks_per_second: (ticks()? - ticks_before) / time.as_secs_f64() })
+    let ticks_per_second = (ticks()? - ticks_before) / counted.elapsed().as_secs_f64();
+    Ok(AgentRun { whole, sampler, scrape, ticks_per_second })
 }
 
 /// The contenders take turns, so that none pays for another's flushes or waits for its CPU.
@@ -182,22 +182,24 @@ pub fn soak(minutes: u64) -> Result<()> {
     );
     println!("|---|---|---|---|---|---|---|---|---|");
     let started = Instant::now();
-    for second in 1..=minutes * 60 {
-        let pod = 10_000 + second as usize;
+    let (mut next_scrape, mut minute) = (SCRAPE_EVERY, 0);
+    for pod in 10_000.. {
         let visitors =
             stages.iter().map(|stage| stage.start_pod(pod, Load::Idle)).collect::<Result<Vec<_>>>()?;
-        sleep(
-            (Duration::from_secs(second).saturating_sub(started.elapsed())).max(Duration::from_millis(200)),
-        );
+        sleep(Duration::from_secs(1));
         drop(visitors);
         stages.iter().for_each(|stage| stage::remove_tree(&stage.pod_dir(pod)));
-        for (agent, stage) in agents.iter().zip(&stages) {
-            if second.is_multiple_of(300) || second == 60 {
-                sleep(Duration::from_millis(500));
-                soak_row(second / 60, agent, stage)?;
-            } else if second.is_multiple_of(SCRAPE_EVERY.as_secs()) {
-                agent.scrape()?;
+        if started.elapsed() >= next_scrape {
+            next_scrape = started.elapsed() + SCRAPE_EVERY;
+            agents.iter().try_for_each(|agent| agent.scrape().map(drop))?;
+        }
+        if started.elapsed().as_secs() >= minute * 60 {
+            sleep(Duration::from_secs(1));
+            agents.iter().zip(&stages).try_for_each(|(agent, stage)| soak_row(minute, agent, stage))?;
+            if minute >= minutes {
+                break;
             }
+            minute += 5;
         }
     }
     Ok(())

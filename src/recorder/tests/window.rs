@@ -55,6 +55,17 @@ fn without_cpu_stat_local_the_pods_throttling_goes_to_the_container_that_ran() {
 }
 
 #[test]
+fn one_thread_that_both_quotas_hold_at_once_wants_one_core() {
+    let mut node = Node::new();
+    node.set(&[APP], PidsCurrent, 1);
+    for _ in 0..400 {
+        node.raise(&[POD], &[(ThrottledUsec, 30_000)]);
+        node.throttle(1, APP);
+    }
+    assert!((node.live(APP).unwrap().window.demand_cores.unwrap() - 1.0).abs() < 0.02);
+}
+
+#[test]
 fn a_stepped_wall_clock_changes_no_rate() {
     let mut node = Node::new();
     node.throttle(50, APP);
