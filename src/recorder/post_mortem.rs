@@ -111,6 +111,11 @@ fn called_for_kill(track: &Track, kill: Millis) -> bool {
             // A dying victim can raise `oom` once more.
             (called_at, answered_until) = (None, sample.at + MERGE_MS);
         }
+        // Room to spare also shows that the call was answered, however late it came.
+        let room = sample.reading.get(Field::MemoryCurrent).zip(sample.reading.get(Field::MemoryMax));
+        if room.is_some_and(|(usage, limit)| usage < limit - limit / 10) && sample.at + MERGE_MS < kill {
+            called_at = None;
+        }
         before.clone_from(&sample.reading);
     });
     called_at.is_some_and(|at| at + OOM_TO_KILL_MS >= kill)

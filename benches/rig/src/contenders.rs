@@ -81,10 +81,6 @@ impl Metrics {
             self.0.lines().find(|line| line.starts_with(start)).with_context(|| format!("no {start}"))?;
         Ok(line.rsplit(' ').next().unwrap_or_default().parse()?)
     }
-
-    pub fn series(&self) -> usize {
-        self.0.lines().filter(|line| !line.starts_with('#')).count()
-    }
 }
 
 fn every(period: Duration, mut action: impl FnMut(u64) -> Result<()>) -> Result<()> {

@@ -15,7 +15,6 @@ fn main() -> Result<()> {
         ["cpu", rounds] => scenarios::cpu(rounds.parse()?),
         ["scale"] => scenarios::scale(),
         ["latency"] => scenarios::latency(),
-        ["soak", minutes] => scenarios::soak(minutes.parse()?),
         ["work", every_ms, burn_us] => stage::work(every_ms.parse()?, burn_us.parse()?),
         ["peer", root] => contenders::peer(root.as_ref()),
         ["floor", root] => contenders::floor(root.as_ref()),

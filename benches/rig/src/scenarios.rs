@@ -58,6 +58,8 @@ struct AgentRun {
     sampler: Cost,
     scrape: Duration,
     ticks_per_second: f64,
+    kernel_mebibytes: f64,
+    descriptors: f64,
 }
 
 /// One scrape interval, with its scrape.
@@ -73,7 +75,10 @@ fn run_agent(agent: &Agent, stage: &Stage) -> Result<AgentRun> {
     let whole = Cost::of(agent.process.work()? - whole, started.elapsed(), stage);
     let sampler = Cost::of(agent.process.thread_work("sampler")? - sampler, started.elapsed(), stage);
     let ticks_per_second = (ticks()? - ticks_before) / counted.elapsed().as_secs_f64();
-    Ok(AgentRun { whole, sampler, scrape, ticks_per_second })
+    let kernel = number_in(&agent.cgroup.join("memory.stat").display().to_string(), "kernel ")?;
+    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", agent.process.id()))?.count() as f64;
+    let kernel_mebibytes = kernel as f64 / f64::from(1 << 20);
+    Ok(AgentRun { whole, sampler, scrape, ticks_per_second, kernel_mebibytes, descriptors })
 }
 
 /// The contenders take turns, so that none pays for another's flushes or waits for its CPU.
@@ -106,6 +111,8 @@ pub fn cpu(rounds: usize) -> Result<()> {
         row("reads a second, floor", 0, &|_, floor, _| floor.reads_per_second);
         row("reads a second, cgroupfs loop", 0, &|_, _, peer| peer.reads_per_second);
         row("ticks a second", 1, &|agent, _, _| agent.ticks_per_second);
+        row("descriptors", 0, &|agent, _, _| agent.descriptors);
+        row("kernel memory charged to the agent, MiB", 1, &|agent, _, _| agent.kernel_mebibytes);
         row("a scrape, ms", 0, &|agent, _, _| agent.scrape.as_secs_f64() * 1000.0);
         if std::path::Path::new("/opt/rig/netdata/netdata").exists() {
             match contenders::netdata(&stage)
@@ -170,55 +177,4 @@ fn data_age(agent: &Agent, stage: &Stage) -> Result<f64> {
     let exported =
         metrics.get(&format!("cgsight_container_cpu_usage_seconds_total{{uid=\"{}\"", stage::uid(0)))?;
     Ok((now as f64 - exported * 1e6) / (now - before) as f64 * time.as_secs_f64())
-}
-
-/// Every container runs at least once a second, so every history fills, and a pod is replaced each second.
-pub fn soak(minutes: u64) -> Result<()> {
-    let load = a_tenth(WAKING, Load::Every { millis: 1000, burn_us: 200 });
-    let stages = [Stage::new("soak250", 250, &load)?, Stage::new("soak110", 110, &load)?];
-    let agents = [Agent::start(&stages[0], 9762)?, Agent::start(&stages[1], 9763)?];
-    println!(
-        "\n| Minute | Pods | Resident, MiB | Peak | Kernel, MiB | Descriptors | Watches | Series | Missed ticks |"
-    );
-    println!("|---|---|---|---|---|---|---|---|---|");
-    let started = Instant::now();
-    let (mut next_scrape, mut minute) = (SCRAPE_EVERY, 0);
-    for pod in 10_000.. {
-        let visitors =
-            stages.iter().map(|stage| stage.start_pod(pod, Load::Idle)).collect::<Result<Vec<_>>>()?;
-        sleep(Duration::from_secs(1));
-        drop(visitors);
-        stages.iter().for_each(|stage| stage::remove_tree(&stage.pod_dir(pod)));
-        if started.elapsed() >= next_scrape {
-            next_scrape = started.elapsed() + SCRAPE_EVERY;
-            agents.iter().try_for_each(|agent| agent.scrape().map(drop))?;
-        }
-        if started.elapsed().as_secs() >= minute * 60 {
-            sleep(Duration::from_secs(1));
-            agents.iter().zip(&stages).try_for_each(|(agent, stage)| soak_row(minute, agent, stage))?;
-            if minute >= minutes {
-                break;
-            }
-            minute += 5;
-        }
-    }
-    Ok(())
-}
-
-fn soak_row(minute: u64, agent: &Agent, stage: &Stage) -> Result<()> {
-    let metrics = agent.metrics()?;
-    let own = |suffix| metrics.get(&format!("cgsight_agent_{suffix}"));
-    let kernel = number_in(&agent.cgroup.join("memory.stat").display().to_string(), "kernel ")?;
-    println!(
-        "| {minute} | {} | {:.1} | {:.1} | {:.1} | {} | {} | {} | {} |",
-        stage.pods,
-        agent.process.mebibytes("VmRSS:")?,
-        agent.process.mebibytes("VmHWM:")?,
-        kernel as f64 / f64::from(1 << 20),
-        own("open_fds")?,
-        own("inotify_watches")?,
-        metrics.series(),
-        own("missed_ticks_total")?,
-    );
-    Ok(())
 }

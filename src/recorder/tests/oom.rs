@@ -124,8 +124,10 @@ fn a_limit_copied_from_the_pod_level_is_the_pods() {
 fn kubepods_and_the_node_are_told_apart() {
     let mut node = Node::new();
     kill(&mut node, Some(KUBEPODS), &ALL);
-    node.raise(&[KUBEPODS], &[(EventsOom, 1), (LocalEventsOom, 1)]);
-    node.pass(1000);
+    for _ in 0..2 {
+        node.raise(&[KUBEPODS], &[(EventsOom, 1), (LocalEventsOom, 1)]);
+        node.pass(800);
+    }
     kill(&mut node, None, &ALL);
     node.pass(1000);
     kill(&mut node, Some(KUBEPODS), &ALL);

@@ -22,7 +22,7 @@ fn kinds() -> [Kind; 6] {
     let eat_soon = format!("{AS_GROUP}; sleep 0.5; exec {EAT}");
     // The kernel's own global OOM killer, without the minutes that it takes to fill an emulated node.
     let by_the_node = format!(
-        "{AS_GROUP}; dd if=/dev/zero bs=40M count=1 | (head -c 1; echo f >/proc/sysrq-trigger; sleep 20)"
+        "{AS_GROUP}; dd if=/dev/zero bs=40M count=1 | (head -c 1; sleep 1; echo f >/proc/sysrq-trigger; sleep 20)"
     );
     [
         kind("16M", "16M", eat_soon.clone(), "container-limit"),

@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Runs the agent for half an hour over plain files that change as a busy node's do.
+
+Every cgroup changes every second and a tenth of them ten times a second, so the recorder fills,
+and one pod is replaced each second. Usage: benches/soak.py BINARY [MINUTES]
+"""
+
+import gzip
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+import uuid
+from pathlib import Path
+
+PAGE = 4096
+SETTLED = {
+    "cpu.max": "50000 100000",
+    "memory.max": "134217728",
+    "memory.min": "0",
+    "memory.low": "0",
+    "memory.events": "low 0\nhigh 0\nmax 0\noom 0\noom_kill 0\noom_group_kill 0",
+}
+
+
+class Cgroup:
+    def __init__(self, path: Path) -> None:
+        path.mkdir(parents=True)
+        for name, text in SETTLED.items():
+            (path / name).write_text(text)
+        names = ("cpu.stat", "memory.current", "memory.stat", "cpu.pressure")
+        self.files = [os.open(path / name, os.O_WRONLY | os.O_CREAT) for name in names]
+        self.usage = self.periods = self.stall = 0
+        self.advance(in_detail=True)
+
+    def advance(self, in_detail: bool) -> None:
+        """Numbers are padded, so that one write replaces a file whole."""
+        self.usage += random.randrange(2000, 40000)
+        self.periods += 1
+        self.stall += random.randrange(3000)
+        anon = (16000 + random.randrange(200)) * PAGE
+        texts = [
+            f"usage_usec {self.usage:12}\nnr_periods {self.periods:9}\nnr_throttled 0\nthrottled_usec 0",
+            f"{anon + 400 * PAGE:12}",
+        ]
+        if in_detail:
+            texts.append(f"anon {anon:12}\ninactive_file {random.randrange(100) * PAGE:12}")
+            texts.append(f"some total={self.stall:012}\nfull total={self.stall // 2:012}")
+        for file, text in zip(self.files, texts, strict=False):
+            os.pwrite(file, text.encode(), 0)
+
+
+class Pod:
+    def __init__(self, root: Path) -> None:
+        self.uid = str(uuid.UUID(int=random.getrandbits(128)))
+        self.ids = {name: random.randbytes(32).hex() for name in ("app", "sidecar")}
+        self.path = root / f"kubepods/burstable/pod{self.uid}"
+        self.cgroups = [Cgroup(self.path)] + [Cgroup(self.path / key) for key in self.ids.values()]
+
+    def as_object(self) -> dict[str, object]:
+        resources = {"requests": {"cpu": "100m", "memory": "64Mi"}}
+        specs = [{"name": name, "image": f"{name}:1", "resources": resources} for name in self.ids]
+        statuses = [{"name": name, "containerID": key} for name, key in self.ids.items()]
+        return {
+            "metadata": {"uid": self.uid, "namespace": "shop", "name": f"checkout-{self.uid[:15]}"},
+            "spec": {"containers": specs},
+            "status": {"containerStatuses": statuses},
+        }
+
+    def remove(self) -> None:
+        for cgroup in self.cgroups:
+            for file in cgroup.files:
+                os.close(file)
+        shutil.rmtree(self.path)
+
+
+class Node:
+    def __init__(self, binary: str, home: Path, pods: int, port: int) -> None:
+        self.root, self.port = home / "cgroup", port
+        self.pods = [Pod(self.root) for _ in range(pods)]
+        self.visitor = Pod(self.root)
+        names = home / "pods.json"
+        names.write_text(json.dumps({"items": [pod.as_object() for pod in self.pods]}))
+        flags = [f"--cgroup-root={self.root}", f"--pods-file={names}", f"--listen=127.0.0.1:{port}"]
+        self.agent = subprocess.Popen([binary, *flags, "--log-level=warn"], stdout=subprocess.DEVNULL)
+
+    def tick(self, tick: int) -> None:
+        for index, pod in enumerate(self.pods):
+            in_detail = (tick + index) % 10 == 0
+            if in_detail or index % 10 == 0:
+                for cgroup in pod.cgroups:
+                    cgroup.advance(in_detail)
+        if tick % 10 == 0:
+            self.visitor.remove()
+            self.visitor = Pod(self.root)
+
+    def scrape(self) -> list[str]:
+        url = f"http://127.0.0.1:{self.port}/metrics"
+        request = urllib.request.Request(url, headers={"Accept-Encoding": "gzip"})
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+            lines = gzip.decompress(answer.read()).decode().splitlines()
+        return [line for line in lines if not line.startswith("#")]
+
+    def row(self, minute: int) -> str:
+        series = self.scrape()
+        own = dict(line.split(" ") for line in series if line.startswith("cgsight_agent_"))
+        status = Path(f"/proc/{self.agent.pid}/status").read_text().split()
+        memory = [f"{int(status[status.index(key) + 1]) / 1024:.1f}" for key in ("VmRSS:", "VmHWM:")]
+        counts = [own[f"cgsight_agent_{name}"] for name in ("open_fds", "inotify_watches")]
+        return " | ".join(["", str(minute), str(len(self.pods)), *memory, *counts, str(len(series)), ""])
+
+
+def main(binary: str, minutes: str = "30") -> None:
+    random.seed(1)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as home:
+        nodes = [Node(binary, Path(home, str(pods)), pods, 9500 + pods) for pods in (250, 110)]
+        print("| Minute | Pods | Resident, MiB | Peak, MiB | Descriptors | Watches | Series |")
+        print("|---|---|---|---|---|---|---|")
+        started = time.monotonic()
+        try:
+            for tick in range(1, int(minutes) * 600 + 1):
+                time.sleep(max(0, started + tick / 10 - time.monotonic()))
+                for node in nodes:
+                    if tick % 3000 == 0:
+                        print(node.row(tick // 600).strip(), flush=True)
+                    elif tick % 150 == 0:
+                        node.scrape()
+                    node.tick(tick)
+        finally:
+            for node in nodes:
+                node.agent.terminate()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
