@@ -93,7 +93,8 @@ fn every(period: Duration, mut action: impl FnMut(u64) -> Result<()>) -> Result<
     Ok(())
 }
 
-/// Once a second, the files that cgsight reads, as far as below's `cgroupfs` crate knows them.
+/// Prints the CPU time of one sweep over the files that cgsight reads, as far as below's `cgroupfs`
+/// crate knows them. It is timed by the sweep, since on an emulated CPU one can outlast its second.
 pub fn peer(root: &Path) -> Result<()> {
     fn visit(cgroup: &CgroupReader) -> Result<()> {
         std::hint::black_box((
@@ -115,7 +116,12 @@ pub fn peer(root: &Path) -> Result<()> {
         cgroup.child_cgroup_iter()?.try_for_each(|child| visit(&child))
     }
     let kubepods = CgroupReader::new(root.join("kubepods"))?;
-    every(Duration::from_secs(1), |_| visit(&kubepods))
+    visit(&kubepods)?;
+    let cpu = || Ok::<_, nix::Error>(Duration::from(nix::time::ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?));
+    let before = cpu()?;
+    (0..2).try_for_each(|_| visit(&kubepods))?;
+    println!("{}", (cpu()? - before).as_micros() / 2);
+    Ok(())
 }
 
 struct Kept {

@@ -26,7 +26,11 @@ fn a_tenth(load: Load, rest: Load) -> impl Fn(usize) -> Load {
 fn spread(values: &[f64], digits: usize) -> String {
     let mut values = values.to_vec();
     values.sort_by(f64::total_cmp);
-    let (low, median, high) = (values[0], values[values.len() / 2], values[values.len() - 1]);
+    let (low, median, high) = (
+        values[0],
+        values[values.len() / 2].midpoint(values[(values.len() - 1) / 2]),
+        values[values.len() - 1],
+    );
     format!("{median:.digits$} ({low:.digits$} to {high:.digits$})")
 }
 
@@ -109,7 +113,6 @@ pub fn cpu(rounds: usize) -> Result<()> {
         row("the sampler over the floor", 2, &|agent, floor, _| usec(&agent.sampler) / usec(floor));
         row("reads a second, sampler", 0, &|agent, _, _| agent.sampler.reads_per_second);
         row("reads a second, floor", 0, &|_, floor, _| floor.reads_per_second);
-        row("reads a second, cgroupfs loop", 0, &|_, _, peer| peer.reads_per_second);
         row("ticks a second", 1, &|agent, _, _| agent.ticks_per_second);
         row("descriptors", 0, &|agent, _, _| agent.descriptors);
         row("kernel memory charged to the agent, MiB", 1, &|agent, _, _| agent.kernel_mebibytes);
