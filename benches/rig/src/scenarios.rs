@@ -177,7 +177,8 @@ fn data_age(agent: &Agent, stage: &Stage) -> Result<f64> {
     sleep(Duration::from_secs(2));
     let metrics = agent.metrics()?;
     let (now, time) = (usage()?, started.elapsed());
-    let exported =
-        metrics.get(&format!("cgsight_container_cpu_usage_seconds_total{{uid=\"{}\"", stage::uid(0)))?;
+    let names = r#"namespace="team-0",pod="checkout-7d9f8b6c5-00000",container="app""#;
+    let exported = metrics
+        .get(&format!("cgsight_container_cpu_usage_seconds_total{{uid=\"{}\",{names}", stage::uid(0)))?;
     Ok((now as f64 - exported * 1e6) / (now - before) as f64 * time.as_secs_f64())
 }
