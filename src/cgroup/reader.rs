@@ -119,6 +119,10 @@ impl Reader {
         }
     }
 
+    pub fn is_kept(&self, file: File) -> bool {
+        matches!(self.kept[Side::Scope as usize].get(file as usize), Some(Some(_)))
+    }
+
     /// A controller can be switched on in a live cgroup.
     pub fn retry_missing(&mut self) {
         self.missing = [0; 2];

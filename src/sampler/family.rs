@@ -1,44 +1,71 @@
 //! A pod and its containers, or a cgroup on its own: reading no more of them than it takes.
 //!
-//! A pod's `cpu.stat` includes its containers, and memory does not grow without CPU time. So one
-//! read of an idle pod proves that nothing happened in it, and in a busy pod the containers need
-//! only be read until they account for its CPU time.
+//! A pod's counters include its containers, and memory does not grow without CPU time. So one read
+//! of a quiet pod proves that little happened in it, and in a busy pod the containers need only be
+//! read until they account for its CPU time and memory.
 
 use super::Context;
-use super::probe::{Due, Probe, QUIET_USEC};
-use crate::model::{CgroupId, Level, Millis};
+use super::due::Due;
+use super::onset::Onset;
+use super::probe::{JUMP_BYTES, Probe};
+use crate::cgroup::files::File;
+use crate::model::{CgroupId, Field, Level, Millis};
 
 /// After an OOM event everything is read on every tick for this long, to see who survives.
 const ALERT_MS: Millis = 2500;
-
-/// How many detail passes (about seconds) lie between the slower reads.
-const IDLE_MEMORY_EVERY: u64 = 60;
-const EVERYTHING_EVERY: u64 = 300;
-const UNWATCHED_SETTINGS_EVERY: u64 = 2;
+/// A pod that has used no CPU for this long is left to the sentry.
+const ASLEEP_MS: Millis = 1000;
+/// Enough CPU time to have taken a few megabytes.
+const MEMORY_CHECK_USEC: u64 = 1000;
 
 #[derive(Debug)]
 pub struct Family {
     pub head: Probe,
-    pub members: Vec<Probe>,
+    members: Vec<Probe>,
     /// kubepods, its tiers, slices and the root need no more than one sample a second.
     pub is_overview: bool,
-    /// CPU time of the head that no member is known to have used.
+    /// Its CPU time is part of what the sentry sees.
+    pub is_guarded: bool,
+    /// This much CPU time is looked into at once.
+    burst_usec: u64,
+    due: Due,
+    /// For the head's unreported CPU time.
+    onset: Onset,
+    /// What the head has used and no member is known to have.
     unexplained_usec: i64,
-    /// A member is waiting for a read, whatever the head's CPU time says.
-    has_touched_member: bool,
+    unexplained_bytes: i64,
+    cpu_usec_at_memory_check: u64,
+    /// A member is waiting for a read, whatever the head's counters say.
+    has_waiting_member: bool,
     alert_until: Millis,
 }
 
 impl Family {
-    pub fn new(head: Probe, level: Level) -> Self {
+    pub fn new(head: Probe, level: Level, is_guarded: bool) -> Self {
         Self {
             head,
             members: Vec::new(),
             is_overview: !level.is_workload(),
+            is_guarded,
+            burst_usec: 0,
+            due: Due::default(),
+            onset: Onset::default(),
             unexplained_usec: 0,
-            has_touched_member: false,
+            unexplained_bytes: 0,
+            cpu_usec_at_memory_check: 0,
+            has_waiting_member: false,
             alert_until: 0,
         }
+    }
+
+    pub fn add_member(&mut self, member: Probe) {
+        self.members.reserve_exact(1);
+        self.members.push(member);
+        self.has_waiting_member = true;
+    }
+
+    pub fn remove_member(&mut self, id: CgroupId) {
+        self.members.retain(|member| member.id() != id);
     }
 
     pub fn probes(&mut self) -> impl Iterator<Item = &mut Probe> {
@@ -47,86 +74,105 @@ impl Family {
 
     /// The caller may mark the probe as touched.
     pub fn probe(&mut self, id: CgroupId) -> Option<&mut Probe> {
-        self.has_touched_member |= id != self.head.id;
-        self.probes().find(|probe| probe.id == id)
+        self.has_waiting_member |= id != self.head.id();
+        self.probes().find(|probe| probe.id() == id)
     }
 
     pub fn touch_all(&mut self) {
-        self.has_touched_member = true;
+        self.has_waiting_member = true;
         self.probes().for_each(|probe| probe.is_touched = true);
     }
 
-    /// Families take their slower reads in different ticks, so that every tick costs about the same.
-    fn due(&self, cx: &Context) -> Due {
-        let turn = cx.tick + self.head.id.wrapping_mul(0x9e37_79b9) % 6007;
-        if !turn.is_multiple_of(cx.ticks_per_detail) {
-            return Due::default();
-        }
-        let pass = turn / cx.ticks_per_detail;
-        let is_watched = self.head.is_watched && self.members.iter().all(|member| member.is_watched);
-        Due {
-            detail: true,
-            extras: pass.is_multiple_of(cx.extras_every),
-            idle_memory: pass.is_multiple_of(IDLE_MEMORY_EVERY),
-            settings: !is_watched && pass.is_multiple_of(UNWATCHED_SETTINGS_EVERY),
-            // A copied tree that nothing watches can change without using any CPU.
-            everything: pass.is_multiple_of(EVERYTHING_EVERY) || !(is_watched || cx.files.mount.is_kernel),
-        }
+    fn is_wanted(&self) -> bool {
+        self.due.detail || self.head.is_touched || self.has_waiting_member
     }
 
-    /// Returns whether anything beyond the head's `cpu.stat` was read.
-    pub fn tick(&mut self, cx: &mut Context) -> bool {
-        let due = self.due(cx);
+    /// Begins a tick, and returns whether the head is to be read whatever the sentry says.
+    pub fn plan(&mut self, now: Millis, cx: &Context) -> bool {
+        let is_watched = || self.head.is_watched && self.members.iter().all(|member| member.is_watched);
+        self.due = Due::now(self.head.id(), is_watched, cx);
         if self.head.checked_at < self.alert_until {
             self.touch_all();
         }
-        let is_wanted = due.detail || self.head.is_touched || self.has_touched_member;
-        if self.is_overview && !is_wanted {
+        let is_asleep = self.is_guarded && self.head.active_at.is_none_or(|at| now >= at + ASLEEP_MS);
+        self.is_wanted() || !(self.is_overview || is_asleep)
+    }
+
+    /// `asleep` is what the sentry knew after the last tick.
+    pub fn read_head(&mut self, asleep: Onset, cx: &mut Context) {
+        self.onset = Onset { since: self.head.checked_at, earlier_usec: self.head.unreported_usec() };
+        if self.is_guarded && self.head.checked_in_tick + 1 < cx.tick {
+            self.onset.since = asleep.since;
+            self.onset.earlier_usec = self.onset.earlier_usec.saturating_add(asleep.earlier_usec);
+        }
+        self.head.read_cpu(cx);
+    }
+
+    /// Follows [`Self::read_head`]. Returns whether it found reason for a sample.
+    pub fn look_closer(&mut self, cx: &mut Context) -> bool {
+        let is_worth_it = self.is_wanted()
+            || self.head.unreported_usec() >= self.burst_usec
+            || self.head.was_throttled()
+            || self.head.gauge.is_gone
+            // Without `cpu.stat` nothing can be ruled out.
+            || self.head.gauge.reading().get(Field::UsageUsec).is_none();
+        let has_run = self.head.cpu_usec().saturating_sub(self.cpu_usec_at_memory_check) >= MEMORY_CHECK_USEC;
+        if !(is_worth_it || has_run) {
             return false;
         }
-        let idle_until = self.head.checked_at;
-        self.head.read_cpu(0, cx);
-        if !(is_wanted || self.head.has_moved() || self.head.is_gone) {
+        self.cpu_usec_at_memory_check = self.head.cpu_usec();
+        self.head.gauge.read(File::MemoryCurrent, cx);
+        if !is_worth_it && self.head.unreported_bytes().unsigned_abs() < JUMP_BYTES {
             return false;
         }
-
-        self.has_touched_member = false;
-        self.unexplained_usec = self.unexplained_usec.saturating_add_unsigned(self.head.unreported_usec());
-        let memory_changed = self.head.read_rest(due, 0, cx);
-        self.head.report(true, cx);
-
-        let is_all_due = due.everything
-            || due.settings
-            || due.idle_memory
-            || (due.detail && (memory_changed || self.head.is_warm()));
-        let now = self.head.checked_at;
-        self.read_members(due, idle_until, cx, |probe| {
-            is_all_due || probe.is_touched || probe.was_busy_lately(now)
-        });
-        if is_all_due || self.unexplained_usec >= QUIET_USEC as i64 {
-            self.read_members(due, idle_until, cx, |_| true);
-            self.unexplained_usec = 0;
-        }
-        // Members are read a moment after the head, so they can be a little ahead of it.
-        self.unexplained_usec = self.unexplained_usec.max(-(QUIET_USEC as i64));
+        self.sample(cx);
         true
     }
 
-    fn read_members(
-        &mut self,
-        due: Due,
-        idle_until: Millis,
-        cx: &mut Context,
-        wanted: impl Fn(&Probe) -> bool,
-    ) {
+    fn sample(&mut self, cx: &mut Context) {
+        let (due, memory_change) = (self.due, self.head.unreported_bytes());
+        let has_new_limits =
+            self.head.is_touched || self.has_waiting_member || due.settings || due.everything;
+        let is_all_due = due.everything
+            || due.settings
+            || due.idle_memory
+            || (due.detail && (memory_change != 0 || self.probes().any(|probe| probe.is_warm)));
+        let earlier_usec = self.onset.earlier_usec.saturating_add(self.unexplained_usec.max(0) as u64);
+        let onset = Onset { earlier_usec, ..self.onset };
+        self.unexplained_usec = self.unexplained_usec.saturating_add_unsigned(self.head.unreported_usec());
+        self.unexplained_bytes = self.unexplained_bytes.saturating_add(memory_change);
+        self.head.read_rest(due, None, cx);
+        self.head.report(self.onset, self.burst_usec, cx);
+
+        self.read_members(onset, cx, |member| is_all_due || member.is_touched || member.is_busy);
+        if is_all_due
+            || self.unexplained_usec >= self.burst_usec as i64
+            || self.unexplained_bytes.unsigned_abs() >= JUMP_BYTES
+        {
+            self.read_members(onset, cx, |_| true);
+            (self.unexplained_usec, self.unexplained_bytes) = (0, 0);
+        }
+        // Members are read a moment after the head, so they can be a little ahead of it.
+        self.unexplained_usec = self.unexplained_usec.max(-(self.burst_usec as i64));
+        // Throttling is counted when the period ends, which can be after the work does.
+        self.has_waiting_member = self.members.iter().any(|member| member.is_busy);
+        if has_new_limits {
+            // Whatever could meet its quota is read in every tick in which it runs.
+            let quotas = self.probes().filter_map(|probe| probe.gauge.reading().get(Field::CpuQuotaUsec));
+            self.burst_usec = quotas.map(|quota| quota / 2).fold(cx.burst_usec, u64::min).max(1);
+        }
+    }
+
+    fn read_members(&mut self, onset: Onset, cx: &mut Context, is_wanted: impl Fn(&Probe) -> bool) {
         for member in &mut self.members {
-            if member.visited_in_tick != cx.tick && wanted(member) {
-                member.visited_in_tick = cx.tick;
-                member.read_cpu(idle_until, cx);
+            if member.checked_in_tick != cx.tick && is_wanted(member) {
+                member.read_cpu(cx);
+                member.gauge.read(File::MemoryCurrent, cx);
                 self.unexplained_usec =
                     self.unexplained_usec.saturating_sub_unsigned(member.unreported_usec());
-                member.read_rest(due, self.head.throttling(), cx);
-                member.report(true, cx);
+                self.unexplained_bytes = self.unexplained_bytes.saturating_sub(member.unreported_bytes());
+                member.read_rest(self.due, Some(&self.head), cx);
+                member.report(onset, self.burst_usec, cx);
             }
         }
     }
@@ -141,9 +187,10 @@ impl Family {
         }
         for probe in self.probes() {
             probe.read_events(true, cx);
-            probe.read_memory(true, true, cx);
+            probe.gauge.read(File::MemoryCurrent, cx);
+            probe.read_memory_stat(cx);
             probe.take_oom_news();
-            probe.report(false, cx);
+            probe.gauge.report(cx.health.clock.now(), 0, cx);
         }
         true
     }

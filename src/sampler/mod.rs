@@ -1,8 +1,12 @@
 //! The one thread that reads cgroups.
 
+mod due;
 mod family;
+mod gauge;
+mod onset;
 mod pace;
 mod probe;
+mod sentry;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +28,7 @@ use crate::recorder::SharedRecorder;
 use family::Family;
 use pace::Pace;
 use probe::Probe;
+use sentry::Sentry;
 
 /// Notices are taken no more often than this. The kernel sends each file's at most this often.
 const NOTICE_SPACING: Duration = Duration::from_millis(10);
@@ -60,6 +65,8 @@ struct Context {
     extras_every: u64,
     /// The kernel adds CPU time in steps of up to 10 ms, so a shorter span would give a false peak.
     shortest_span: Millis,
+    /// 50m for one tick, the CPU histogram's lowest bound. Less can wait until it adds up to this.
+    burst_usec: u64,
 }
 
 #[derive(Debug)]
@@ -70,6 +77,7 @@ pub struct Sampler {
     /// By the head's id. Parents are found first, so they come first.
     families: BTreeMap<CgroupId, Family>,
     family_of: FxHashMap<CgroupId, CgroupId>,
+    sentry: Option<Sentry>,
     changes: Vec<Change>,
     gone: Vec<CgroupId>,
     has_warned_of_stray: bool,
@@ -101,6 +109,7 @@ impl Sampler {
             ticks_per_detail: (1000 / settings.interval.as_millis().max(1) as u64).max(1),
             extras_every: if settings.exports_extras { 1 } else { 30 },
             shortest_span: settings.interval.as_millis() as Millis * 3 / 4,
+            burst_usec: (settings.interval.as_micros() as u64 / 20).clamp(1000, 5000),
         };
         let mut sampler = Self {
             settings,
@@ -108,6 +117,7 @@ impl Sampler {
             discovery,
             families: BTreeMap::new(),
             family_of: FxHashMap::default(),
+            sentry: None,
             changes: Vec::new(),
             gone: Vec::new(),
             has_warned_of_stray: false,
@@ -162,11 +172,12 @@ impl Sampler {
         }
         self.apply_changes();
 
+        self.read_heads(started_at);
         let mut has_oom_news = false;
         for family in self.families.values_mut() {
-            if family.tick(&mut self.cx) {
+            if family.head.checked_in_tick == self.cx.tick && family.look_closer(&mut self.cx) {
                 has_oom_news |= family.follow_up_oom(&mut self.cx);
-                self.gone.extend(family.probes().filter(|probe| probe.is_gone).map(|probe| probe.id));
+                self.gone.extend(family.probes().filter(|probe| probe.gauge.is_gone).map(|probe| probe.id()));
             }
         }
         if has_oom_news {
@@ -180,6 +191,35 @@ impl Sampler {
         self.report_health();
         self.cx.health.record_tick(started.elapsed());
         incidents
+    }
+
+    /// These reads come together, so that little CPU time passes between a pod's and the sentry's.
+    fn read_heads(&mut self, now: Millis) {
+        let cx = &mut self.cx;
+        let asleep = self.sentry.as_ref().map(|sentry| sentry.onset).unwrap_or_default();
+        let (mut pods_usec, mut is_any_asleep) = (0u64, false);
+        for family in self.families.values_mut() {
+            let is_due = family.plan(now, cx);
+            if is_due {
+                family.read_head(asleep, cx);
+            }
+            if family.is_guarded {
+                is_any_asleep |= !is_due;
+                pods_usec = pods_usec.wrapping_add(family.head.cpu_usec());
+            }
+        }
+        let Some(sentry) = self.sentry.as_mut().filter(|_| is_any_asleep) else { return };
+        if !sentry.is_alarmed(pods_usec, cx) {
+            return;
+        }
+        pods_usec = 0;
+        for family in self.families.values_mut().filter(|family| family.is_guarded) {
+            if family.head.checked_in_tick != cx.tick {
+                family.read_head(asleep, cx);
+            }
+            pods_usec = pods_usec.wrapping_add(family.head.cpu_usec());
+        }
+        sentry.settle(pods_usec);
     }
 
     fn report_health(&mut self) {
@@ -237,27 +277,33 @@ impl Sampler {
                 info.path
             );
         }
+        // In a copied tree, a parent's numbers need not include its children's.
+        if level == Level::Kubepods && self.cx.files.mount.is_kernel && self.sentry.is_none() {
+            self.sentry = inode.map(|inode| Sentry::new(&info, inode));
+        }
+        let is_guarded =
+            level == Level::Pod && self.sentry.as_ref().is_some_and(|sentry| sentry.covers(&info.path));
         self.cx.recorder.lock().add_cgroup(info, self.cx.health.clock.now());
         let Some(probe) = probe else { return };
         match parent.and_then(|parent| self.families.get_mut(&parent)) {
             Some(pod) if level == Level::Container && !is_stray => {
-                self.family_of.insert(id, pod.head.id);
-                pod.members.push(probe);
-                pod.probe(id);
+                self.family_of.insert(id, pod.head.id());
+                pod.add_member(probe);
             }
             _ => {
                 self.family_of.insert(id, id);
-                self.families.insert(id, Family::new(probe, level));
+                self.families.insert(id, Family::new(probe, level, is_guarded));
             }
         }
     }
 
     fn remove(&mut self, id: CgroupId) {
+        self.sentry.take_if(|sentry| sentry.id() == id);
         if let Some(head) = self.family_of.remove(&id) {
             if head == id {
                 self.families.remove(&id);
             } else if let Some(pod) = self.families.get_mut(&head) {
-                pod.members.retain(|member| member.id != id);
+                pod.remove_member(id);
                 // The pod keeps the count of a kill that took the container's cgroup with it.
                 self.read_events(head);
             }
@@ -269,7 +315,7 @@ impl Sampler {
         let Some(family) = self.family_of.get(&id).and_then(|head| self.families.get_mut(head)) else {
             return;
         };
-        if let Some(probe) = family.probes().find(|probe| probe.id == id) {
+        if let Some(probe) = family.probes().find(|probe| probe.id() == id) {
             probe.read_events(false, &mut self.cx);
         }
         if family.follow_up_oom(&mut self.cx) {

@@ -1,124 +1,112 @@
-//! One cgroup: which of its files to read now, and its latest numbers.
+//! One cgroup: which of its files are worth reading now.
 
 use super::Context;
-use crate::cgroup::files::{File, WithChild};
-use crate::cgroup::parse::{self, Parsed};
-use crate::cgroup::reader::{Failure, Reader, Side};
-use crate::model::{CgroupId, CgroupInfo, DeviceIo, Field, Level, Limit, Millis, Sample};
+use super::due::Due;
+use super::gauge::Gauge;
+use super::onset::Onset;
+use crate::cgroup::files::File;
+use crate::model::{CgroupId, CgroupInfo, Field, Level, Millis};
 
-/// Less CPU time than this since the last report is not worth any further read.
-pub const QUIET_USEC: u64 = 1000;
-
-/// `memory.stat` can lag by the kernel's 2 s flush, so it is read this long after the last activity.
-const COOLING_MS: Millis = 3000;
+/// A change of this much memory is looked into at once.
+pub const JUMP_BYTES: u64 = 1 << 20;
+/// This much CPU time or stall, 1% of a second, earns a detail pass its costly reads.
+const NOTABLE_USEC: u64 = 10_000;
+/// `memory.stat` can lag by the kernel's 2 s flush, so it is read once more this long after activity.
+const COOLING_MS: Millis = 2500;
 /// After this long idle, the descriptors that only activity needs are closed.
 const IDLE_MS: Millis = 30_000;
-const MAX_DEVICES: usize = 32;
 
-/// The slower reads that are due in this tick.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Due {
-    /// About once a second.
-    pub detail: bool,
-    pub extras: bool,
-    /// Page cache ages, and so leaves the working set, with no change in usage.
-    pub idle_memory: bool,
-    pub settings: bool,
-    /// The safety net behind inotify and the idle shortcuts.
-    pub everything: bool,
-}
+/// The first field of each of [`File::PRESSURE`].
+const STALLS: [Field; 3] = [Field::CpuSomeUsec, Field::MemorySomeUsec, Field::IoSomeUsec];
 
 #[derive(Debug)]
 pub struct Probe {
-    pub id: CgroupId,
-    pub is_gone: bool,
+    pub gauge: Gauge,
     pub is_watched: bool,
     /// A file was written, so the next tick reads everything.
     pub is_touched: bool,
-    /// The tick that last read its `cpu.stat`.
-    pub visited_in_tick: u64,
-    has_runtime_child: bool,
-    has_news: bool,
+    /// It has run since its details were last known to be final.
+    pub is_warm: bool,
+    /// Its last sample was a burst, or was throttled.
+    pub is_busy: bool,
+    /// The tick that last read its `cpu.stat`, and when.
+    pub checked_in_tick: u64,
+    pub checked_at: Millis,
+    pub active_at: Option<Millis>,
     has_oom_news: bool,
     level: Level,
-    /// When `cpu.stat` was last read.
-    pub checked_at: Millis,
-    active_at: Option<Millis>,
-    busy_at: Option<Millis>,
-    reported_usage: u64,
-    reported_throttling: u64,
+    reported: Reported,
     /// Own and pod throttling when `cpu.stat.local` was last read.
     throttling_at_local: u64,
-    usage_at_stat: Option<u64>,
-    /// The text of the last `cpu.stat`. Most reads find an idle pod, and need no parsing.
-    cpu_text: Vec<u8>,
-    sample: Sample,
-    reader: Reader,
-    devices: Vec<DeviceIo>,
+    memory_at_stat: Option<u64>,
+    cpu_usec_at_stat: u64,
+    /// The pod's stalls when each pressure file was last read.
+    pod_stalls_at_read: [u64; 3],
+}
+
+/// As of the last report that followed a read of `cpu.stat`.
+#[derive(Debug, Default)]
+struct Reported {
+    at: Millis,
+    cpu_usec: u64,
+    throttling: u64,
+    memory_bytes: u64,
 }
 
 impl Probe {
     pub fn new(info: &CgroupInfo, inode: u64, is_watched: bool) -> Self {
         Self {
-            id: info.id,
-            is_gone: false,
+            gauge: Gauge::new(info, inode),
             is_watched,
             is_touched: true,
-            visited_in_tick: 0,
-            has_runtime_child: false,
-            has_news: true,
-            has_oom_news: false,
-            level: info.level,
+            is_warm: false,
+            is_busy: false,
+            checked_in_tick: 0,
             checked_at: 0,
             active_at: None,
-            busy_at: None,
-            reported_usage: 0,
-            reported_throttling: 0,
+            has_oom_news: false,
+            level: info.level,
+            reported: Reported::default(),
             throttling_at_local: 0,
-            usage_at_stat: None,
-            cpu_text: Vec::new(),
-            sample: Sample::default(),
-            reader: Reader::new(info.path.clone(), inode),
-            devices: Vec::new(),
+            memory_at_stat: None,
+            cpu_usec_at_stat: 0,
+            pod_stalls_at_read: [0; 3],
         }
     }
 
+    pub fn id(&self) -> CgroupId {
+        self.gauge.id
+    }
+
     pub fn set_runtime_child(&mut self, is_present: bool) {
-        self.has_runtime_child = is_present;
+        self.gauge.has_runtime_child = is_present;
         self.reopen();
     }
 
     pub fn reopen(&mut self) {
-        self.reader.close_files();
+        self.gauge.reader.close_files();
         self.is_touched = true;
     }
 
-    fn value(&self, field: Field) -> u64 {
-        self.sample.reading.get(field).unwrap_or(0)
+    pub fn cpu_usec(&self) -> u64 {
+        self.gauge.value(Field::UsageUsec)
     }
 
     pub fn unreported_usec(&self) -> u64 {
-        self.value(Field::UsageUsec).saturating_sub(self.reported_usage)
+        self.cpu_usec().saturating_sub(self.reported.cpu_usec)
+    }
+
+    pub fn unreported_bytes(&self) -> i64 {
+        self.gauge.value(Field::MemoryCurrent).wrapping_sub(self.reported.memory_bytes) as i64
     }
 
     /// Changes whenever its own quota has held it.
-    pub fn throttling(&self) -> u64 {
-        self.value(Field::NrThrottled).wrapping_add(self.value(Field::ThrottledUsec))
+    fn throttling(&self) -> u64 {
+        self.gauge.value(Field::NrThrottled).wrapping_add(self.gauge.value(Field::ThrottledUsec))
     }
 
-    /// Whether enough happened since the last report to look closer. Without `cpu.stat` nothing can be ruled out.
-    pub fn has_moved(&self) -> bool {
-        self.unreported_usec() >= QUIET_USEC
-            || self.throttling() != self.reported_throttling
-            || self.sample.reading.get(Field::UsageUsec).is_none()
-    }
-
-    pub fn was_busy_lately(&self, now: Millis) -> bool {
-        self.busy_at.is_some_and(|at| now < at + 1000)
-    }
-
-    pub fn is_warm(&self) -> bool {
-        self.active_at.is_some_and(|at| self.checked_at < at + COOLING_MS)
+    pub fn was_throttled(&self) -> bool {
+        self.throttling() != self.reported.throttling
     }
 
     /// Whether `oom` or `oom_kill` rose since this was last asked.
@@ -126,200 +114,122 @@ impl Probe {
         std::mem::take(&mut self.has_oom_news)
     }
 
-    /// `idle_until` is a time up to which the cgroup is known to have used next to no CPU.
-    pub fn read_cpu(&mut self, idle_until: Millis, cx: &mut Context) {
+    pub fn read_cpu(&mut self, cx: &mut Context) {
         // The clock comes first: a thread is most often preempted as it leaves a system call.
-        let now = cx.health.clock.now();
-        let before = self.sample.reading.get(Field::UsageUsec);
+        (self.checked_at, self.checked_in_tick) = (cx.health.clock.now(), cx.tick);
+        let before = self.gauge.reading().get(Field::UsageUsec);
         if self.is_touched {
-            self.reader.retry_missing();
+            self.gauge.reader.retry_missing();
         }
-        self.read(File::CpuStat, cx);
-        self.sample.span = now.saturating_sub(self.checked_at.max(idle_until)).max(cx.shortest_span);
-        self.checked_at = now;
-        if before.is_some() && before != self.sample.reading.get(Field::UsageUsec) {
-            self.active_at = Some(now);
+        self.gauge.read(File::CpuStat, cx);
+        if before.is_some_and(|before| before != self.cpu_usec()) {
+            (self.active_at, self.is_warm) = (Some(self.checked_at), true);
         }
     }
 
-    /// Follows [`Self::read_cpu`]. Returns whether the memory use changed.
-    pub fn read_rest(&mut self, due: Due, pod_throttling: u64, cx: &mut Context) -> bool {
-        if self.has_moved() && self.active_at.is_some() {
-            self.busy_at = Some(self.checked_at);
-        }
+    /// Follows the reads of `cpu.stat` and `memory.current`. A container gets its pod, already read.
+    pub fn read_rest(&mut self, due: Due, pod: Option<&Probe>, cx: &mut Context) {
         let everything = std::mem::take(&mut self.is_touched) || due.everything;
-        let detail = everything || (due.detail && self.is_warm());
-        self.reader.set_idle(self.active_at.is_none_or(|at| self.checked_at > at + IDLE_MS));
+        let idle_for = self.active_at.map_or(Millis::MAX, |at| self.checked_at - at);
+        let detail = everything || (due.detail && self.is_warm);
+        let thorough = everything || (detail && (due.review || idle_for >= COOLING_MS));
+        self.is_warm &= !(detail && idle_for >= COOLING_MS);
+        self.gauge.reader.set_idle(idle_for > IDLE_MS);
         if due.everything {
-            self.reader.retry_missing();
+            self.gauge.reader.retry_missing();
         }
 
-        let throttling = self.throttling().wrapping_add(pod_throttling);
+        let throttling = self.throttling().wrapping_add(pod.map_or(0, Probe::throttling));
         if everything || throttling != self.throttling_at_local || (detail && due.extras) {
             self.throttling_at_local = throttling;
-            self.read(File::CpuStatLocal, cx);
+            self.gauge.read(File::CpuStatLocal, cx);
         }
-        let memory_changed = self.read_memory(detail || due.idle_memory, due.detail, cx);
+        if thorough || due.idle_memory || self.is_memory_stat_stale(due.detail) {
+            self.read_memory_stat(cx);
+        }
         if detail {
-            File::PRESSURE.into_iter().for_each(|file| self.read(file, cx));
+            self.read_pressure(pod.filter(|_| !everything), thorough, cx);
+        }
+        // The kernel notifies only of a file that is open.
+        let is_notified = self.is_watched && self.gauge.reader.is_kept(File::MemoryEvents);
+        if thorough || (detail && !is_notified) {
             self.read_events(everything, cx);
         }
-        let is_held_time_estimated = self.sample.reading.get(Field::LocalThrottledUsec).is_none();
+        let is_held_time_estimated = self.gauge.reading().get(Field::LocalThrottledUsec).is_none();
         if detail && is_held_time_estimated && throttling > 0 {
             // The number of threads bounds that estimate.
-            self.read(File::PidsCurrent, cx);
+            self.gauge.read(File::PidsCurrent, cx);
         }
-        let has_just_stopped = detail && self.active_at.is_some_and(|at| self.checked_at > at + 1000);
-        if everything || has_just_stopped || due.settings {
-            self.read(File::CgroupEvents, cx);
+        if everything || (detail && idle_for > 1000) || due.settings {
+            self.gauge.read(File::CgroupEvents, cx);
         }
         if everything || (detail && due.extras) {
-            File::EXTRAS.into_iter().for_each(|file| self.read(file, cx));
+            File::EXTRAS.into_iter().for_each(|file| self.gauge.read(file, cx));
             if self.level == Level::Root {
-                self.read(File::CgroupStat, cx);
+                self.gauge.read(File::CgroupStat, cx);
             }
         }
         if everything || due.settings {
-            File::SETTINGS.into_iter().for_each(|file| self.read(file, cx));
+            File::SETTINGS.into_iter().for_each(|file| self.gauge.read(file, cx));
         }
-        memory_changed
     }
 
-    /// Reads `memory.current`, and the costly `memory.stat` when asked or when the usage has jumped.
-    pub fn read_memory(&mut self, needs_stat: bool, on_any_change: bool, cx: &mut Context) -> bool {
-        let before = self.sample.reading.get(Field::MemoryCurrent);
-        self.read(File::MemoryCurrent, cx);
-        let usage = self.sample.reading.get(Field::MemoryCurrent);
-        let is_stat_stale = match (usage, self.usage_at_stat) {
-            (Some(now), Some(then)) if !on_any_change => now.abs_diff(then) > (now / 32).max(1 << 20),
-            (now, then) => now != then,
-        };
-        if needs_stat || is_stat_stale {
-            self.usage_at_stat = usage;
-            self.read(File::MemoryStat, cx);
-            self.read(File::MemoryPeak, cx);
+    /// With the usage standing still, it takes CPU time to turn cache into working set.
+    fn is_memory_stat_stale(&self, is_detail_due: bool) -> bool {
+        let has_run = self.cpu_usec().saturating_sub(self.cpu_usec_at_stat) >= NOTABLE_USEC;
+        match (self.gauge.reading().get(Field::MemoryCurrent), self.memory_at_stat) {
+            (Some(now), Some(then)) if !is_detail_due => now.abs_diff(then) > (now / 32).max(JUMP_BYTES),
+            (now, then) => now != then || (is_detail_due && has_run),
         }
-        usage != before
+    }
+
+    pub fn read_memory_stat(&mut self, cx: &mut Context) {
+        self.memory_at_stat = self.gauge.reading().get(Field::MemoryCurrent);
+        self.cpu_usec_at_stat = self.cpu_usec();
+        self.gauge.read(File::MemoryStat, cx);
+        self.gauge.read(File::MemoryPeak, cx);
+    }
+
+    /// A container cannot stall without its pod doing so.
+    fn read_pressure(&mut self, pod: Option<&Probe>, on_any_stall: bool, cx: &mut Context) {
+        let least = if on_any_stall { 1 } else { NOTABLE_USEC };
+        for ((file, field), at_read) in
+            File::PRESSURE.into_iter().zip(STALLS).zip(&mut self.pod_stalls_at_read)
+        {
+            match pod.and_then(|pod| pod.gauge.reading().get(field)) {
+                Some(stall) if stall.saturating_sub(*at_read) < least => continue,
+                stall => *at_read = stall.unwrap_or(*at_read),
+            }
+            self.gauge.read(file, cx);
+        }
     }
 
     pub fn read_events(&mut self, needs_local: bool, cx: &mut Context) {
-        let counts = |probe: &Self| [Field::EventsOom, Field::EventsOomKill].map(|field| probe.value(field));
-        let before = counts(self);
-        let others = [Field::EventsHigh, Field::EventsMax].map(|field| self.value(field));
-        self.read(File::MemoryEvents, cx);
-        let has_oom_news = counts(self) != before;
-        self.has_oom_news |= has_oom_news;
-        if needs_local
-            || has_oom_news
-            || others != [Field::EventsHigh, Field::EventsMax].map(|f| self.value(f))
-        {
-            self.read(File::MemoryEventsLocal, cx);
-        }
-    }
-
-    /// Hands the sample to the recorder, if anything in it changed.
-    pub fn report(&mut self, has_read_cpu: bool, cx: &mut Context) {
-        if !std::mem::take(&mut self.has_news) {
-            return;
-        }
-        self.sample.at = if has_read_cpu { self.checked_at } else { cx.health.clock.now() };
-        if !has_read_cpu {
-            self.sample.span = 0;
-        }
-        self.reported_usage = self.value(Field::UsageUsec);
-        self.reported_throttling = self.throttling();
-        cx.recorder.lock().observe(self.id, &self.sample);
-    }
-
-    fn read(&mut self, file: File, cx: &mut Context) {
-        if self.is_gone {
-            return;
-        }
-        let spec = file.spec();
-        let scope = self.read_side(file, Side::Scope, cx);
-        let parsed = match spec.with_child {
-            rule if self.has_runtime_child && rule != WithChild::Scope => {
-                merge(rule, scope, self.read_side(file, Side::Child, cx))
-            }
-            _ => scope,
+        let counts = |gauge: &Gauge| {
+            let ooms = [Field::EventsOom, Field::EventsOomKill].map(|field| gauge.value(field));
+            (ooms, [Field::EventsHigh, Field::EventsMax].map(|field| gauge.value(field)))
         };
-        if self.is_gone || (spec.is_counter && parsed.is_none()) {
-            return;
-        }
-        let values = parsed.unwrap_or_default().values;
-        for (&field, value) in spec.fields.iter().zip(values) {
-            let old = self.sample.reading.limit(field);
-            if value == old {
-                continue;
-            }
-            if spec.is_counter && value < old && !is_wrap(field, old, value) {
-                cx.health.backward_counters.add(u64::from(value.is_some()));
-                continue;
-            }
-            self.sample.reading.set_limit(field, value);
-            self.has_news = true;
+        let before = counts(&self.gauge);
+        self.gauge.read(File::MemoryEvents, cx);
+        let after = counts(&self.gauge);
+        self.has_oom_news |= after.0 != before.0;
+        if needs_local || after != before {
+            self.gauge.read(File::MemoryEventsLocal, cx);
         }
     }
 
-    /// `None` if there is nothing to take from it.
-    fn read_side(&mut self, file: File, side: Side, cx: &mut Context) -> Option<Parsed> {
-        match self.reader.read(file, side, &mut cx.files) {
-            Ok(text) => {
-                if file == File::CpuStat && !self.has_runtime_child {
-                    if self.cpu_text == text {
-                        return None;
-                    }
-                    text.clone_into(&mut self.cpu_text);
-                }
-                let parsed = parse::parse(file.spec(), text);
-                if parsed.is_damaged && cx.health.damaged_reads.add(1) {
-                    tracing::warn!(
-                        "a {} holds something unexpected; such reads are counted",
-                        file.spec().name
-                    );
-                }
-                if file == File::IoStat {
-                    let devices = || parse::devices(text).take(MAX_DEVICES);
-                    if devices().next().is_some() && !devices().eq(self.devices.iter().copied()) {
-                        self.devices.clear();
-                        self.devices.extend(devices());
-                        cx.recorder.lock().observe_devices(self.id, &self.devices);
-                    }
-                }
-                return Some(parsed);
-            }
-            Err(Failure::Gone) => self.is_gone = true,
-            Err(Failure::Missing) => {}
-            Err(Failure::Failed(errno)) => {
-                if cx.health.failed_reads.add(1) {
-                    tracing::warn!(
-                        "cannot read a {}: {}; such reads are counted",
-                        file.spec().name,
-                        errno.desc()
-                    );
-                }
-            }
-        }
-        None
-    }
-}
-
-/// The kernel's period counts are 32 bits wide.
-fn is_wrap(field: Field, old: Option<Limit>, new: Option<Limit>) -> bool {
-    matches!(field, Field::NrPeriods | Field::NrThrottled | Field::NrBursts)
-        && matches!((old, new), (Some(Limit::At(old)), Some(Limit::At(new))) if old - new > 1 << 31)
-}
-
-fn merge(rule: WithChild, scope: Option<Parsed>, child: Option<Parsed>) -> Option<Parsed> {
-    let (Some(mut scope), Some(child)) = (scope, child) else { return scope.or(child) };
-    match rule {
-        WithChild::Higher => {
-            scope.values.iter_mut().zip(child.values).for_each(|(value, other)| *value = other.max(*value));
-            Some(scope)
-        }
-        WithChild::Scope => Some(scope),
-        _ if child.values[0].is_none() => Some(scope),
-        WithChild::Tighter if scope.values[0].is_some() && scope.values[0] < child.values[0] => Some(scope),
-        WithChild::Tighter | WithChild::Child => Some(child),
+    /// Follows [`Self::read_rest`].
+    pub fn report(&mut self, onset: Onset, burst_usec: u64, cx: &Context) {
+        let used = self.unreported_usec();
+        let span = onset.span(used, self.reported.at, self.checked_at).max(cx.shortest_span);
+        let is_burst = used.saturating_sub(onset.earlier_usec) >= burst_usec;
+        self.is_busy = self.active_at.is_some() && (is_burst || self.was_throttled());
+        self.reported = Reported {
+            at: self.checked_at,
+            cpu_usec: self.cpu_usec(),
+            throttling: self.throttling(),
+            memory_bytes: self.gauge.value(Field::MemoryCurrent),
+        };
+        self.gauge.report(self.checked_at, span, cx);
     }
 }

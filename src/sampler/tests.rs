@@ -9,6 +9,7 @@ use crate::recorder::Recorder;
 
 const CONTAINER: &str = "kubepods/pod1/aaaaaaaaaaaa";
 const SIDECAR: &str = "kubepods/pod1/bbbbbbbbbbbb";
+const NEIGHBOUR: &str = "kubepods/pod2";
 
 struct Tree {
     dir: tempfile::TempDir,
@@ -18,8 +19,19 @@ struct Tree {
 impl Tree {
     /// Notices are never taken, so a changed file is seen only if the schedule reads it.
     fn new(descriptor_budget: usize) -> Self {
+        Self::start(descriptor_budget, false)
+    }
+
+    /// The sentry believes kubepods' `cpu.stat`, as it does on a real mount.
+    fn guarded() -> Self {
+        let mut tree = Self::start(100, true);
+        tree.sampler.tick();
+        tree
+    }
+
+    fn start(descriptor_budget: usize, is_kernel: bool) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        for cgroup in ["kubepods/pod1", CONTAINER, SIDECAR] {
+        for cgroup in ["kubepods", "kubepods/pod1", CONTAINER, SIDECAR, NEIGHBOUR] {
             let cgroup = dir.path().join(cgroup);
             fs::create_dir_all(&cgroup).unwrap();
             for (name, text) in
@@ -30,8 +42,8 @@ impl Tree {
         }
         let interval = Duration::from_millis(100);
         let settings = Settings { interval, descriptor_budget, use_inotify: true, ..Settings::ONCE };
-        let (mount, recorder) =
-            (Mount::open(dir.path()).unwrap(), SharedRecorder::new(Recorder::new(Host::default())));
+        let mount = Mount { is_kernel, ..Mount::open(dir.path()).unwrap() };
+        let recorder = SharedRecorder::new(Recorder::new(Host::default()));
         let mut sampler = Sampler::start(mount.into(), settings, recorder, Arc::default()).unwrap();
         // No slower pass falls due in these tests.
         sampler.cx.ticks_per_detail = 1 << 40;
@@ -75,8 +87,59 @@ fn a_sidecar_is_read_once_its_neighbour_no_longer_explains_the_pods_time() {
     tree.write(SIDECAR, "memory.current", 4096);
     tree.use_cpu(CONTAINER, 10_000, 10_000);
     assert_eq!(tree.seen(SIDECAR, Field::MemoryCurrent), Some(0));
-    tree.use_cpu(SIDECAR, 2000, 12_000);
+    tree.use_cpu(SIDECAR, 5000, 15_000);
     assert_eq!(tree.seen(SIDECAR, Field::MemoryCurrent), Some(4096));
+}
+
+#[test]
+fn a_trickle_waits_until_it_adds_up() {
+    let mut tree = Tree::new(100);
+    for (usec, seen) in [(2000, 0), (4000, 0), (6000, 6000)] {
+        tree.use_cpu(CONTAINER, usec, usec);
+        assert_eq!(tree.seen(CONTAINER, Field::UsageUsec), Some(seen));
+    }
+}
+
+#[test]
+fn a_trickle_does_not_wait_if_it_takes_memory_or_is_near_a_quota() {
+    let mut tree = Tree::new(100);
+    tree.use_cpu(CONTAINER, 1000, 1000);
+    ["kubepods/pod1", CONTAINER].iter().for_each(|cgroup| tree.write(cgroup, "memory.current", 2 << 20));
+    assert_eq!(tree.seen(CONTAINER, Field::MemoryCurrent), Some(2 << 20));
+
+    tree.write(SIDECAR, "cpu.max", "1000 100000");
+    tree.sampler.take_notices();
+    tree.sampler.tick();
+    tree.use_cpu(SIDECAR, 600, 1600);
+    assert_eq!(tree.seen(SIDECAR, Field::UsageUsec), Some(600));
+}
+
+#[test]
+fn sleeping_pods_are_read_only_when_kubepods_rises_beyond_those_awake() {
+    let mut tree = Tree::guarded();
+    let mut use_cpu = |neighbour: u64, container: u64, kubepods: u64| {
+        tree.write(NEIGHBOUR, "cpu.stat", format!("usage_usec {neighbour}"));
+        tree.use_cpu(CONTAINER, container, container);
+        tree.write("kubepods", "cpu.stat", format!("usage_usec {kubepods}"));
+        tree.seen(CONTAINER, Field::UsageUsec)
+    };
+    assert_eq!(use_cpu(50_000, 0, 50_000), Some(0));
+    // No kernel would give these numbers: a read of the sleeper would show.
+    assert_eq!(use_cpu(100_000, 9000, 100_000), Some(0));
+    assert_eq!(use_cpu(150_000, 9000, 159_000), Some(9000));
+}
+
+#[test]
+fn time_that_left_with_a_removed_pod_hides_no_burst() {
+    let mut tree = Tree::guarded();
+    [NEIGHBOUR, "kubepods"].iter().for_each(|cgroup| tree.write(cgroup, "cpu.stat", "usage_usec 50000"));
+    tree.sampler.tick();
+    fs::remove_dir_all(tree.path(NEIGHBOUR, "")).unwrap();
+    tree.sampler.take_notices();
+    tree.sampler.tick();
+    tree.use_cpu(CONTAINER, 50_000, 50_000);
+    tree.write("kubepods", "cpu.stat", "usage_usec 100000");
+    assert_eq!(tree.seen(CONTAINER, Field::UsageUsec), Some(50_000));
 }
 
 #[test]
@@ -97,7 +160,7 @@ fn a_counter_holds_through_a_dip_and_a_bad_read() {
         ("usage_usec 9000000", 9_000_000),
         ("usage_usec 8999000", 9_000_000),
         ("", 9_000_000),
-        ("usage_usec 9002000", 9_002_000),
+        ("usage_usec 9005000", 9_005_000),
     ] {
         tree.write("kubepods/pod1", "cpu.stat", text);
         assert_eq!(tree.seen("kubepods/pod1", Field::UsageUsec), Some(usage));

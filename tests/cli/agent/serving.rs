@@ -57,9 +57,10 @@ fn a_bad_request_is_told_what_is_wrong() {
 
 #[test]
 fn idle_and_slow_clients_and_a_burst_keep_no_scrape_out() {
-    let (_tree, agent) = serving(20, &[]);
-    let descriptors = || agent.scrape().value("cgsight_agent_open_fds", &[]).unwrap();
-    let before = descriptors();
+    // Long, so that only a blocked sampler loses a tick, and not a busy machine. benches/run has 100 ms.
+    let (_tree, agent) = serving(20, &["--interval=2s"]);
+    let own = |suffix: &str| agent.scrape().value(&format!("cgsight_agent_{suffix}"), &[]).unwrap();
+    let before = own("open_fds");
     let beginnings = ["", "GET /metr", "GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"];
     let open = |beginning: &&str| {
         let mut stream = TcpStream::connect(&agent.address).unwrap();
@@ -75,9 +76,11 @@ fn idle_and_slow_clients_and_a_burst_keep_no_scrape_out() {
     wait_until("connections to be shed", minutes(1), || {
         agent.scrape().value("cgsight_agent_shed_total", &[("what", "connections")]).unwrap() >= 44.0
     });
-    assert_eq!(agent.get("/healthz").status, 200);
+    let ticks = own("tick_duration_seconds_count");
+    wait_until("two more ticks", minutes(1), || own("tick_duration_seconds_count") >= ticks + 2.0);
+    assert_eq!((agent.get("/healthz").status, own("missed_ticks_total")), (200, 0.0));
     drop(held);
-    wait_until("descriptors to return", minutes(1), || descriptors() <= before);
+    wait_until("descriptors to return", minutes(1), || own("open_fds") <= before);
 }
 
 #[test]

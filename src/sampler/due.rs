@@ -1,0 +1,44 @@
+//! Which of the slower reads are due in a tick.
+
+use super::Context;
+use crate::model::CgroupId;
+
+/// How many detail passes (about seconds) lie between the slower reads.
+const REVIEW_EVERY: u64 = 5;
+const IDLE_MEMORY_EVERY: u64 = 60;
+const EVERYTHING_EVERY: u64 = 300;
+const UNWATCHED_SETTINGS_EVERY: u64 = 2;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Due {
+    /// About once a second.
+    pub detail: bool,
+    /// The details of a cgroup that is active, however little.
+    pub review: bool,
+    pub extras: bool,
+    /// Page cache ages, and so leaves the working set, with no change in usage.
+    pub idle_memory: bool,
+    pub settings: bool,
+    /// The safety net behind inotify and the shortcuts.
+    pub everything: bool,
+}
+
+impl Due {
+    /// Families take their turns in different ticks, so that every tick costs about the same.
+    pub fn now(head: CgroupId, is_watched: impl FnOnce() -> bool, cx: &Context) -> Self {
+        let turn = cx.tick + head.wrapping_mul(0x9e37_79b9) % 6007;
+        if !turn.is_multiple_of(cx.ticks_per_detail) {
+            return Self::default();
+        }
+        let (pass, is_watched) = (turn / cx.ticks_per_detail, is_watched());
+        Self {
+            detail: true,
+            review: pass.is_multiple_of(REVIEW_EVERY),
+            extras: pass.is_multiple_of(cx.extras_every),
+            idle_memory: pass.is_multiple_of(IDLE_MEMORY_EVERY),
+            settings: !is_watched && pass.is_multiple_of(UNWATCHED_SETTINGS_EVERY),
+            // A copied tree that nothing watches can change without using any CPU.
+            everything: pass.is_multiple_of(EVERYTHING_EVERY) || !(is_watched || cx.files.mount.is_kernel),
+        }
+    }
+}
