@@ -1,5 +1,6 @@
 //! Containers that come and go: how soon the agent follows, and that it lets go of them.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::thread;
@@ -49,11 +50,20 @@ fn containers_are_followed_within_two_seconds_and_leave_nothing_open() {
     println!("descriptors and watches: {before:?} before, {most:?} with a pod, {after:?} after");
 }
 
-/// Descriptors other than sockets, and inotify watches, as the kernel counts them.
+/// Descriptors other than sockets, and inotify watches, as the kernel counts them. Those of one
+/// cgroup count once, since any service that turns active has more of its files kept open.
 fn held_by(process: &str) -> (usize, usize) {
     let listing = lab::ssh(&format!("ls -l {process}/fd; cat {process}/fdinfo/* 2>/dev/null; true"));
-    let descriptors = listing.lines().filter(|line| line.contains(" -> ") && !line.contains("socket:"));
-    (descriptors.count(), listing.lines().filter(|line| line.starts_with("inotify wd:")).count())
+    let targets = listing.lines().filter_map(|line| Some(line.split_once(" -> ")?.1));
+    let (in_cgroups, others): (Vec<_>, Vec<_>) =
+        targets.filter(|target| !target.starts_with("socket:")).partition(|path| path.contains("/cgroup"));
+    let is_file = |name: &str| ["cpu.", "memory.", "io."].iter().any(|start| name.starts_with(start));
+    let cgroups: BTreeSet<_> = in_cgroups
+        .iter()
+        .map(|path| path.rsplit_once('/').filter(|(_, name)| is_file(name)).map_or(*path, |(dir, _)| dir))
+        .collect();
+    assert!(in_cgroups.len() <= cgroups.len() * 10, "over 10 descriptors a cgroup: {in_cgroups:?}");
+    (cgroups.len() + others.len(), listing.lines().filter(|line| line.starts_with("inotify wd:")).count())
 }
 
 /// From the API server's first word of the container's id to its first named series.

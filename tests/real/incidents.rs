@@ -138,7 +138,7 @@ fn peaks_kills_and_bursts_are_seen_and_a_recording_gives_the_same() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn a_starved_container_is_contention_and_a_kubelet_restart_changes_nothing() {
+fn a_starved_container_is_contention() {
     let (agent, namespace) = (Agent::deploy(), Namespace::create("starved"));
     namespace.apply(&pod("victim", &[("app", SPIN, json!({"requests": {"cpu": "10m"}}))], None));
     namespace.apply(&pod("hog", &[("app", SPIN, json!({"requests": {"cpu": "1"}}))], None));
@@ -157,18 +157,23 @@ fn a_starved_container_is_contention_and_a_kubelet_restart_changes_nothing() {
     });
     assert_eq!((&cause["own_quota_seconds"], &cause["pod_quota_seconds"]), (&json!(0.0), &json!(0.0)));
     println!("{}", cause["summary"]);
+    assert_eq!(api(&agent, "incidents", &namespace, "").unwrap(), Vec::<Value>::new());
+}
 
-    let usage = || {
-        agent.scrape().value(
-            "cgsight_container_cpu_usage_seconds_total",
-            &[("namespace", &namespace.name), ("pod", "hog")],
-        )
-    };
-    let before = usage().unwrap();
+#[test]
+#[ignore = "needs the lab"]
+fn a_kubelet_restart_changes_nothing() {
+    let (agent, namespace) = (Agent::deploy(), Namespace::create("restart"));
+    namespace.apply(&pod("steady", &[("app", "while :; do sleep 1; done", json!({}))], None));
+    let labels = [("namespace", namespace.name.as_str()), ("pod", "steady"), ("container", "app")];
+    let usage = || agent.try_scrape()?.value("cgsight_container_cpu_usage_seconds_total", &labels);
+    let before = wait_for("the container", minutes(3), usage);
     lab::ssh("systemctl restart kubelet");
-    wait_for("the kubelet", minutes(3), || {
-        assert!(usage().unwrap() >= before);
-        crate::support::try_run(lab::command().args(["ssh", "curl -sf http://127.0.0.1:10248/healthz"]))
+    wait_for("the kubelet, and more CPU time", minutes(3), || {
+        let now = usage().unwrap();
+        assert!(now >= before, "{now} after {before}");
+        crate::support::try_run(lab::command().args(["ssh", "curl -sf http://127.0.0.1:10248/healthz"]))?;
+        if now > before { Ok(()) } else { Err(format!("it stands at {now}")) }
     });
     assert_eq!(api(&agent, "incidents", &namespace, "").unwrap(), Vec::<Value>::new());
 }
