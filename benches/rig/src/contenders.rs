@@ -1,9 +1,8 @@
-//! What is measured: the agent, two peers, and the floor.
+//! What is measured: the agent and two peers.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -11,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use cgroupfs::CgroupReader;
 
-use crate::process::Process;
+use crate::process::{Process, every, number_in};
 use crate::stage::Stage;
 
 pub fn fetch(port: u16, path: &str, headers: &str) -> Result<Vec<u8>> {
@@ -36,8 +35,8 @@ fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Result<T> 
 pub struct Agent {
     pub process: Process,
     /// A cgroup of its own, which is charged for the kernel memory behind its descriptors.
-    pub cgroup: PathBuf,
-    port: u16,
+    cgroup: PathBuf,
+    pub port: u16,
 }
 
 impl Agent {
@@ -65,6 +64,15 @@ impl Agent {
         Ok(started.elapsed())
     }
 
+    pub fn descriptors(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.process.id()))?.count())
+    }
+
+    pub fn kernel_mebibytes(&self) -> Result<f64> {
+        let bytes = number_in(&self.cgroup.join("memory.stat").display().to_string(), "kernel ")?;
+        Ok(bytes as f64 / f64::from(1 << 20))
+    }
+
     pub fn metrics(&self) -> Result<Metrics> {
         let url = format!("http://127.0.0.1:{}/metrics", self.port);
         Ok(Metrics(String::from_utf8(
@@ -81,21 +89,16 @@ impl Metrics {
             self.0.lines().find(|line| line.starts_with(start)).with_context(|| format!("no {start}"))?;
         Ok(line.rsplit(' ').next().unwrap_or_default().parse()?)
     }
-}
 
-fn every(period: Duration, mut action: impl FnMut(u64) -> Result<()>) -> Result<()> {
-    let mut next = Instant::now();
-    for round in 0.. {
-        action(round)?;
-        next = (next + period).max(Instant::now());
-        std::thread::sleep(next.saturating_duration_since(Instant::now()));
+    pub fn series(&self) -> usize {
+        self.0.lines().filter(|line| !line.starts_with('#')).count()
     }
-    Ok(())
 }
 
 /// Prints the CPU time of one sweep over the files that cgsight reads, as far as below's `cgroupfs`
 /// crate knows them. It is timed by the sweep, since on an emulated CPU one can outlast its second.
 pub fn peer(root: &Path) -> Result<()> {
+    const SWEEPS: u32 = 5;
     fn visit(cgroup: &CgroupReader) -> Result<()> {
         std::hint::black_box((
             (cgroup.read_cpu_stat()?, cgroup.read_cpu_max()?, cgroup.read_cpu_weight()?),
@@ -112,6 +115,7 @@ pub fn peer(root: &Path) -> Result<()> {
                 cgroup.read_memory_max()?,
             ),
             (cgroup.read_pressure()?, cgroup.read_pids_current()?, cgroup.read_io_stat().ok()),
+            (cgroup.read_pids_max()?, cgroup.read_memory_swap_max().ok()),
         ));
         cgroup.child_cgroup_iter()?.try_for_each(|child| visit(&child))
     }
@@ -119,61 +123,9 @@ pub fn peer(root: &Path) -> Result<()> {
     visit(&kubepods)?;
     let cpu = || Ok::<_, nix::Error>(Duration::from(nix::time::ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?));
     let before = cpu()?;
-    (0..2).try_for_each(|_| visit(&kubepods))?;
-    println!("{}", (cpu()? - before).as_micros() / 2);
+    every(Duration::from_secs(1), SWEEPS.into(), |_| visit(&kubepods))?;
+    println!("{}", ((cpu()? - before) / SWEEPS).as_micros());
     Ok(())
-}
-
-struct Kept {
-    cpu_stat: File,
-    current: File,
-    detail: Vec<File>,
-}
-
-impl Kept {
-    fn open(dir: &Path) -> Result<Self> {
-        let open = |name| File::open(dir.join(name));
-        let detail =
-            ["memory.stat", "memory.peak", "memory.events", "cpu.pressure", "memory.pressure", "io.pressure"];
-        let detail = detail.into_iter().map(open).collect::<Result<_, _>>()?;
-        Ok(Self { cpu_stat: open("cpu.stat")?, current: open("memory.current")?, detail })
-    }
-}
-
-/// The sampler's schedule of reads on kept descriptors, and nothing else. It parses one number
-/// per pod, to follow that schedule. It leaves out the rescans and the rare reads, so it errs low.
-pub fn floor(root: &Path) -> Result<()> {
-    let subdirs = |dir: &Path| -> Result<Vec<PathBuf>> {
-        Ok(fs::read_dir(dir)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect())
-    };
-    let mut pods = Vec::new();
-    for dir in subdirs(&root.join("kubepods/burstable"))? {
-        let containers = subdirs(&dir)?.iter().map(|dir| Kept::open(dir)).collect::<Result<Vec<_>>>()?;
-        pods.push((Kept::open(&dir)?, containers, 0, 0));
-    }
-    let mut buffer = [0; 4096];
-    every(Duration::from_millis(100), |tick| {
-        for (index, (pod, containers, usage_at_read, usage_at_detail)) in pods.iter_mut().enumerate() {
-            pod.cpu_stat.read_at(&mut buffer, 0)?;
-            let digits = buffer["usage_usec ".len()..].iter().take_while(|byte| byte.is_ascii_digit());
-            let usage = digits.fold(0, |total, digit| total * 10 + u64::from(digit - b'0'));
-            let is_second = (tick + index as u64).is_multiple_of(10);
-            let is_warm = is_second && usage != std::mem::replace(usage_at_detail, usage);
-            let has_moved = usage - *usage_at_read >= 1000;
-            if has_moved || is_second {
-                pod.current.read_at(&mut buffer, 0)?;
-                *usage_at_read = usage;
-            }
-            for container in containers.iter().filter(|_| has_moved || is_warm) {
-                container.cpu_stat.read_at(&mut buffer, 0)?;
-                container.current.read_at(&mut buffer, 0)?;
-            }
-            for file in containers.iter().chain([&*pod]).filter(|_| is_warm).flat_map(|kept| &kept.detail) {
-                file.read_at(&mut buffer, 0)?;
-            }
-        }
-        Ok(())
-    })
 }
 
 /// Debian's netdata with its cgroups collector alone, on loopback, once it charts every cgroup.

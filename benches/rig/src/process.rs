@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -29,6 +29,17 @@ impl std::ops::Sub for Work {
 
 pub fn rig() -> Result<Command> {
     Ok(Command::new(std::env::current_exe()?))
+}
+
+/// A late round is not made up for.
+pub fn every(period: Duration, rounds: u64, mut action: impl FnMut(u64) -> Result<()>) -> Result<()> {
+    let mut next = Instant::now();
+    for round in 0..rounds {
+        next = (next + period).max(Instant::now());
+        std::thread::sleep(next.saturating_duration_since(Instant::now()));
+        action(round)?;
+    }
+    Ok(())
 }
 
 pub fn raise_descriptor_limit() -> Result<()> {

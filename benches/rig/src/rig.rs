@@ -1,8 +1,10 @@
 //! Benchmarks of the agent on real cgroups. See docs/performance.md.
 
 mod contenders;
+mod floor;
 mod process;
 mod scenarios;
+mod soak;
 mod stage;
 
 use anyhow::{Result, bail};
@@ -15,9 +17,10 @@ fn main() -> Result<()> {
         ["cpu", rounds] => scenarios::cpu(rounds.parse()?),
         ["scale"] => scenarios::scale(),
         ["latency"] => scenarios::latency(),
+        ["soak", minutes] => soak::run(minutes.parse()?),
         ["work", every_ms, burn_us] => stage::work(every_ms.parse()?, burn_us.parse()?),
         ["peer", root] => contenders::peer(root.as_ref()),
-        ["floor", root] => contenders::floor(root.as_ref()),
+        ["floor", root] => floor::run(root.as_ref()),
         _ => bail!("run this through benches/run"),
     }
 }

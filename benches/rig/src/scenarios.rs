@@ -1,5 +1,7 @@
 //! The measurements. Each prints rows of a Markdown table.
 
+use std::io::Write;
+use std::net::TcpStream;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -8,19 +10,12 @@ use nix::sys::signal::Signal;
 
 use crate::contenders::{self, Agent};
 use crate::process::{Process, Work, number_in, rig};
-use crate::stage::{self, Load, Stage};
+use crate::stage::{self, BUSY, IDLE, Load, Stage, WAKING, a_tenth};
 
 const SCRAPE_EVERY: Duration = Duration::from_secs(15);
-const WARM_UP: Duration = Duration::from_secs(4);
-
-/// Enough that the agent reads the container on every tick.
-const BUSY: Load = Load::Every { millis: 100, burn_us: 1100 };
-/// Two CPUs cannot keep 500 containers that busy, so these only wake.
-const WAKING: Load = Load::Every { millis: 100, burn_us: 0 };
-
-fn a_tenth(load: Load, rest: Load) -> impl Fn(usize) -> Load {
-    move |pod| if pod.is_multiple_of(10) { load } else { rest }
-}
+const WARM_UP: Duration = Duration::from_secs(5);
+/// A whole number of its five-second cycles.
+const FLOOR_TIME: Duration = Duration::from_secs(10);
 
 /// The median, then the range.
 fn spread(values: &[f64], digits: usize) -> String {
@@ -79,23 +74,26 @@ fn run_agent(agent: &Agent, stage: &Stage) -> Result<AgentRun> {
     let whole = Cost::of(agent.process.work()? - whole, started.elapsed(), stage);
     let sampler = Cost::of(agent.process.thread_work("sampler")? - sampler, started.elapsed(), stage);
     let ticks_per_second = (ticks()? - ticks_before) / counted.elapsed().as_secs_f64();
-    let kernel = number_in(&agent.cgroup.join("memory.stat").display().to_string(), "kernel ")?;
-    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", agent.process.id()))?.count() as f64;
-    let kernel_mebibytes = kernel as f64 / f64::from(1 << 20);
+    let (descriptors, kernel_mebibytes) = (agent.descriptors()? as f64, agent.kernel_mebibytes()?);
     Ok(AgentRun { whole, sampler, scrape, ticks_per_second, kernel_mebibytes, descriptors })
 }
 
 /// The contenders take turns, so that none pays for another's flushes or waits for its CPU.
 pub fn cpu(rounds: usize) -> Result<()> {
-    let shapes: [(_, &dyn Fn(usize) -> Load); 2] =
-        [("a tenth of the pods active", &a_tenth(BUSY, Load::Idle)), ("every pod active", &|_| WAKING)];
+    let shapes: [(_, &dyn Fn(usize) -> Load); 3] = [
+        ("a tenth waking", &a_tenth(WAKING, IDLE)),
+        ("a tenth busy", &a_tenth(BUSY, IDLE)),
+        ("every pod waking", &|_| WAKING),
+    ];
     for (title, load) in shapes {
         let stage = Stage::new("cpu", 250, load)?;
-        let own =
-            |name, time| Cost::measure(&Process::spawn(rig()?.arg(name).arg(&stage.root))?, &stage, time);
         let round = |_| {
             let agent = run_agent(&Agent::start(&stage, 9761)?, &stage)?;
-            Ok((agent, own("floor", SCRAPE_EVERY / 2)?, own("peer", Duration::from_secs(6))?))
+            let floor =
+                Cost::measure(&Process::spawn(rig()?.arg("floor").arg(&stage.root))?, &stage, FLOOR_TIME)?;
+            let sweep = String::from_utf8(rig()?.arg("peer").arg(&stage.root).output()?.stdout)?;
+            let sweep = Work { cpu: Duration::from_micros(sweep.trim().parse()?), reads: 0 };
+            Ok((agent, floor, Cost::of(sweep, Duration::from_secs(1), &stage)))
         };
         let rounds = (0..rounds).map(round).collect::<Result<Vec<_>>>()?;
         let row = |name: &str, digits, value: &dyn Fn(&AgentRun, &Cost, &Cost) -> f64| {
@@ -134,7 +132,7 @@ pub fn scale() -> Result<()> {
         "\n| Pods, a tenth waking | CPU per tick, ms | Scrape, ms | Peak resident, MiB | Ticks a second |\n|---|---|---|---|---|"
     );
     for pods in [250, 2500] {
-        let stage = Stage::new("scale", pods, a_tenth(WAKING, Load::Idle))?;
+        let stage = Stage::new("scale", pods, a_tenth(WAKING, IDLE))?;
         let agent = Agent::start(&stage, 9761)?;
         let run = run_agent(&agent, &stage)?;
         let per_tick =
@@ -147,7 +145,7 @@ pub fn scale() -> Result<()> {
 
 /// How late a neighbour's 1 ms sleeps end, in turns with the agent running and stopped.
 pub fn latency() -> Result<()> {
-    let stage = Stage::new("latency", 250, a_tenth(BUSY, Load::Idle))?;
+    let stage = Stage::new("latency", 250, |pod| if pod == 0 { BUSY } else { a_tenth(WAKING, IDLE)(pod) })?;
     let agent = Agent::start(&stage, 9761)?;
     let mut p99 = [Vec::new(), Vec::new()];
     for turn in 0..14 {
@@ -167,6 +165,34 @@ pub fn latency() -> Result<()> {
 
     let ages = (0..9).map(|_| data_age(&agent, &stage)).collect::<Result<Vec<_>>>()?;
     println!("| age of a busy container's data as its scrape arrives, s | {} |", spread(&ages, 2));
+    storm(&agent)
+}
+
+/// Ticks lost to 200 connections that never finish a request, and four clients that scrape without pause.
+fn storm(agent: &Agent) -> Result<()> {
+    let missed = || agent.metrics()?.get("cgsight_agent_missed_ticks_total");
+    let before = missed()?;
+    let open = |_| {
+        let mut stream = TcpStream::connect(("127.0.0.1", agent.port))?;
+        stream.write_all(b"GET /metr")?;
+        Ok(stream)
+    };
+    let _held = (0..200).map(open).collect::<Result<Vec<_>>>()?;
+    let started = Instant::now();
+    let scrape =
+        || std::iter::from_fn(|| (started.elapsed() < SCRAPE_EVERY).then(|| agent.scrape())).collect();
+    let scrapes: Vec<Result<_>> = std::thread::scope(|scope| {
+        let clients = [(); 4].map(|()| scope.spawn(scrape));
+        clients
+            .into_iter()
+            .flat_map(|client| -> Vec<_> { client.join().expect("no client panics") })
+            .collect()
+    });
+    let (lost, failed) = (missed()? - before, scrapes.iter().filter(|scrape| scrape.is_err()).count());
+    println!(
+        "| under 200 slow clients for 15 s | {} scrapes, {failed} failed, {lost} ticks lost |",
+        scrapes.len()
+    );
     Ok(())
 }
 

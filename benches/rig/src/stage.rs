@@ -3,18 +3,32 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use nix::time::ClockId;
 
-use crate::process::{Process, rig};
+use crate::process::{Process, every, rig};
 
 /// How a container uses the CPU: so many microseconds, every so many milliseconds.
 #[derive(Clone, Copy)]
-pub enum Load {
+pub enum Habit {
     Idle,
     Every { millis: u64, burn_us: u64 },
+}
+
+/// A pod's, in the order of [`CONTAINERS`].
+pub type Load = [Habit; 2];
+
+pub const IDLE: Load = [Habit::Idle; 2];
+/// Two CPUs cannot give 500 containers more than a wake-up in every tick.
+pub const WAKING: Load = [Habit::Every { millis: 100, burn_us: 0 }; 2];
+/// Enough that the agent samples the app in full on every tick.
+pub const BUSY: Load =
+    [Habit::Every { millis: 100, burn_us: 5200 }, Habit::Every { millis: 1000, burn_us: 0 }];
+
+pub fn a_tenth(load: Load, rest: Load) -> impl Fn(usize) -> Load {
+    move |pod| if pod.is_multiple_of(10) { load } else { rest }
 }
 
 pub struct Stage {
@@ -88,9 +102,9 @@ impl Stage {
             fs::create_dir(&dir)?;
             fs::write(dir.join("cpu.max"), "50000 100000")?;
             fs::write(dir.join("memory.max"), "134217728")?;
-            let process = match load {
-                Load::Idle => Process::spawn(Command::new("busybox").args(["sleep", "86400"]))?,
-                Load::Every { millis, burn_us } => {
+            let process = match load[container] {
+                Habit::Idle => Process::spawn(Command::new("busybox").args(["sleep", "86400"]))?,
+                Habit::Every { millis, burn_us } => {
                     Process::spawn(rig()?.arg("work").arg(millis.to_string()).arg(burn_us.to_string()))?
                 }
             };
@@ -136,16 +150,14 @@ fn pod_json(pod: usize) -> String {
 /// A container's process. Its memory moves too, as a real one's does.
 pub fn work(every_ms: u64, burn_us: u64) -> Result<()> {
     let cpu = || Ok::<_, nix::Error>(Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?));
-    let (mut next, mut heap) = (Instant::now(), Vec::new());
-    for round in 0u64.. {
-        next += Duration::from_millis(every_ms);
-        std::thread::sleep(next.saturating_duration_since(Instant::now()));
+    let mut heap = Vec::new();
+    every(Duration::from_millis(every_ms), u64::MAX, |round| {
         if burn_us > 0 {
             let until = cpu()? + Duration::from_micros(burn_us);
             heap.resize(1 + (round as usize % 64) * 8192, 1u8);
             heap.shrink_to_fit();
             while cpu()? < until {}
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
