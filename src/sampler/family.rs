@@ -20,7 +20,13 @@ const MEMORY_CHECK_USEC: u64 = 1000;
 
 #[derive(Debug)]
 pub struct Family {
-    pub head: Probe,
+    /// Boxed, so that a tick passes over the families at rest in a few pages of memory.
+    head: Box<Probe>,
+    /// Nothing has happened to it since it was last found asleep.
+    is_at_rest: bool,
+    /// The tick that last read the head's `cpu.stat`, and the CPU time that it held.
+    pub read_in_tick: u64,
+    pub cpu_usec: u64,
     members: Vec<Probe>,
     /// kubepods, its tiers, slices and the root need no more than one sample a second.
     pub is_overview: bool,
@@ -43,7 +49,10 @@ pub struct Family {
 impl Family {
     pub fn new(head: Probe, level: Level, is_guarded: bool) -> Self {
         Self {
-            head,
+            head: Box::new(head),
+            is_at_rest: false,
+            read_in_tick: 0,
+            cpu_usec: 0,
             members: Vec::new(),
             is_overview: !level.is_workload(),
             is_guarded,
@@ -58,10 +67,15 @@ impl Family {
         }
     }
 
+    pub fn head(&mut self) -> &mut Probe {
+        self.is_at_rest = false;
+        &mut self.head
+    }
+
     pub fn add_member(&mut self, member: Probe) {
         self.members.reserve_exact(1);
         self.members.push(member);
-        self.has_waiting_member = true;
+        (self.has_waiting_member, self.is_at_rest) = (true, false);
     }
 
     pub fn remove_member(&mut self, id: CgroupId) {
@@ -69,7 +83,8 @@ impl Family {
     }
 
     pub fn probes(&mut self) -> impl Iterator<Item = &mut Probe> {
-        self.members.iter_mut().chain([&mut self.head])
+        self.is_at_rest = false;
+        self.members.iter_mut().chain([&mut *self.head])
     }
 
     /// The caller may mark the probe as touched.
@@ -88,24 +103,29 @@ impl Family {
     }
 
     /// Begins a tick, and returns whether the head is to be read whatever the sentry says.
-    pub fn plan(&mut self, now: Millis, cx: &Context) -> bool {
+    pub fn plan(&mut self, id: CgroupId, now: Millis, cx: &Context) -> bool {
         let is_watched = || self.head.is_watched && self.members.iter().all(|member| member.is_watched);
-        self.due = Due::now(self.head.id(), is_watched, cx);
+        self.due = Due::now(id, is_watched, cx);
+        if self.is_at_rest && !self.due.detail {
+            return false;
+        }
         if self.head.checked_at < self.alert_until {
             self.touch_all();
         }
         let is_asleep = self.is_guarded && self.head.active_at.is_none_or(|at| now >= at + ASLEEP_MS);
-        self.is_wanted() || !(self.is_overview || is_asleep)
+        self.is_at_rest = !self.is_wanted() && (self.is_overview || is_asleep);
+        !self.is_at_rest
     }
 
     /// `asleep` is what the sentry knew after the last tick.
     pub fn read_head(&mut self, asleep: Onset, cx: &mut Context) {
         self.onset = Onset { since: self.head.checked_at, earlier_usec: self.head.unreported_usec() };
-        if self.is_guarded && self.head.checked_in_tick + 1 < cx.tick {
+        if self.is_guarded && self.read_in_tick + 1 < cx.tick {
             self.onset.since = asleep.since;
             self.onset.earlier_usec = self.onset.earlier_usec.saturating_add(asleep.earlier_usec);
         }
-        self.head.read_cpu(cx);
+        self.head().read_cpu(cx);
+        (self.read_in_tick, self.cpu_usec) = (cx.tick, self.head.cpu_usec());
     }
 
     /// Follows [`Self::read_head`]. Returns whether it found reason for a sample.

@@ -175,7 +175,7 @@ impl Sampler {
         self.read_heads(started_at);
         let mut has_oom_news = false;
         for family in self.families.values_mut() {
-            if family.head.checked_in_tick == self.cx.tick && family.look_closer(&mut self.cx) {
+            if family.read_in_tick == self.cx.tick && family.look_closer(&mut self.cx) {
                 has_oom_news |= family.follow_up_oom(&mut self.cx);
                 self.gone.extend(family.probes().filter(|probe| probe.gauge.is_gone).map(|probe| probe.id()));
             }
@@ -198,14 +198,14 @@ impl Sampler {
         let cx = &mut self.cx;
         let asleep = self.sentry.as_ref().map(|sentry| sentry.onset).unwrap_or_default();
         let (mut pods_usec, mut is_any_asleep) = (0u64, false);
-        for family in self.families.values_mut() {
-            let is_due = family.plan(now, cx);
+        for (&id, family) in &mut self.families {
+            let is_due = family.plan(id, now, cx);
             if is_due {
                 family.read_head(asleep, cx);
             }
             if family.is_guarded {
                 is_any_asleep |= !is_due;
-                pods_usec = pods_usec.wrapping_add(family.head.cpu_usec());
+                pods_usec = pods_usec.wrapping_add(family.cpu_usec);
             }
         }
         let Some(sentry) = self.sentry.as_mut().filter(|_| is_any_asleep) else { return };
@@ -214,10 +214,10 @@ impl Sampler {
         }
         pods_usec = 0;
         for family in self.families.values_mut().filter(|family| family.is_guarded) {
-            if family.head.checked_in_tick != cx.tick {
+            if family.read_in_tick != cx.tick {
                 family.read_head(asleep, cx);
             }
-            pods_usec = pods_usec.wrapping_add(family.head.cpu_usec());
+            pods_usec = pods_usec.wrapping_add(family.cpu_usec);
         }
         sentry.settle(pods_usec);
     }
@@ -287,7 +287,7 @@ impl Sampler {
         let Some(probe) = probe else { return };
         match parent.and_then(|parent| self.families.get_mut(&parent)) {
             Some(pod) if level == Level::Container && !is_stray => {
-                self.family_of.insert(id, pod.head.id());
+                self.family_of.insert(id, pod.head().id());
                 pod.add_member(probe);
             }
             _ => {
@@ -326,7 +326,7 @@ impl Sampler {
     /// Their `oom` counts say whose limit it was.
     fn read_overview_events(&mut self) {
         for family in self.families.values_mut().filter(|family| family.is_overview) {
-            family.head.read_events(false, &mut self.cx);
+            family.head().read_events(false, &mut self.cx);
             family.follow_up_oom(&mut self.cx);
         }
     }

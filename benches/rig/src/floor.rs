@@ -1,7 +1,7 @@
 //! The sampler's schedule of reads on kept descriptors, and nothing else.
 //!
-//! It parses one number of a file, to follow that schedule. It leaves out the rescans and the rare
-//! reads, so it errs low.
+//! It parses one number of a file, to follow that schedule. It leaves out the rescans, so it
+//! errs low.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -9,12 +9,22 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
 
 use crate::process::every;
 
 const BURST_USEC: u64 = 5000;
 const MEMORY_CHECK_USEC: u64 = 1000;
 const NOTABLE_USEC: u64 = 10_000;
+
+/// In ticks.
+const IDLE_MEMORY_EVERY: u64 = 600;
+const EVERYTHING_EVERY: u64 = 3000;
+
+/// The files that are opened for each read.
+const RARE: &str = "cpu.stat.local memory.events.local cgroup.events cpu.max cpu.max.burst cpu.weight memory.min \
+    memory.low memory.high memory.max memory.swap.current memory.swap.max pids.current pids.max io.stat";
 
 type Buffer = [u8; 4096];
 
@@ -39,6 +49,7 @@ impl Kept {
 }
 
 struct Cgroup {
+    dir: File,
     cpu: Kept,
     memory: Kept,
     stat_and_peak: [Kept; 2],
@@ -57,6 +68,7 @@ impl Cgroup {
     fn open(dir: &Path) -> Result<Self> {
         let open = |name| Kept::open(dir, name);
         Ok(Self {
+            dir: File::open(dir)?,
             cpu: open("cpu.stat")?,
             memory: open("memory.current")?,
             stat_and_peak: [open("memory.stat")?, open("memory.peak")?],
@@ -75,6 +87,17 @@ impl Cgroup {
         self.cpu.read(buffer)?;
         if before > 0 && self.cpu.value != before {
             self.active_in = Some(tick);
+        }
+        Ok(())
+    }
+
+    fn read_rare(&mut self, is_everything: bool, buffer: &mut Buffer) -> Result<()> {
+        self.stat_and_peak.iter_mut().try_for_each(|file| file.read(buffer))?;
+        if is_everything {
+            self.pressure.iter_mut().chain([&mut self.events]).try_for_each(|file| file.read(buffer))?;
+            for name in RARE.split_whitespace() {
+                File::from(openat(&self.dir, name, OFlag::O_RDONLY, Mode::empty())?).read_at(buffer, 0)?;
+            }
         }
         Ok(())
     }
@@ -134,7 +157,8 @@ impl Pod {
         }
         self.unexplained_usec += own.sample() as i64;
         self.containers.sort_by_key(|container| !container.is_busy);
-        let mut is_all_due = is_detail;
+        let is_rare = turn.is_multiple_of(IDLE_MEMORY_EVERY);
+        let mut is_all_due = is_detail || is_rare;
         for container in &mut self.containers {
             is_all_due |= !container.is_busy && self.unexplained_usec >= BURST_USEC as i64;
             if container.is_busy || is_all_due {
@@ -145,6 +169,9 @@ impl Pod {
             if is_detail && container.ran_within(25, tick) {
                 container.read_details(is_review, Some(own), buffer)?;
             }
+        }
+        for cgroup in self.containers.iter_mut().chain([own]).filter(|_| is_rare) {
+            cgroup.read_rare(turn.is_multiple_of(EVERYTHING_EVERY), buffer)?;
         }
         self.unexplained_usec = if is_all_due { 0 } else { self.unexplained_usec.max(-(BURST_USEC as i64)) };
         Ok(())
