@@ -129,8 +129,8 @@ pub fn peer(root: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Debian's netdata with its cgroups collector alone, on loopback, once it charts every cgroup.
-pub fn netdata(stage: &Stage) -> Result<Process> {
+/// Debian's netdata with its cgroups collector alone, on loopback, and how many cgroups it charts.
+pub fn netdata(stage: &Stage) -> Result<(Process, usize)> {
     let (home, root) = ("/opt/rig/netdata", stage.root.join("kubepods"));
     let off = [
         "proc",
@@ -164,12 +164,14 @@ pub fn netdata(stage: &Stage) -> Result<Process> {
         .env("LD_LIBRARY_PATH", home)
         .stderr(Stdio::null());
     let process = Process::spawn(command.env("DISABLE_TELEMETRY", "1"))?;
-    wait_for("netdata's charts", || {
-        std::thread::sleep(Duration::from_secs(2));
+    // It takes minutes to find them on an emulated CPU, and leaves a few out.
+    let mut before = 0;
+    let charted = wait_for("netdata's charts", || {
+        std::thread::sleep(Duration::from_secs(20));
         let values = fetch(19999, "/api/v1/allmetrics?format=shell&filter=*.mem_usage", "")?;
         let charted = String::from_utf8_lossy(&values).matches("# chart:").count();
-        anyhow::ensure!(charted >= stage.cgroups());
-        Ok(())
+        anyhow::ensure!(std::mem::replace(&mut before, charted) == charted && charted > stage.cgroups() / 2);
+        Ok(charted)
     })?;
-    Ok(process)
+    Ok((process, charted))
 }

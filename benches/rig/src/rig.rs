@@ -15,6 +15,7 @@ fn main() -> Result<()> {
     process::raise_descriptor_limit()?;
     match args[..] {
         ["cpu", rounds] => scenarios::cpu(rounds.parse()?),
+        ["netdata"] => scenarios::netdata(),
         ["scale"] => scenarios::scale(),
         ["latency"] => scenarios::latency(),
         ["soak", minutes] => soak::run(minutes.parse()?),

@@ -115,30 +115,45 @@ pub fn cpu(rounds: usize) -> Result<()> {
         row("descriptors", 0, &|agent, _, _| agent.descriptors);
         row("kernel memory charged to the agent, MiB", 1, &|agent, _, _| agent.kernel_mebibytes);
         row("a scrape, ms", 0, &|agent, _, _| agent.scrape.as_secs_f64() * 1000.0);
-        if std::path::Path::new("/opt/rig/netdata/netdata").exists() {
-            match contenders::netdata(&stage)
-                .and_then(|netdata| Cost::measure(&netdata, &stage, SCRAPE_EVERY))
-            {
-                Ok(cost) => println!("| netdata, µs per cgroup per second, once | {:.0} |", usec(&cost)),
-                Err(error) => println!("| netdata | {error} |"),
-            }
-        }
     }
+    Ok(())
+}
+
+/// One load is enough, since it reads every cgroup whatever that does.
+pub fn netdata() -> Result<()> {
+    let stage = Stage::new("netdata", 250, a_tenth(WAKING, IDLE))?;
+    let agent = run_agent(&Agent::start(&stage, 9761)?, &stage)?.whole.usec_per_cgroup_second;
+    let (netdata, charted) = contenders::netdata(&stage)?;
+    let cost = Cost::measure(&netdata, &stage, SCRAPE_EVERY * 2)?.usec_per_cgroup_second;
+    println!(
+        "\n| 250 pods, a tenth waking | µs per cgroup per second |\n|---|---|\n| cgsight | {agent:.0} |"
+    );
+    println!("| netdata, which charts {charted} of the {} cgroups | {cost:.0} |", stage.cgroups());
     Ok(())
 }
 
 pub fn scale() -> Result<()> {
     println!(
-        "\n| Pods, a tenth waking | CPU per tick, ms | Scrape, ms | Peak resident, MiB | Ticks a second |\n|---|---|---|---|---|"
+        "\n| Pods | Load | A tick, CPU ms | Its reads | A scrape, CPU ms | Peak resident, MiB | Ticks a second |"
     );
+    println!("{}|", "|---".repeat(7));
     for pods in [250, 2500] {
         let stage = Stage::new("scale", pods, a_tenth(WAKING, IDLE))?;
         let agent = Agent::start(&stage, 9761)?;
-        let run = run_agent(&agent, &stage)?;
-        let per_tick =
-            run.sampler.usec_per_cgroup_second * stage.cgroups() as f64 / run.ticks_per_second / 1000.0;
-        let (scrape, peak) = (run.scrape.as_millis(), agent.process.mebibytes("VmHWM:")?);
-        println!("| {pods} | {per_tick:.1} | {scrape} | {peak:.1} | {:.1} |", run.ticks_per_second);
+        for (load, freeze) in [("a tenth waking", "0"), ("all asleep", "1")] {
+            std::fs::write(stage.root.join("cgroup.freeze"), freeze)?;
+            // Freezing wakes every process once.
+            sleep(WARM_UP * 3);
+            let AgentRun { whole, sampler, ticks_per_second, .. } = run_agent(&agent, &stage)?;
+            let millis = |cost: Cost| cost.usec_per_cgroup_second * stage.cgroups() as f64 / 1000.0;
+            let (tick, reads) =
+                (millis(sampler) / ticks_per_second, sampler.reads_per_second / ticks_per_second);
+            let scrape = (millis(whole) - millis(sampler)) * SCRAPE_EVERY.as_secs_f64();
+            let peak = agent.process.mebibytes("VmHWM:")?;
+            println!(
+                "| {pods} | {load} | {tick:.1} | {reads:.0} | {scrape:.0} | {peak:.1} | {ticks_per_second:.1} |"
+            );
+        }
     }
     Ok(())
 }
