@@ -110,7 +110,8 @@ class Node:
         series = self.scrape()
         own = dict(line.split(" ") for line in series if line.startswith("cgsight_agent_"))
         status = Path(f"/proc/{self.agent.pid}/status").read_text().split()
-        memory = [f"{int(status[status.index(key) + 1]) / 1024:.1f}" for key in ("VmRSS:", "VmHWM:")]
+        keys = ("VmRSS:", "RssFile:", "VmHWM:")
+        memory = [f"{int(status[status.index(key) + 1]) / 1024:.1f}" for key in keys]
         counts = [own[f"cgsight_agent_{name}"] for name in ("open_fds", "inotify_watches")]
         return " | ".join(["", str(minute), str(len(self.pods)), *memory, *counts, str(len(series)), ""])
 
@@ -119,8 +120,8 @@ def main(binary: str, minutes: str = "30") -> None:
     random.seed(1)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as home:
         nodes = [Node(binary, Path(home, str(pods)), pods, 9500 + pods) for pods in (250, 110)]
-        print("| Minute | Pods | Resident, MiB | Peak, MiB | Descriptors | Watches | Series |")
-        print("|---|---|---|---|---|---|---|")
+        print("| Minute | Pods | Resident, MiB | Of it the binary | Peak | Descriptors | Watches | Series |")
+        print("|---" * 8 + "|")
         started = time.monotonic()
         try:
             for tick in range(1, int(minutes) * 600 + 1):
