@@ -20,11 +20,21 @@ mod any_node {
         let app =
             format!(r#"{{namespace="{}",pod="throttled",container="app",node="localhost"}}"#, namespace.name);
         let rate = |suffix| format!("rate(cgsight_container_cpu_{suffix}_total{app}[30s])");
+        let pod = app.replace(r#"container="app","#, "");
+        let pod_rate = |suffix| format!("rate(cgsight_pod_cpu_{suffix}_total{pod}[30s])");
+        // The pod's quota is the same, and in some periods runs out first; the kernel then counts it there.
+        let either = |own: String, pods: String| format!("max({own} or {pods}) > 0.95 and on() {own} > 0.5");
         let expectations = [
             format!("cgsight_container_cpu_limit_cores{app} == 0.5"),
             format!("{} > 0.47 < 0.53", rate("usage_seconds")),
-            format!("{} / {} > 0.95", rate("throttled_periods"), rate("periods")),
-            format!("cgsight_container_cpu_throttle_ratio{app} > 0.95"),
+            either(
+                format!("{} / {}", rate("throttled_periods"), rate("periods")),
+                format!("{} / {}", pod_rate("throttled_periods"), pod_rate("periods")),
+            ),
+            either(
+                format!("cgsight_container_cpu_throttle_ratio{app}"),
+                format!("cgsight_pod_cpu_throttle_ratio{pod}"),
+            ),
             format!("{} > 0.5", rate("held_seconds")),
         ];
         let values = wait_for("throttling at half a core", minutes(6), || {
