@@ -68,9 +68,8 @@ impl Agent {
         Ok(fs::read_dir(format!("/proc/{}/fd", self.process.id()))?.count())
     }
 
-    /// A line of its cgroup's `memory.stat`, in MiB.
-    pub fn charged(&self, key: &str) -> Result<f64> {
-        let bytes = number_in(&self.cgroup.join("memory.stat").display().to_string(), key)?;
+    pub fn kernel_mebibytes(&self) -> Result<f64> {
+        let bytes = number_in(&self.cgroup.join("memory.stat").display().to_string(), "kernel ")?;
         Ok(bytes as f64 / f64::from(1 << 20))
     }
 

@@ -74,7 +74,7 @@ fn run_agent(agent: &Agent, stage: &Stage) -> Result<AgentRun> {
     let whole = Cost::of(agent.process.work()? - whole, started.elapsed(), stage);
     let sampler = Cost::of(agent.process.thread_work("sampler")? - sampler, started.elapsed(), stage);
     let ticks_per_second = (ticks()? - ticks_before) / counted.elapsed().as_secs_f64();
-    let (descriptors, kernel_mebibytes) = (agent.descriptors()? as f64, agent.charged("kernel ")?);
+    let (descriptors, kernel_mebibytes) = (agent.descriptors()? as f64, agent.kernel_mebibytes()?);
     Ok(AgentRun { whole, sampler, scrape, ticks_per_second, kernel_mebibytes, descriptors })
 }
 

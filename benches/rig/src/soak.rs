@@ -54,7 +54,7 @@ fn report(minute: u64, agent: &Agent, stage: &Stage) -> Result<()> {
         memory("VmRSS:")?,
         memory("RssFile:")?,
         memory("VmHWM:")?,
-        agent.charged("kernel ")?,
+        agent.kernel_mebibytes()?,
         agent.descriptors()?,
         metrics.get("cgsight_agent_inotify_watches")?,
         metrics.series(),
