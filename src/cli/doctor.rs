@@ -50,7 +50,7 @@ fn examine(local: &LocalArgs) -> anyhow::Result<Vec<Check>> {
         Err(error) => return Ok(vec![Check::failed("cgroup v2", &error)]),
     };
     let recorder = local.tree.recorder(&mount, local.node_name.as_deref(), Duration::ZERO)?;
-    let listed = local.learn_names(&recorder);
+    let listed = local.api().and_then(|api| local.learn_names(api, &recorder));
     let health = match sample_into(&mount, &recorder) {
         Ok(health) => health,
         Err(error) => return Ok(vec![Check::failed("pod tree", &error)]),

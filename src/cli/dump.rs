@@ -31,10 +31,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let mount = args.local.tree.mount()?;
     let recorder = args.local.tree.recorder(&mount, args.local.node_name.as_deref(), Duration::ZERO)?;
     // A kubeconfig that cannot be read is bad input; an API server that does not answer only costs the names.
-    args.local.api()?;
+    let api = args.local.api()?;
     let log =
         tracing_subscriber::fmt().without_time().with_target(false).with_max_level(tracing::Level::WARN);
-    if let Err(error) = args.local.learn_names(&recorder) {
+    if let Err(error) = args.local.learn_names(api, &recorder) {
         writeln!(io::stderr(), " WARN cannot list pods, so they go by uid: {error:#}")?;
     }
     let _ = log.with_writer(io::stderr).try_init();

@@ -118,13 +118,13 @@ impl LocalArgs {
         Ok(config)
     }
 
-    /// Lists the pods once, if an API server is in use, and says how many there are.
-    pub fn learn_names(&self, recorder: &SharedRecorder) -> anyhow::Result<Option<usize>> {
-        let Some(config) = self.api()? else { return Ok(None) };
+    /// Lists the pods once, if an API server is in use.
+    pub fn learn_names(&self, api: Option<kube::Config>, recorder: &SharedRecorder) -> anyhow::Result<()> {
+        let Some(config) = api else { return Ok(()) };
         let pods = cluster::runtime()?.block_on(pods::watch::list_once(config, &self.node_name()))?;
         let mut recorder = recorder.lock();
         recorder.set_name_source(NameSource::File);
         recorder.replace_pods(pods);
-        Ok(Some(recorder.pods().count()))
+        Ok(())
     }
 }
