@@ -41,8 +41,9 @@ pub struct Family {
     unexplained_usec: i64,
     unexplained_bytes: i64,
     cpu_usec_at_memory_check: u64,
-    /// A member is waiting for a read, whatever the head's counters say.
-    has_waiting_member: bool,
+    /// Either calls for a sample, whatever the head's counters say.
+    has_touched_member: bool,
+    has_busy_member: bool,
     alert_until: Millis,
 }
 
@@ -62,7 +63,8 @@ impl Family {
             unexplained_usec: 0,
             unexplained_bytes: 0,
             cpu_usec_at_memory_check: 0,
-            has_waiting_member: false,
+            has_touched_member: false,
+            has_busy_member: false,
             alert_until: 0,
         }
     }
@@ -75,7 +77,7 @@ impl Family {
     pub fn add_member(&mut self, member: Probe) {
         self.members.reserve_exact(1);
         self.members.push(member);
-        (self.has_waiting_member, self.is_at_rest) = (true, false);
+        (self.has_touched_member, self.is_at_rest) = (true, false);
     }
 
     pub fn remove_member(&mut self, id: CgroupId) {
@@ -89,17 +91,17 @@ impl Family {
 
     /// The caller may mark the probe as touched.
     pub fn probe(&mut self, id: CgroupId) -> Option<&mut Probe> {
-        self.has_waiting_member |= id != self.head.id();
+        self.has_touched_member |= id != self.head.id();
         self.probes().find(|probe| probe.id() == id)
     }
 
     pub fn touch_all(&mut self) {
-        self.has_waiting_member = true;
+        self.has_touched_member = true;
         self.probes().for_each(|probe| probe.is_touched = true);
     }
 
     fn is_wanted(&self) -> bool {
-        self.due.detail || self.head.is_touched || self.has_waiting_member
+        self.due.detail || self.head.is_touched || self.has_touched_member || self.has_busy_member
     }
 
     /// Begins a tick, and returns whether the head is to be read whatever the sentry says.
@@ -151,8 +153,8 @@ impl Family {
 
     fn sample(&mut self, cx: &mut Context) {
         let (due, memory_change) = (self.due, self.head.unreported_bytes());
-        let has_new_limits =
-            self.head.is_touched || self.has_waiting_member || due.settings || due.everything;
+        let has_touched_member = std::mem::take(&mut self.has_touched_member);
+        let has_new_limits = self.head.is_touched || has_touched_member || due.settings || due.everything;
         let is_all_due = due.everything
             || due.settings
             || due.idle_memory
@@ -175,7 +177,7 @@ impl Family {
         // Members are read a moment after the head, so they can be a little ahead of it.
         self.unexplained_usec = self.unexplained_usec.max(-(self.burst_usec as i64));
         // Throttling is counted when the period ends, which can be after the work does.
-        self.has_waiting_member = self.members.iter().any(|member| member.is_busy);
+        self.has_busy_member = self.members.iter().any(|member| member.is_busy);
         if has_new_limits {
             // Whatever could meet its quota is read in every tick in which it runs.
             let quotas = self.probes().filter_map(|probe| probe.gauge.reading().get(Field::CpuQuotaUsec));
