@@ -7,6 +7,8 @@ pub const MAX_STRETCHED_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The cost of a tick is judged over this long, so that one slow tick stretches nothing.
 const REVIEW_EVERY: Duration = Duration::from_secs(2);
+/// A node that hovers at its budget would otherwise log a warning every few seconds.
+const RECOVERED_AFTER: Duration = Duration::from_secs(300);
 
 /// Times are measured from any fixed moment.
 #[derive(Debug)]
@@ -19,6 +21,8 @@ pub struct Pace {
     reviewed_at: Duration,
     cpu_at_review: Option<Duration>,
     ticks_since_review: u32,
+    /// When the interval was last stretched, until the log says that it has recovered.
+    stretched_at: Option<Duration>,
 }
 
 impl Pace {
@@ -32,6 +36,7 @@ impl Pace {
             reviewed_at: Duration::ZERO,
             cpu_at_review: None,
             ticks_since_review: 0,
+            stretched_at: None,
         }
     }
 
@@ -63,18 +68,21 @@ impl Pace {
             self.achieved = now.saturating_sub(self.reviewed_at) / self.ticks_since_review;
             let affordable =
                 (cpu_time.saturating_sub(before) / self.ticks_since_review).div_f64(self.budget_cores);
-            let interval = affordable.min(MAX_STRETCHED_INTERVAL).max(self.configured);
-            match (self.interval > self.configured, interval > self.configured) {
-                (false, true) => tracing::warn!(
-                    "sampling every {interval:.0?} to stay within --cpu-budget {}",
-                    self.budget_cores
-                ),
-                (true, false) => tracing::info!("sampling every {interval:?} again"),
-                _ => {}
-            }
-            self.interval = interval;
+            self.interval = affordable.min(MAX_STRETCHED_INTERVAL).max(self.configured);
+            self.log_change(now);
         }
         (self.reviewed_at, self.cpu_at_review, self.ticks_since_review) = (now, Some(cpu_time), 0);
+    }
+
+    fn log_change(&mut self, now: Duration) {
+        let Self { interval, budget_cores, .. } = *self;
+        if interval > self.configured {
+            if self.stretched_at.replace(now).is_none() {
+                tracing::warn!("sampling every {interval:.0?} to stay within --cpu-budget {budget_cores}");
+            }
+        } else if self.stretched_at.take_if(|at| now >= *at + RECOVERED_AFTER).is_some() {
+            tracing::info!("sampling every {interval:?} again");
+        }
     }
 }
 
@@ -104,6 +112,18 @@ mod tests {
         assert_eq!(pace.achieved().as_millis(), 500);
         run(&mut pace, &mut cpu, MS, 10);
         assert_eq!(pace.achieved(), MS * 100);
+    }
+
+    #[test]
+    fn hovering_at_the_budget_is_one_spell_in_the_log() {
+        let (mut pace, mut cpu) = (Pace::new(MS * 100, 0.1), Duration::ZERO);
+        for _ in 0..50 {
+            run(&mut pace, &mut cpu, MS * 11, 6);
+            run(&mut pace, &mut cpu, MS * 9, 6);
+            assert_eq!((pace.interval, pace.stretched_at.is_some()), (MS * 100, true));
+        }
+        run(&mut pace, &mut cpu, MS, 300);
+        assert_eq!(pace.stretched_at, None);
     }
 
     #[test]
