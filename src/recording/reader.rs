@@ -30,8 +30,8 @@ pub struct Recording {
     /// For each field of the file, its slot in this release.
     pub(super) slots: Vec<Option<usize>>,
     is_cut_off: bool,
-    /// Where the piece being read begins.
-    piece_start: Millis,
+    /// Where the piece being read begins; unset in the first.
+    piece_start: Option<Millis>,
 }
 
 impl Recording {
@@ -110,13 +110,13 @@ impl Recording {
                 .map(|name| Field::from_name(name).map(|field| field as usize))
                 .collect(),
             is_cut_off: true,
-            piece_start: 0,
+            piece_start: None,
         })
     }
 
     /// `None` if the line is damaged.
     fn add(&mut self, line: &Line) -> Option<()> {
-        let start = self.piece_start;
+        let start = self.piece_start.unwrap_or(0);
         let in_range = |at: Millis| (at <= MAX_MILLIS).then_some(at);
         match line {
             Line::Header(_) | Line::End {} => return None,
@@ -149,7 +149,7 @@ impl Recording {
             }
             Line::Mark(at) => {
                 self.until = self.until.max(in_range(*at)?);
-                self.piece_start = self.until;
+                self.piece_start = Some(self.until);
             }
         }
         Some(())
@@ -161,6 +161,11 @@ impl Recording {
             end: self.wall.time(self.until),
             is_cut_off: self.is_cut_off,
         }
+    }
+
+    /// The first piece holds one cgroup after another, so a cut in it loses cgroups and not time.
+    pub fn cgroups_before_cut(&self) -> Option<usize> {
+        (self.is_cut_off && self.piece_start.is_none()).then_some(self.runs.len())
     }
 
     /// The replay gives the incidents that the live agent gave.

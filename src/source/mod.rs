@@ -153,8 +153,12 @@ impl SourceArgs {
         let Some(path) = &self.recording else { return self.demo.then(demo::recording).transpose() };
         let recording = Recording::open(path)?;
         if recording.span().is_cut_off {
-            let end = console::utc(recording.span().end);
-            console::warn(&format!("{} is cut off; reading it up to {end}", path.display()));
+            let loss = match recording.cgroups_before_cut() {
+                Some(0) => "it has no samples, and may lack incidents".to_owned(),
+                Some(count) => format!("only {count} of its cgroups have samples, so pods may be missing"),
+                None => format!("reading it up to {}", console::utc(recording.span().end)),
+            };
+            console::warn(&format!("{} is cut off; {loss}", path.display()));
         }
         Ok(Some(recording))
     }
