@@ -154,7 +154,10 @@ fn the_demo_serves_what_an_agent_does_and_can_be_recorded() {
 
     fs::write(&file, &saved[..saved.len() - 20]).unwrap();
     let (status, table, warning) = run(&format!("top --recording {file}"));
-    assert!(status == 0 && table.contains("throttled") && warning.contains("cut off; reading it up to"));
+    assert!(
+        status == 0 && table.contains("throttled") && warning.contains("is cut off; reading it up to"),
+        "{warning}"
+    );
     for (length, loss) in [(1000, "it has no samples"), (saved.len() / 2, "pods may be missing")] {
         fs::write(&file, &saved[..length]).unwrap();
         let (status, _, warning) = run(&format!("top --recording {file}"));
