@@ -42,22 +42,39 @@ struct Case {
 type Adviser = (&'static str, fn(&[f64]) -> Option<f64>);
 
 const CPU_ADVISERS: [Adviser; 4] = [
-    ("cgsight", |past| Distribution::new(past.to_vec()).map(|cores| method::cpu_request(&cores))),
-    ("VPA's formula", |past| vpa::formula(timed(past, STEP_SECONDS))),
-    ("VPA with buckets", |past| vpa::cpu(timed(past, STEP_SECONDS), 1)),
+    ("cgsight", |past| {
+        Distribution::new(past.to_vec()).map(|cores| method::cpu_request(&cores))
+    }),
+    ("VPA's formula", |past| {
+        vpa::formula(timed(past, STEP_SECONDS))
+    }),
+    ("VPA with buckets", |past| {
+        vpa::cpu(timed(past, STEP_SECONDS), 1)
+    }),
     ("KRR", |past| krr::cpu(Distribution::new(past.to_vec()))),
 ];
 
 const MEMORY_ADVISERS: [Adviser; 3] = [
-    ("cgsight", |past| Some(method::memory_size(peak(past), method::MEMORY_HEADROOM))),
+    ("cgsight", |past| {
+        Some(method::memory_size(peak(past), method::MEMORY_HEADROOM))
+    }),
     ("KRR", |past| Some(krr::memory(peak(past)))),
     ("VPA with buckets", |past| {
-        vpa::memory(timed(&past.chunks(STEPS_PER_DAY).map(peak).collect::<Vec<_>>(), 86_400), 1)
+        vpa::memory(
+            timed(
+                &past.chunks(STEPS_PER_DAY).map(peak).collect::<Vec<_>>(),
+                86_400,
+            ),
+            1,
+        )
     }),
 ];
 
 fn main() -> ExitCode {
-    let args: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let args: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
     match run(&args, &mut io::stdout()) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
@@ -75,7 +92,9 @@ fn run(args: &[String], out: &mut impl Write) -> anyhow::Result<bool> {
         return Ok(true);
     };
     let days = |index: usize, default| {
-        args.get(index).map_or(Ok(default), |text| text.parse::<u16>()).context(USAGE)
+        args.get(index)
+            .map_or(Ok(default), |text| text.parse::<u16>())
+            .context(USAGE)
     };
     let [advise, judge, skip] = [days(1, 7)?, days(2, 3)?, days(3, 0)?].map(usize::from);
     ensure!(advise > 0 && judge > 0, "{USAGE}");
@@ -83,30 +102,60 @@ fn run(args: &[String], out: &mut impl Write) -> anyhow::Result<bool> {
     let cases = |amount: fn(&Row) -> f64| -> Vec<Case> {
         let case = |rows: &Vec<Row>| {
             let during = |days: std::ops::Range<usize>| -> Vec<f64> {
-                rows.iter().filter(|row| days.contains(&(row.step / STEPS_PER_DAY))).map(amount).collect()
+                rows.iter()
+                    .filter(|row| days.contains(&(row.step / STEPS_PER_DAY)))
+                    .map(amount)
+                    .collect()
             };
             let split = skip + advise;
-            Case { past: during(skip..split), future: during(split..split + judge) }
+            Case {
+                past: during(skip..split),
+                future: during(split..split + judge),
+            }
         };
-        jobs.values().map(case).filter(|case| !case.past.is_empty() && !case.future.is_empty()).collect()
+        jobs.values()
+            .map(case)
+            .filter(|case| !case.past.is_empty() && !case.future.is_empty())
+            .collect()
     };
     let cpu = cases(|row| row.cpu / 100.0 * NOMINAL_CORES);
     let memory = cases(|row| row.memory / 100.0 * NOMINAL_BYTES);
-    ensure!(!cpu.is_empty(), "no job has data on both sides of day {}", skip + advise);
-    writeln!(out, "{} jobs, advised from {advise} days and judged on the next {judge}", cpu.len())?;
+    ensure!(
+        !cpu.is_empty(),
+        "no job has data on both sides of day {}",
+        skip + advise
+    );
+    writeln!(
+        out,
+        "{} jobs, advised from {advise} days and judged on the next {judge}",
+        cpu.len()
+    )?;
     judge_all(&cpu, &memory, out)
 }
 
 fn judge_all(cpu: &[Case], memory: &[Case], out: &mut impl Write) -> anyhow::Result<bool> {
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
-    let share_above =
-        |future: &[f64], request| mean(&Vec::from_iter(future.iter().map(|&used| f64::from(used > request))));
-    writeln!(out, "\nCPU               TIME ABOVE REQUEST  RESERVED / MEAN USE")?;
+    let share_above = |future: &[f64], request| {
+        mean(&Vec::from_iter(
+            future.iter().map(|&used| f64::from(used > request)),
+        ))
+    };
+    writeln!(
+        out,
+        "\nCPU               TIME ABOVE REQUEST  RESERVED / MEAN USE"
+    )?;
     let cpu_scores = CPU_ADVISERS.map(|(_, adviser)| score(cpu, adviser, share_above, mean));
     for ((name, _), (above, reserved)) in CPU_ADVISERS.iter().zip(cpu_scores) {
-        writeln!(out, "{name:<17} {:>17.1}%  {reserved:>19.3}", 100.0 * above / cpu.len() as f64)?;
+        writeln!(
+            out,
+            "{name:<17} {:>17.1}%  {reserved:>19.3}",
+            100.0 * above / cpu.len() as f64
+        )?;
     }
-    writeln!(out, "\nMEMORY            JOBS OVER LIMIT     RESERVED / PEAK")?;
+    writeln!(
+        out,
+        "\nMEMORY            JOBS OVER LIMIT     RESERVED / PEAK"
+    )?;
     let is_over = |future: &[f64], limit| f64::from(peak(future) > limit);
     let memory_scores = MEMORY_ADVISERS.map(|(_, adviser)| score(memory, adviser, is_over, peak));
     for ((name, _), (over, reserved)) in MEMORY_ADVISERS.iter().zip(memory_scores) {
@@ -118,7 +167,10 @@ fn judge_all(cpu: &[Case], memory: &[Case], out: &mut impl Write) -> anyhow::Res
             "CPU: a fifth less time above than VPA's formula, reserving no more",
             ours.0 <= 0.8 * vpa.0 && ours.1 <= vpa.1,
         ),
-        ("Memory: no worse than KRR on either figure", our_memory.0 <= krr.0 && our_memory.1 <= krr.1),
+        (
+            "Memory: no worse than KRR on either figure",
+            our_memory.0 <= krr.0 && our_memory.1 <= krr.1,
+        ),
     ];
     writeln!(out)?;
     for (target, is_met) in targets {
@@ -151,16 +203,24 @@ fn read(path: &str) -> anyhow::Result<BTreeMap<String, Vec<Row>>> {
         _ => Box::new(&raw[..]),
     };
     let mut jobs = BTreeMap::<String, Vec<Row>>::new();
-    for row in csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(text).deserialize() {
+    for row in csv::ReaderBuilder::new()
+        .trim(csv::Trim::All)
+        .from_reader(text)
+        .deserialize()
+    {
         let row: Row = row?;
         jobs.entry(row.job.clone()).or_default().push(row);
     }
-    jobs.values_mut().for_each(|rows| rows.sort_by_key(|row| row.step));
+    jobs.values_mut()
+        .for_each(|rows| rows.sort_by_key(|row| row.step));
     Ok(jobs)
 }
 
 fn timed(values: &[f64], seconds_apart: i64) -> Vec<vpa::Sample> {
-    (0..).map(|index| index * seconds_apart).zip(values.iter().copied()).collect()
+    (0..)
+        .map(|index| index * seconds_apart)
+        .zip(values.iter().copied())
+        .collect()
 }
 
 fn peak(values: &[f64]) -> f64 {

@@ -30,8 +30,14 @@ impl Console<StdoutLock<'static>> {
     pub fn stdout() -> Self {
         let out = io::stdout().lock();
         let columns = out.is_terminal().then(terminal::size).and_then(Result::ok);
-        let width = columns.map_or(WIDEST, |(columns, _)| usize::from(columns).clamp(40, WIDEST));
-        Self { has_colour: out.is_terminal() && wants_colour(), out, width }
+        let width = columns.map_or(WIDEST, |(columns, _)| {
+            usize::from(columns).clamp(40, WIDEST)
+        });
+        Self {
+            has_colour: out.is_terminal() && wants_colour(),
+            out,
+            width,
+        }
     }
 }
 
@@ -43,7 +49,11 @@ pub fn wants_colour() -> bool {
 
 impl<W: Write> Console<W> {
     pub fn plain(out: W) -> Self {
-        Self { out, has_colour: false, width: WIDEST }
+        Self {
+            out,
+            has_colour: false,
+            width: WIDEST,
+        }
     }
 
     pub fn line(&mut self, tone: Tone, text: &str) -> io::Result<()> {
@@ -70,7 +80,9 @@ impl<W: Write> Console<W> {
     pub fn table(&mut self, header: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
         let mut table = Vec::new();
         text::write_table(&mut table, header, rows)?;
-        String::from_utf8_lossy(&table).lines().try_for_each(|line| writeln!(self.out, "  {line}"))
+        String::from_utf8_lossy(&table)
+            .lines()
+            .try_for_each(|line| writeln!(self.out, "  {line}"))
     }
 
     fn hanging(&mut self, tone: Tone, lead: &str, text: &str) -> io::Result<()> {
@@ -83,10 +95,15 @@ impl<W: Write> Console<W> {
             Tone::Bad => ("\x1b[1;31m", "\x1b[0m"),
         };
         let indent = lead.width();
-        for (index, line) in
-            wrap(&text::printable(text), self.width.saturating_sub(indent)).iter().enumerate()
+        for (index, line) in wrap(&text::printable(text), self.width.saturating_sub(indent))
+            .iter()
+            .enumerate()
         {
-            writeln!(self.out, "{:indent$}{on}{line}{off}", if index == 0 { lead } else { "" })?;
+            writeln!(
+                self.out,
+                "{:indent$}{on}{line}{off}",
+                if index == 0 { lead } else { "" }
+            )?;
         }
         Ok(())
     }
@@ -102,7 +119,10 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
                 "ms" | "s" | "min" | "B" | "KiB" | "MiB" | "GiB"
             )
     };
-    for word in words.chunk_by(is_number_and_unit).map(|words| words.join(" ")) {
+    for word in words
+        .chunk_by(is_number_and_unit)
+        .map(|words| words.join(" "))
+    {
         match lines.last_mut() {
             Some(line) if line.width() + 1 + word.width() <= width => line.extend([" ", &word]),
             _ => lines.push(word),
@@ -117,7 +137,11 @@ pub fn warn(message: &str) {
 }
 
 pub fn write_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+    Ok(writeln!(
+        io::stdout(),
+        "{}",
+        serde_json::to_string_pretty(value)?
+    )?)
 }
 
 pub fn size(bytes: u64) -> String {
@@ -148,8 +172,15 @@ mod tests {
 
     #[test]
     fn prose_hangs_under_its_lead_and_cannot_drive_the_terminal() {
-        let mut console = Console { out: Vec::new(), has_colour: false, width: 16 };
+        let mut console = Console {
+            out: Vec::new(),
+            has_colour: false,
+            width: 16,
+        };
         console.bullet(Tone::Bad, "one two three \x1b[2J").unwrap();
-        assert_eq!(String::from_utf8(console.out).unwrap(), "  - one two\n    three\n    \\u{1b}[2J\n");
+        assert_eq!(
+            String::from_utf8(console.out).unwrap(),
+            "  - one two\n    three\n    \\u{1b}[2J\n"
+        );
     }
 }

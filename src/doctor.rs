@@ -42,14 +42,25 @@ pub struct Check {
 
 impl Check {
     fn ok(name: &'static str, finding: impl Into<String>) -> Self {
-        Self { name, status: Status::Ok, finding: finding.into(), fix: None }
+        Self {
+            name,
+            status: Status::Ok,
+            finding: finding.into(),
+            fix: None,
+        }
     }
 
     /// The project's messages put the fix after a semicolon.
     fn lacking(name: &'static str, status: Status, message: &str) -> Self {
-        let (finding, fix) =
-            message.split_once("; ").map_or((message, None), |(cause, fix)| (cause, Some(fix)));
-        Self { name, status, finding: finding.to_owned(), fix: fix.map(str::to_owned) }
+        let (finding, fix) = message
+            .split_once("; ")
+            .map_or((message, None), |(cause, fix)| (cause, Some(fix)));
+        Self {
+            name,
+            status,
+            finding: finding.to_owned(),
+            fix: fix.map(str::to_owned),
+        }
     }
 
     fn note(name: &'static str, message: &str) -> Self {
@@ -69,11 +80,22 @@ pub fn checks(
     is_node: bool,
 ) -> Vec<Check> {
     let snapshot = recorder.snapshot();
-    let kind = if mount.is_kernel { "a cgroup2 mount" } else { "a copied tree" };
-    let kernel =
-        snapshot.host.kernel.as_ref().map(|release| format!(", on Linux {release}")).unwrap_or_default();
+    let kind = if mount.is_kernel {
+        "a cgroup2 mount"
+    } else {
+        "a copied tree"
+    };
+    let kernel = snapshot
+        .host
+        .kernel
+        .as_ref()
+        .map(|release| format!(", on Linux {release}"))
+        .unwrap_or_default();
     let mut checks = vec![
-        Check::ok("cgroup v2", format!("{} is {kind}{kernel}", mount.path.display())),
+        Check::ok(
+            "cgroup v2",
+            format!("{} is {kind}{kernel}", mount.path.display()),
+        ),
         match mount.missing_controllers() {
             Some(problem) => Check::lacking("controllers", Status::Problem, &problem),
             None => Check::ok("controllers", "cpu and memory are on"),
@@ -90,13 +112,18 @@ pub fn checks(
 }
 
 fn at_level(snapshot: &Snapshot, level: Level) -> impl Iterator<Item = &Cgroup> {
-    snapshot.live_cgroups().filter(move |cgroup| cgroup.level == level)
+    snapshot
+        .live_cgroups()
+        .filter(move |cgroup| cgroup.level == level)
 }
 
 fn pods(mount: &Mount, recorder: &Recorder, snapshot: &Snapshot, is_node: bool) -> Check {
-    let [pods, containers, services] =
-        [Level::Pod, Level::Container, Level::Service].map(|level| at_level(snapshot, level).count());
-    match (at_level(snapshot, Level::Kubepods).next(), why_pods_cannot_be_measured(mount, recorder)) {
+    let [pods, containers, services] = [Level::Pod, Level::Container, Level::Service]
+        .map(|level| at_level(snapshot, level).count());
+    match (
+        at_level(snapshot, Level::Kubepods).next(),
+        why_pods_cannot_be_measured(mount, recorder),
+    ) {
         (Some(tree), _) => {
             let path = &tree.subject.cgroup;
             Check::ok(
@@ -109,17 +136,25 @@ fn pods(mount: &Mount, recorder: &Recorder, snapshot: &Snapshot, is_node: bool) 
         (None, Some(problem)) if is_node => Check::lacking("pod tree", Status::Problem, &problem),
         (None, _) => Check::note(
             "pod tree",
-            &format!("there is none, so {services} services and containers of the host are exported"),
+            &format!(
+                "there is none, so {services} services and containers of the host are exported"
+            ),
         ),
     }
 }
 
-fn names(source: NameSource, snapshot: &Snapshot, api_error: Option<anyhow::Error>) -> Option<Check> {
+fn names(
+    source: NameSource,
+    snapshot: &Snapshot,
+    api_error: Option<anyhow::Error>,
+) -> Option<Check> {
     if let Some(error) = api_error {
         return Some(Check::failed("pod names", &error));
     }
     let pods = at_level(snapshot, Level::Pod).count();
-    let unnamed = at_level(snapshot, Level::Pod).filter(|pod| pod.subject.pod.is_none()).count();
+    let unnamed = at_level(snapshot, Level::Pod)
+        .filter(|pod| pod.subject.pod.is_none())
+        .count();
     Some(match (source, unnamed) {
         _ if pods == 0 => return None,
         (NameSource::None, _) => Check::note(
@@ -137,7 +172,11 @@ fn names(source: NameSource, snapshot: &Snapshot, api_error: Option<anyhow::Erro
 }
 
 fn optional_files(mount: &Mount, snapshot: &Snapshot) -> Vec<Check> {
-    let has = |field| snapshot.live_cgroups().any(|cgroup| cgroup.kernel.limit(field).is_some());
+    let has = |field| {
+        snapshot
+            .live_cgroups()
+            .any(|cgroup| cgroup.kernel.limit(field).is_some())
+    };
     let file = |name, field, gives: &str, lacking| match has(field) {
         true => Check::ok(name, gives),
         false => Check::note(name, lacking),
@@ -172,12 +211,15 @@ fn hazards(mount: &Mount, snapshot: &Snapshot, health: &Health) -> Vec<Check> {
     if mount.has_option("memory_localevents") {
         checks.push(Check::note("memory.events", LOCAL_EVENTS_WARNING));
     }
-    if at_level(snapshot, Level::Container).any(|container| container.subject.cgroup.contains(".slice:")) {
+    if at_level(snapshot, Level::Container)
+        .any(|container| container.subject.cgroup.contains(".slice:"))
+    {
         let message = "some containers are outside their pod's cgroup, so pod totals and limits miss them; \
                        give the kubelet and the runtime the same cgroup driver";
         checks.push(Check::note("cgroup driver", message));
     }
-    let dying = at_level(snapshot, Level::Root).find_map(|root| root.kernel.get(Field::DyingDescendants));
+    let dying =
+        at_level(snapshot, Level::Root).find_map(|root| root.kernel.get(Field::DyingDescendants));
     if let Some(dying) = dying.filter(|&dying| dying >= MANY_DYING_CGROUPS) {
         let message = format!(
             "{dying} removed cgroups are not yet freed and slow every read; drain and reboot the node"
@@ -195,15 +237,20 @@ fn hazards(mount: &Mount, snapshot: &Snapshot, health: &Health) -> Vec<Check> {
 }
 
 fn limits(cgroups: usize) -> [Check; 2] {
-    let (descriptors, needed) = (host::raise_descriptor_limit(), cgroups * DESCRIPTORS_PER_CGROUP + 320);
+    let (descriptors, needed) = (
+        host::raise_descriptor_limit(),
+        cgroups * DESCRIPTORS_PER_CGROUP + 320,
+    );
     let watches = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok();
     let watches = watches.and_then(|text| text.trim().parse::<usize>().ok());
-    let rescans = "so changes are found by a rescan every second; raise the sysctl fs.inotify.max_user";
+    let rescans =
+        "so changes are found by a rescan every second; raise the sysctl fs.inotify.max_user";
     [
         match descriptors >= needed {
-            true => {
-                Check::ok("descriptors", format!("the limit is {descriptors}, and up to {needed} are needed"))
-            }
+            true => Check::ok(
+                "descriptors",
+                format!("the limit is {descriptors}, and up to {needed} are needed"),
+            ),
             false => Check::note(
                 "descriptors",
                 &format!(
@@ -212,12 +259,14 @@ fn limits(cgroups: usize) -> [Check; 2] {
             ),
         },
         match (inotify::Inotify::init(), watches) {
-            (Err(error), _) => {
-                Check::note("inotify", &format!("it is unavailable ({error}), {rescans}_instances"))
-            }
-            (_, Some(limit)) if limit < 2 * cgroups => {
-                Check::note("inotify", &format!("only {limit} watches are allowed, {rescans}_watches"))
-            }
+            (Err(error), _) => Check::note(
+                "inotify",
+                &format!("it is unavailable ({error}), {rescans}_instances"),
+            ),
+            (_, Some(limit)) if limit < 2 * cgroups => Check::note(
+                "inotify",
+                &format!("only {limit} watches are allowed, {rescans}_watches"),
+            ),
             _ => Check::ok("inotify", "new cgroups and OOM kills are seen at once"),
         },
     ]

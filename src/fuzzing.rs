@@ -9,18 +9,35 @@ use crate::quantity::Quantity;
 use crate::recording::Recording;
 
 pub fn cgroup_file(bytes: &[u8]) {
-    for file in [File::CpuStat, File::MemoryStat, File::CpuMax, File::CpuPressure, File::IoStat] {
+    for file in [
+        File::CpuStat,
+        File::MemoryStat,
+        File::CpuMax,
+        File::CpuPressure,
+        File::IoStat,
+    ] {
         let parsed = parse(file.spec(), bytes);
-        assert!(parsed.values[file.spec().fields.len()..].iter().all(Option::is_none));
+        assert!(
+            parsed.values[file.spec().fields.len()..]
+                .iter()
+                .all(Option::is_none)
+        );
     }
-    let text = std::str::from_utf8(bytes.trim_ascii()).ok().filter(|text| !text.starts_with('+'));
+    let text = std::str::from_utf8(bytes.trim_ascii())
+        .ok()
+        .filter(|text| !text.starts_with('+'));
     let number = text.and_then(|text| text.parse().ok());
-    assert_eq!(parse(File::MemoryCurrent.spec(), bytes).values[0], number.map(Limit::At));
+    assert_eq!(
+        parse(File::MemoryCurrent.spec(), bytes).values[0],
+        number.map(Limit::At)
+    );
 }
 
 pub fn cgroup_path(bytes: &[u8]) {
     let path = String::from_utf8_lossy(bytes);
-    let place = path.split('/').try_fold(Place::root("cgroup"), |parent, name| parent.child(name));
+    let place = path
+        .split('/')
+        .try_fold(Place::root("cgroup"), |parent, name| parent.child(name));
     if let Some(Place::Container { pod, id }) = place {
         assert!(path.contains(&*id) && !pod.uid.is_empty() && !pod.uid.contains('_'));
     }
@@ -29,20 +46,42 @@ pub fn cgroup_path(bytes: &[u8]) {
 pub fn quantity(bytes: &[u8]) {
     if let Ok(quantity) = String::from_utf8_lossy(bytes).parse::<Quantity>() {
         let printed = quantity.to_string();
-        assert_eq!(printed.parse::<Quantity>().ok().map(Quantity::milli_value), Some(quantity.milli_value()));
+        assert_eq!(
+            printed.parse::<Quantity>().ok().map(Quantity::milli_value),
+            Some(quantity.milli_value())
+        );
     }
 }
 
 /// Whatever opens must also replay and answer every route.
 pub fn recording(bytes: &[u8]) {
-    let Ok(recording) = Recording::read(bytes) else { return };
+    let Ok(recording) = Recording::read(bytes) else {
+        return;
+    };
     let recorder = recording.into_replay().finish();
-    for route in ["snapshot", "incidents", "samples?step=10s", "causes", "recording"] {
-        assert!(crate::api::answer(&recorder, &format!("/api/v1/{route}")).is_ok(), "{route}");
+    for route in [
+        "snapshot",
+        "incidents",
+        "samples?step=10s",
+        "causes",
+        "recording",
+    ] {
+        assert!(
+            crate::api::answer(&recorder, &format!("/api/v1/{route}")).is_ok(),
+            "{route}"
+        );
     }
-    let (snapshot, selection) =
-        (recorder.lock().snapshot(), Selection::new(&SelectionArgs::default()).unwrap().into());
-    Exposition { snapshot, selection, health: None }.write(Format::Text, std::io::sink()).unwrap();
+    let (snapshot, selection) = (
+        recorder.lock().snapshot(),
+        Selection::new(&SelectionArgs::default()).unwrap().into(),
+    );
+    Exposition {
+        snapshot,
+        selection,
+        health: None,
+    }
+    .write(Format::Text, std::io::sink())
+    .unwrap();
 }
 
 #[cfg(test)]
@@ -62,7 +101,13 @@ mod tests {
     }
 
     fn samples() -> impl Strategy<Value = Vec<Sample>> {
-        let slot = prop_oneof![Just(0), Just(u64::MAX), Just(u64::MAX - 1), 1..1000u64, any::<u64>()];
+        let slot = prop_oneof![
+            Just(0),
+            Just(u64::MAX),
+            Just(u64::MAX - 1),
+            1..1000u64,
+            any::<u64>()
+        ];
         vec((0..70_000u64, 0..2000u64, vec(slot, Field::COUNT)), 1..8).prop_map(|steps| {
             let mut sample = Sample::default();
             let next = |(gap, span, slots): (u64, u64, Vec<u64>)| {

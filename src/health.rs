@@ -6,7 +6,17 @@ use std::time::{Duration, Instant};
 
 use crate::model::Millis;
 
-pub const TICK_BUCKET_BOUNDS: [f64; 9] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, f64::INFINITY];
+pub const TICK_BUCKET_BOUNDS: [f64; 9] = [
+    0.0005,
+    0.001,
+    0.0025,
+    0.005,
+    0.01,
+    0.025,
+    0.1,
+    0.5,
+    f64::INFINITY,
+];
 
 #[derive(Debug, Default)]
 pub struct Number(AtomicU64);
@@ -53,7 +63,10 @@ pub struct Health {
 impl Health {
     pub fn record_tick(&self, duration: Duration) {
         let seconds = duration.as_secs_f64();
-        if let Some(bucket) = TICK_BUCKET_BOUNDS.iter().position(|&bound| seconds <= bound) {
+        if let Some(bucket) = TICK_BUCKET_BOUNDS
+            .iter()
+            .position(|&bound| seconds <= bound)
+        {
             self.ticks_by_duration[bucket].add(1);
         }
         self.tick_usec.add(duration.as_micros() as u64);
@@ -92,8 +105,13 @@ mod tests {
 
     #[test]
     fn the_sampler_is_stuck_after_ten_intervals_and_ten_seconds() {
-        let Some(long_ago) = Instant::now().checked_sub(Duration::from_secs(15)) else { return };
-        let health = Health { clock: Clock(long_ago), ..Health::default() };
+        let Some(long_ago) = Instant::now().checked_sub(Duration::from_secs(15)) else {
+            return;
+        };
+        let health = Health {
+            clock: Clock(long_ago),
+            ..Health::default()
+        };
         health.interval_usec.set(100_000);
         assert!(health.is_stuck());
         health.interval_usec.set(5_000_000);

@@ -12,7 +12,10 @@ use crate::model::{Amounts, Host};
 /// A copied tree came from another machine, so this one's size and kernel say nothing about it.
 pub fn describe(mount: &Mount, node_name: Option<String>, interval: Duration) -> Host {
     let capacity = Amounts {
-        cpu_cores: sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().map(|cpus| cpus as f64),
+        cpu_cores: sysconf(SysconfVar::_NPROCESSORS_ONLN)
+            .ok()
+            .flatten()
+            .map(|cpus| cpus as f64),
         memory_bytes: procfs::Meminfo::current().ok().map(|info| info.mem_total),
     };
     Host {
@@ -20,7 +23,11 @@ pub fn describe(mount: &Mount, node_name: Option<String>, interval: Duration) ->
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
         kernel: kernel_release().filter(|_| mount.is_kernel),
         page_bytes: procfs::page_size(),
-        capacity: if mount.is_kernel { capacity } else { Amounts::default() },
+        capacity: if mount.is_kernel {
+            capacity
+        } else {
+            Amounts::default()
+        },
         interval_seconds: interval.as_secs_f64(),
         has_recursive_protection: mount.has_option("memory_recursiveprot"),
         has_local_events: mount.has_option("memory_localevents"),
@@ -29,18 +36,36 @@ pub fn describe(mount: &Mount, node_name: Option<String>, interval: Duration) ->
 }
 
 pub fn kernel_release() -> Option<String> {
-    Some(nix::sys::utsname::uname().ok()?.release().to_str()?.to_owned())
+    Some(
+        nix::sys::utsname::uname()
+            .ok()?
+            .release()
+            .to_str()?
+            .to_owned(),
+    )
 }
 
 /// The kubelet's default name for its node.
 pub fn hostname() -> Option<String> {
-    Some(nix::sys::utsname::uname().ok()?.nodename().to_str()?.to_lowercase())
+    Some(
+        nix::sys::utsname::uname()
+            .ok()?
+            .nodename()
+            .to_str()?
+            .to_lowercase(),
+    )
 }
 
 /// Raises the soft limit on descriptors to the hard one, and returns it.
 pub fn raise_descriptor_limit() -> usize {
-    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return 1024 };
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else {
+        return 1024;
+    };
     let wanted = hard.min(1 << 20).max(soft);
-    let limit = if setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok() { wanted } else { soft };
+    let limit = if setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok() {
+        wanted
+    } else {
+        soft
+    };
     usize::try_from(limit).unwrap_or(usize::MAX)
 }

@@ -63,7 +63,11 @@ impl Quantity {
     }
 
     fn new(nanos: i128, family: Family) -> Self {
-        Self { nanos, family, spelling: None }
+        Self {
+            nanos,
+            family,
+            spelling: None,
+        }
     }
 
     /// Whole units, rounded away from zero.
@@ -101,14 +105,20 @@ impl Quantity {
         if self.nanos % MILLI == 0 && !self.to_string().ends_with(['u', 'n']) {
             return self;
         }
-        Self::new(divide_away_from_zero(self.nanos, MILLI).saturating_mul(MILLI), self.family)
+        Self::new(
+            divide_away_from_zero(self.nanos, MILLI).saturating_mul(MILLI),
+            self.family,
+        )
     }
 
     pub fn rounded_up(self) -> Self {
         if self.is_whole() {
             return self;
         }
-        Self::new(divide_away_from_zero(self.nanos, UNIT).saturating_mul(UNIT), self.family)
+        Self::new(
+            divide_away_from_zero(self.nanos, UNIT).saturating_mul(UNIT),
+            self.family,
+        )
     }
 
     /// The quantity as it comes back from storage: `0.5Ki` is stored as `512`, and stays decimal.
@@ -122,11 +132,19 @@ impl Quantity {
 
     /// How many whole times `part` goes into this; `None` unless `part` is positive.
     pub fn holds(self, part: Self) -> Option<u64> {
-        part.is_positive().then(|| u64::try_from(self.nanos.max(0) / part.nanos).unwrap_or(u64::MAX))
+        part.is_positive()
+            .then(|| u64::try_from(self.nanos.max(0) / part.nanos).unwrap_or(u64::MAX))
     }
 
     fn combined(self, other: Self, nanos: i128) -> Self {
-        Self::new(nanos, if self.is_zero() { other.family } else { self.family })
+        Self::new(
+            nanos,
+            if self.is_zero() {
+                other.family
+            } else {
+                self.family
+            },
+        )
     }
 
     fn canonical(self) -> String {
@@ -176,7 +194,8 @@ struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     fn split(text: &'a str) -> Result<Self, String> {
-        let digits = |text: &'a str| text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+        let digits =
+            |text: &'a str| text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
         let (whole, rest) = digits(text.strip_prefix(['+', '-']).unwrap_or(text));
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), digits);
         if whole.is_empty() && fraction.is_empty() {
@@ -184,7 +203,13 @@ impl<'a> Parts<'a> {
         }
         let (family, power) = read_suffix(suffix).ok_or_else(|| explain_suffix(text, suffix))?;
         let whole = whole.trim_start_matches('0');
-        Ok(Self { negative: text.starts_with('-'), whole, fraction, family, power })
+        Ok(Self {
+            negative: text.starts_with('-'),
+            whole,
+            fraction,
+            family,
+            power,
+        })
     }
 
     /// The size in billionths, rounded up; `None` if it is beyond [`MAX_NANOS`].
@@ -193,12 +218,17 @@ impl<'a> Parts<'a> {
         let mut lowest_first: Vec<u32> = text.rev().map(|digit| u32::from(digit - b'0')).collect();
         let mut shift = 9 - self.fraction.len() as i64;
         match self.family {
-            Family::Binary => (0..self.power).for_each(|_| multiply_digits(&mut lowest_first, 1024)),
+            Family::Binary => {
+                (0..self.power).for_each(|_| multiply_digits(&mut lowest_first, 1024))
+            }
             Family::Decimal | Family::Exponent => shift += self.power,
         }
-        let (dropped, kept) = lowest_first.split_at(lowest_first.len().min((-shift).max(0) as usize));
+        let (dropped, kept) =
+            lowest_first.split_at(lowest_first.len().min((-shift).max(0) as usize));
         let zeros = std::iter::repeat_n(&0, shift.clamp(0, 40) as usize);
-        let append = |sum: i128, &digit: &u32| Some(sum * 10 + i128::from(digit)).filter(|&n| n <= MAX_NANOS);
+        let append = |sum: i128, &digit: &u32| {
+            Some(sum * 10 + i128::from(digit)).filter(|&n| n <= MAX_NANOS)
+        };
         let nanos = kept.iter().rev().chain(zeros).try_fold(0, append)?;
         Some(nanos + i128::from(dropped.iter().any(|&digit| digit != 0)))
     }
@@ -234,7 +264,12 @@ fn multiply_digits(lowest_first: &mut Vec<u32>, factor: u32) {
 }
 
 fn read_suffix(suffix: &str) -> Option<(Family, i64)> {
-    let position = |table: &[&str]| table.iter().position(|&known| known == suffix).map(|at| at as i64);
+    let position = |table: &[&str]| {
+        table
+            .iter()
+            .position(|&known| known == suffix)
+            .map(|at| at as i64)
+    };
     let exponent = || suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok();
     (position(&DECIMAL_SUFFIXES).map(|at| (Family::Decimal, 3 * at - 9)))
         .or_else(|| position(&BINARY_SUFFIXES).map(|at| (Family::Binary, at)))
@@ -257,7 +292,9 @@ fn explain_suffix(text: &str, suffix: &str) -> String {
             format!("there is no unit {unit}; write {number}{stem}i")
         }
         "K" => format!("there is no unit {unit}; write {number}Ki or {number}k"),
-        "M" | "G" | "T" | "P" => format!("there is no unit {unit}; write {number}{stem}i or {number}{stem}"),
+        "M" | "G" | "T" | "P" => {
+            format!("there is no unit {unit}; write {number}{stem}i or {number}{stem}")
+        }
         _ => "the units are m, k, M, G, T, P, E, Ki, Mi, Gi, Ti, Pi and Ei, or none".into(),
     }
 }
@@ -267,9 +304,14 @@ impl FromStr for Quantity {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let text = text.trim();
-        let invalid = |cause: String| ParseError { text: text.chars().take(MAX_LENGTH).collect(), cause };
+        let invalid = |cause: String| ParseError {
+            text: text.chars().take(MAX_LENGTH).collect(),
+            cause,
+        };
         if text.len() > MAX_LENGTH {
-            return Err(invalid(format!("it is longer than the limit of {MAX_LENGTH} characters")));
+            return Err(invalid(format!(
+                "it is longer than the limit of {MAX_LENGTH} characters"
+            )));
         }
         let parts = Parts::split(text).map_err(invalid)?;
         let binary_cap = i128::from(i64::MAX) * UNIT;
@@ -280,15 +322,24 @@ impl FromStr for Quantity {
             (None, _) => return Err(invalid("it is larger than the limit of 1e27".into())),
         };
         let spelling = parts.is_echoed().then(|| Spelling::new(text)).flatten();
-        Ok(Self { nanos: if parts.negative { -size } else { size }, family, spelling })
+        Ok(Self {
+            nanos: if parts.negative { -size } else { size },
+            family,
+            spelling,
+        })
     }
 }
 
 impl Spelling {
     fn new(text: &str) -> Option<Self> {
         let mut bytes = [0; 24];
-        bytes.get_mut(..text.len())?.copy_from_slice(text.as_bytes());
-        Some(Self { bytes, length: text.len() as u8 })
+        bytes
+            .get_mut(..text.len())?
+            .copy_from_slice(text.as_bytes());
+        Some(Self {
+            bytes,
+            length: text.len() as u8,
+        })
     }
 }
 

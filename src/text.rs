@@ -9,7 +9,9 @@ use unicode_width::UnicodeWidthStr;
 /// A size with a binary unit and three significant digits or so: `151 MiB`, `1.50 GiB`.
 pub fn bytes(value: f64) -> String {
     let mut scaled = value;
-    let mut units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].into_iter().peekable();
+    let mut units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
+        .into_iter()
+        .peekable();
     let mut unit = units.next().unwrap_or_default();
     while let Some(larger) = units.next_if(|_| scaled.abs() >= 1024.0) {
         scaled /= 1024.0;
@@ -48,7 +50,8 @@ pub fn seconds(value: f64) -> String {
 
 /// Parses `100ms`, `1.5s`, `1h30m`, `7d` or `2w`, as Prometheus and kubectl users write them.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let invalid = || "expected a number with a unit (ms, s, m, h, d or w), such as 100ms or 1h30m".to_owned();
+    let invalid =
+        || "expected a number with a unit (ms, s, m, h, d or w), such as 100ms or 1h30m".to_owned();
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
     let mut rest = text.trim();
     let mut total = None;
@@ -81,17 +84,35 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_hazard) {
         return Cow::Borrowed(text);
     }
-    let escape = |c: char| if is_hazard(c) { c.escape_default().to_string() } else { c.to_string() };
+    let escape = |c: char| {
+        if is_hazard(c) {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
+    };
     Cow::Owned(text.chars().map(escape).collect())
 }
 
 /// Writes left-aligned columns, as kubectl does. Cells are made printable.
 pub fn write_table(out: &mut impl Write, header: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
-    let lines: Vec<Vec<Cow<str>>> = std::iter::once(header.iter().map(|cell| printable(cell)).collect())
-        .chain(rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()))
+    let lines: Vec<Vec<Cow<str>>> =
+        std::iter::once(header.iter().map(|cell| printable(cell)).collect())
+            .chain(
+                rows.iter()
+                    .map(|row| row.iter().map(|cell| printable(cell)).collect()),
+            )
+            .collect();
+    let width = |column: usize| {
+        lines
+            .iter()
+            .filter_map(|line| line.get(column))
+            .map(|c| c.width())
+            .max()
+    };
+    let widths: Vec<usize> = (0..header.len())
+        .map(|column| width(column).unwrap_or(0))
         .collect();
-    let width = |column: usize| lines.iter().filter_map(|line| line.get(column)).map(|c| c.width()).max();
-    let widths: Vec<usize> = (0..header.len()).map(|column| width(column).unwrap_or(0)).collect();
     for line in &lines {
         let mut text = String::new();
         for (cell, width) in line.iter().zip(&widths) {
@@ -109,7 +130,10 @@ pub fn read_saved(source: impl Read, limit_bytes: u64) -> io::Result<String> {
     let mut raw = Vec::new();
     source.take(limit_bytes + 1).read_to_end(&mut raw)?;
     if raw.len() as u64 > limit_bytes {
-        return Err(invalid(format!("larger than the limit of {}; split it", bytes(limit_bytes as f64))));
+        return Err(invalid(format!(
+            "larger than the limit of {}; split it",
+            bytes(limit_bytes as f64)
+        )));
     }
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = raw.as_chunks::<2>();
@@ -123,7 +147,9 @@ pub fn read_saved(source: impl Read, limit_bytes: u64) -> io::Result<String> {
         _ => String::from_utf8(raw).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
-            invalid(format!("line {line} is not UTF-8 text; save the file as UTF-8"))
+            invalid(format!(
+                "line {line} is not UTF-8 text; save the file as UTF-8"
+            ))
         })?,
     };
     if text.starts_with('\u{feff}') {
@@ -142,8 +168,14 @@ mod tests {
             [bytes(0.0), bytes(158_334_976.0), bytes(1_610_612_736.0)],
             ["0 B", "151 MiB", "1.50 GiB"]
         );
-        assert_eq!([cores(0.0), cores(0.25), cores(0.9999), cores(1.5)], ["0", "250m", "1", "1.5"]);
-        assert_eq!([seconds(0.25), seconds(9.71), seconds(240.0)], ["250 ms", "9.7 s", "4 min"]);
+        assert_eq!(
+            [cores(0.0), cores(0.25), cores(0.9999), cores(1.5)],
+            ["0", "250m", "1", "1.5"]
+        );
+        assert_eq!(
+            [seconds(0.25), seconds(9.71), seconds(240.0)],
+            ["250 ms", "9.7 s", "4 min"]
+        );
     }
 
     #[test]
@@ -151,7 +183,16 @@ mod tests {
         assert_eq!(parse_duration("100ms"), Ok(Duration::from_millis(100)));
         assert_eq!(parse_duration("1h30m"), Ok(Duration::from_secs(5400)));
         assert_eq!(parse_duration("7d"), Ok(Duration::from_secs(604_800)));
-        for bad in ["", "5", "s", "-1s", "1.2.3s", "1y", "1h30", "9999999999999999999999w"] {
+        for bad in [
+            "",
+            "5",
+            "s",
+            "-1s",
+            "1.2.3s",
+            "1y",
+            "1h30",
+            "9999999999999999999999w",
+        ] {
             assert!(parse_duration(bad).is_err(), "{bad}");
         }
     }
@@ -160,16 +201,32 @@ mod tests {
     fn a_table_cell_cannot_drive_the_terminal() {
         let mut out = Vec::new();
         write_table(&mut out, &["A", "B"], &[vec!["\x1b[2J".into(), "x".into()]]).unwrap();
-        assert_eq!(String::from_utf8(out).unwrap(), "A          B\n\\u{1b}[2J  x\n");
+        assert_eq!(
+            String::from_utf8(out).unwrap(),
+            "A          B\n\\u{1b}[2J  x\n"
+        );
     }
 
     #[test]
     fn saved_files_read_alike() {
-        let utf16: Vec<u8> = "\u{feff}{é}".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<u8> = "\u{feff}{é}"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         for raw in [&utf16[..], "\u{feff}{é}".as_bytes(), "{é}".as_bytes()] {
             assert_eq!(read_saved(raw, 100).unwrap(), "{é}");
         }
-        assert!(read_saved(&b"a\n\xff"[..], 100).unwrap_err().to_string().contains("line 2"));
-        assert!(read_saved(&b"abc"[..], 2).unwrap_err().to_string().contains("limit"));
+        assert!(
+            read_saved(&b"a\n\xff"[..], 100)
+                .unwrap_err()
+                .to_string()
+                .contains("line 2")
+        );
+        assert!(
+            read_saved(&b"abc"[..], 2)
+                .unwrap_err()
+                .to_string()
+                .contains("limit")
+        );
     }
 }

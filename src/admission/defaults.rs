@@ -25,7 +25,11 @@ struct Defaulting {
 impl Defaulting {
     fn fill(&mut self, place: Place, side: Side, values: ResourceList, origin: &Origin) {
         for (resource, value) in values {
-            let slot = Slot { place, side, resource };
+            let slot = Slot {
+                place,
+                side,
+                resource,
+            };
             if self.pod.get(&slot).is_none() {
                 self.pod.set(&slot, Some(value));
                 self.origins.insert(slot, origin.clone());
@@ -34,20 +38,41 @@ impl Defaulting {
     }
 
     fn fill_pod_level(&mut self) {
-        let Some(written) = self.pod.resources.clone().filter(|block| block.names().next().is_some()) else {
+        let Some(written) = self
+            .pod
+            .resources
+            .clone()
+            .filter(|block| block.names().next().is_some())
+        else {
             return;
         };
         let mut huge_pages = self.pod.container_totals(Side::Limits);
-        huge_pages.retain(|name, _| names::is_huge_pages(name) && !written.requests.contains_key(name));
-        self.fill(Place::PodLevel, Side::Limits, huge_pages, &Origin::Containers);
+        huge_pages
+            .retain(|name, _| names::is_huge_pages(name) && !written.requests.contains_key(name));
+        self.fill(
+            Place::PodLevel,
+            Side::Limits,
+            huge_pages,
+            &Origin::Containers,
+        );
 
-        let mut limits = self.pod.resources.as_ref().map(|block| block.limits.clone()).unwrap_or_default();
+        let mut limits = self
+            .pod
+            .resources
+            .as_ref()
+            .map(|block| block.limits.clone())
+            .unwrap_or_default();
         if limits.is_empty() {
             return;
         }
         let mut requests = self.pod.container_totals(Side::Requests);
         requests.retain(|name, _| names::is_cpu_or_memory(name));
-        self.fill(Place::PodLevel, Side::Requests, requests, &Origin::Containers);
+        self.fill(
+            Place::PodLevel,
+            Side::Requests,
+            requests,
+            &Origin::Containers,
+        );
         limits.retain(|name, _| names::is_for_pod_level(name));
         self.fill(Place::PodLevel, Side::Requests, limits, &Origin::Limit);
     }
@@ -55,14 +80,25 @@ impl Defaulting {
 
 /// The API's own defaults, then those of each LimitRange.
 pub(super) fn apply(written: &PodSpec, limit_ranges: &[LimitRange]) -> (PodSpec, Origins) {
-    let mut defaulting = Defaulting { pod: written.clone(), origins: Origins::new() };
+    let mut defaulting = Defaulting {
+        pod: written.clone(),
+        origins: Origins::new(),
+    };
     for (place, container) in written.all_containers() {
-        defaulting.fill(place, Side::Requests, container.resources.limits.clone(), &Origin::Limit);
+        defaulting.fill(
+            place,
+            Side::Requests,
+            container.resources.limits.clone(),
+            &Origin::Limit,
+        );
     }
     defaulting.fill_pod_level();
     defaulting.pod = rounded(defaulting.pod);
     for range in limit_ranges {
-        let (defaults, origin) = (range.container_defaults(), Origin::LimitRange(range.name.clone()));
+        let (defaults, origin) = (
+            range.container_defaults(),
+            Origin::LimitRange(range.name.clone()),
+        );
         for (place, _) in written.all_containers() {
             for side in Side::BOTH {
                 defaulting.fill(place, side, defaults[side].clone(), &origin);
@@ -80,12 +116,16 @@ pub(super) fn read_back(pod: PodSpec, origins: Origins) -> (PodSpec, Origins) {
 }
 
 pub(super) fn round(list: &mut ResourceList) {
-    list.values_mut().for_each(|amount| *amount = amount.rounded_up_to_milli());
+    list.values_mut()
+        .for_each(|amount| *amount = amount.rounded_up_to_milli());
 }
 
 pub(super) fn rounded(mut pod: PodSpec) -> PodSpec {
     let containers = pod.containers.iter_mut().chain(&mut pod.init_containers);
-    for block in containers.map(|container| &mut container.resources).chain(&mut pod.resources) {
+    for block in containers
+        .map(|container| &mut container.resources)
+        .chain(&mut pod.resources)
+    {
         round(&mut block.requests);
         round(&mut block.limits);
     }
@@ -97,18 +137,28 @@ pub(super) fn rounded(mut pod: PodSpec) -> PodSpec {
 /// annotation: `LimitRanger plugin set: cpu, memory request for container c; …`.
 pub fn without_injected_defaults(stored: &PodSpec, annotation: &str) -> PodSpec {
     let mut pod = stored.clone();
-    for clause in annotation.trim_start_matches("LimitRanger plugin set: ").split("; ") {
-        let Some((what, whose)) = clause.split_once(" for ") else { continue };
+    for clause in annotation
+        .trim_start_matches("LimitRanger plugin set: ")
+        .split("; ")
+    {
+        let Some((what, whose)) = clause.split_once(" for ") else {
+            continue;
+        };
         let (resources, side) = match what.rsplit_once(' ') {
             Some((resources, "request")) => (resources, Side::Requests),
             Some((resources, "limit")) => (resources, Side::Limits),
             _ => continue,
         };
         let name = whose.rsplit(' ').next();
-        let Some((place, _)) = stored.all_containers().find(|(_, c)| Some(c.name.as_str()) == name) else {
+        let Some((place, _)) = stored
+            .all_containers()
+            .find(|(_, c)| Some(c.name.as_str()) == name)
+        else {
             continue;
         };
-        resources.split(", ").for_each(|resource| pod.set(&Slot::new(place, side, resource), None));
+        resources
+            .split(", ")
+            .for_each(|resource| pod.set(&Slot::new(place, side, resource), None));
     }
     pod
 }

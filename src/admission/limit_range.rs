@@ -60,18 +60,31 @@ impl LimitRange {
             requests: item.default_request.clone(),
             limits: item.default.clone(),
         };
-        self.items.iter().rfind(|item| item.kind == CONTAINER).map(defaults).unwrap_or_default()
+        self.items
+            .iter()
+            .rfind(|item| item.kind == CONTAINER)
+            .map(defaults)
+            .unwrap_or_default()
     }
 
     /// What a container that takes both defaults of a resource is told, with the item's index.
     pub fn defaults_against_ratio(&self) -> Vec<(usize, String)> {
         let defaults = self.container_defaults();
         let mut found = Vec::new();
-        for (index, item) in self.items.iter().enumerate().filter(|(_, item)| item.kind == CONTAINER) {
+        for (index, item) in self
+            .items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| item.kind == CONTAINER)
+        {
             for (name, &ratio) in &item.ratio {
                 let subject = Subject::new(CONTAINER, Place::Total, name, &defaults);
                 if subject.request.is_some() && subject.limit.is_some() {
-                    found.extend(subject.beyond_ratio(ratio).map(|violation| (index, violation.message)));
+                    found.extend(
+                        subject
+                            .beyond_ratio(ratio)
+                            .map(|violation| (index, violation.message)),
+                    );
                 }
             }
         }
@@ -82,23 +95,38 @@ impl LimitRange {
         let mut found = Vec::new();
         for item in &self.items {
             if item.kind == CONTAINER {
-                found.extend(pod.all_containers().flat_map(|(at, c)| item.violations(at, &c.resources)));
-            } else if item.kind == POD {
                 found.extend(
-                    item.violations(Place::Total, &pod.totals_without_overhead(names::is_cpu_or_memory)),
+                    pod.all_containers()
+                        .flat_map(|(at, c)| item.violations(at, &c.resources)),
                 );
+            } else if item.kind == POD {
+                found.extend(item.violations(
+                    Place::Total,
+                    &pod.totals_without_overhead(names::is_cpu_or_memory),
+                ));
             }
         }
         Refusal::of(Reason::LimitRange(self.name.clone()), found)
     }
 
     pub(super) fn claim_refusal(&self, claim: &ClaimSpec) -> Option<Refusal> {
-        let block = Requirements { requests: claim.resources.requests.clone(), ..Requirements::default() };
+        let block = Requirements {
+            requests: claim.resources.requests.clone(),
+            ..Requirements::default()
+        };
         let subject = |name| Subject::new(CLAIM, Place::Total, name, &block);
         let mut found = Vec::new();
         for item in self.items.iter().filter(|item| item.kind == CLAIM) {
-            found.extend(item.min.iter().filter_map(|(name, &min)| subject(name).below(min)));
-            found.extend(item.max.iter().filter_map(|(name, &max)| subject(name).above(max, Side::Requests)));
+            found.extend(
+                item.min
+                    .iter()
+                    .filter_map(|(name, &min)| subject(name).below(min)),
+            );
+            found.extend(
+                item.max
+                    .iter()
+                    .filter_map(|(name, &max)| subject(name).above(max, Side::Requests)),
+            );
         }
         Refusal::of(Reason::LimitRange(self.name.clone()), found)
     }
@@ -107,27 +135,42 @@ impl LimitRange {
 impl Item {
     fn stored(mut self) -> Self {
         let fill = |list: &mut ResourceList, from: &ResourceList| {
-            from.iter().for_each(|(name, &amount)| _ = list.entry(name.clone()).or_insert(amount));
+            from.iter()
+                .for_each(|(name, &amount)| _ = list.entry(name.clone()).or_insert(amount));
         };
         if self.kind == CONTAINER {
             fill(&mut self.default, &self.max);
             fill(&mut self.default_request, &self.default);
             fill(&mut self.default_request, &self.min);
         }
-        for list in
-            [&mut self.min, &mut self.max, &mut self.default, &mut self.default_request, &mut self.ratio]
-        {
+        for list in [
+            &mut self.min,
+            &mut self.max,
+            &mut self.default,
+            &mut self.default_request,
+            &mut self.ratio,
+        ] {
             defaults::round(list);
-            list.values_mut().for_each(|amount| *amount = amount.stored());
+            list.values_mut()
+                .for_each(|amount| *amount = amount.stored());
         }
         self
     }
 
     fn violations(&self, place: Place, block: &Requirements) -> Vec<Violation> {
         let subject = |name| Subject::new(&self.kind, place, name, block);
-        let low = self.min.iter().filter_map(|(name, &min)| subject(name).below(min));
-        let high = self.max.iter().filter_map(|(name, &max)| subject(name).above(max, Side::Limits));
-        let spread = self.ratio.iter().filter_map(|(name, &ratio)| subject(name).beyond_ratio(ratio));
+        let low = self
+            .min
+            .iter()
+            .filter_map(|(name, &min)| subject(name).below(min));
+        let high = self
+            .max
+            .iter()
+            .filter_map(|(name, &max)| subject(name).above(max, Side::Limits));
+        let spread = self
+            .ratio
+            .iter()
+            .filter_map(|(name, &ratio)| subject(name).beyond_ratio(ratio));
         low.chain(high).chain(spread).collect()
     }
 }
@@ -143,8 +186,17 @@ struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     fn new(kind: &'a str, place: Place, resource: &'a str, block: &Requirements) -> Self {
-        let (request, limit) = (block.requests.get(resource).copied(), block.limits.get(resource).copied());
-        Self { kind, place, resource, request, limit }
+        let (request, limit) = (
+            block.requests.get(resource).copied(),
+            block.limits.get(resource).copied(),
+        );
+        Self {
+            kind,
+            place,
+            resource,
+            request,
+            limit,
+        }
     }
 
     fn slot(&self, side: Side) -> Slot {
@@ -153,7 +205,12 @@ impl<'a> Subject<'a> {
 
     fn below(&self, min: Quantity) -> Option<Violation> {
         let rule = format!("minimum {} usage per {} is {min}", self.resource, self.kind);
-        self.outside(&rule, Side::Requests, |amount| amount < min, Change::AtLeast(min))
+        self.outside(
+            &rule,
+            Side::Requests,
+            |amount| amount < min,
+            Change::AtLeast(min),
+        )
     }
 
     fn above(&self, max: Quantity, required: Side) -> Option<Violation> {
@@ -169,7 +226,10 @@ impl<'a> Subject<'a> {
         breaks: impl Fn(Quantity) -> bool,
         cure: Change,
     ) -> Option<Violation> {
-        let mut sides = [(Side::Requests, "request", self.request), (Side::Limits, "limit", self.limit)];
+        let mut sides = [
+            (Side::Requests, "request", self.request),
+            (Side::Limits, "limit", self.limit),
+        ];
         sides.sort_by_key(|(side, ..)| *side != required);
         sides.into_iter().find_map(|(side, noun, amount)| {
             let message = match amount {
@@ -182,7 +242,10 @@ impl<'a> Subject<'a> {
     }
 
     fn beyond_ratio(&self, ratio: Quantity) -> Option<Violation> {
-        let rule = format!("{} max limit to request ratio per {} is {ratio}", self.resource, self.kind);
+        let rule = format!(
+            "{} max limit to request ratio per {} is {ratio}",
+            self.resource, self.kind
+        );
         let unset = |side, noun: &str| {
             Violation::new(format!("{rule}, but no {noun} is specified or {noun} is 0"))
                 .remedy(&self.slot(side), Change::State)
@@ -199,8 +262,14 @@ impl<'a> Subject<'a> {
             let raised = repair::round_up(self.resource, limit.as_f64() / ratio.as_f64());
             let lowered = repair::round_down(self.resource, request.as_f64() * ratio.as_f64());
             Violation::new(format!("{rule}, but provided ratio is {provided:.6}"))
-                .remedy(&self.slot(Side::Requests), Change::AtLeast(raised.min(limit)))
-                .remedy(&self.slot(Side::Limits), Change::AtMost(lowered.max(request)))
+                .remedy(
+                    &self.slot(Side::Requests),
+                    Change::AtLeast(raised.min(limit)),
+                )
+                .remedy(
+                    &self.slot(Side::Limits),
+                    Change::AtMost(lowered.max(request)),
+                )
         })
     }
 }
@@ -208,6 +277,10 @@ impl<'a> Subject<'a> {
 /// Divides thousandths, or whole units where those would overflow.
 pub(super) fn quotient(above: Quantity, below: Quantity) -> f64 {
     let overflows = above.milli_value().max(below.milli_value()) == i64::MAX;
-    let view = if overflows { Quantity::value } else { Quantity::milli_value };
+    let view = if overflows {
+        Quantity::value
+    } else {
+        Quantity::milli_value
+    };
     view(above) as f64 / view(below) as f64
 }

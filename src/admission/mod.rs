@@ -64,36 +64,61 @@ impl Policy {
     pub fn admit(&self, written: &PodSpec) -> Admission {
         let (mut pod, origins) = defaults::apply(written, &self.limit_ranges);
         if pod.priority_class_name.is_empty() {
-            pod.priority_class_name = self.classes.default_priority_class.clone().unwrap_or_default();
+            pod.priority_class_name = self
+                .classes
+                .default_priority_class
+                .clone()
+                .unwrap_or_default();
         }
         let refusal = (self.add_overhead(&mut pod))
             .or_else(|| validation::pod_refusal(&pod))
-            .or_else(|| self.limit_ranges.iter().find_map(|range| range.pod_refusal(&pod)))
+            .or_else(|| {
+                self.limit_ranges
+                    .iter()
+                    .find_map(|range| range.pod_refusal(&pod))
+            })
             .or_else(|| self.stray_overhead(&pod))
-            .or_else(|| self.quotas.iter().find_map(|quota| quota.unstated_refusal(&pod)));
-        Admission { pod, origins, refusal }
+            .or_else(|| {
+                self.quotas
+                    .iter()
+                    .find_map(|quota| quota.unstated_refusal(&pod))
+            });
+        Admission {
+            pod,
+            origins,
+            refusal,
+        }
     }
 
     /// Why `replicas` more pods like this could not all be created. To ask about new resources
     /// for pods that already run, [release](Self::release) those pods first.
     pub fn refusal(&self, written: &PodSpec, replicas: u64) -> Option<Refusal> {
         let admission = self.admit(written);
-        admission.refusal.or_else(|| self.exceeded(&Demand::of_pod(&admission.pod), replicas))
+        admission
+            .refusal
+            .or_else(|| self.exceeded(&Demand::of_pod(&admission.pod), replicas))
     }
 
     /// Like [`admit`](Self::admit), for a PersistentVolumeClaim.
     pub fn admit_claim(&self, written: &ClaimSpec) -> (Demand, Option<Refusal>) {
         let mut claim = written.clone();
         defaults::round(&mut claim.resources.requests);
-        claim.storage_class_name = claim.storage_class_name.or(self.classes.default_storage_class.clone());
-        let refusal = validation::claim_refusal(&claim)
-            .or_else(|| self.limit_ranges.iter().find_map(|range| range.claim_refusal(&claim)));
+        claim.storage_class_name = claim
+            .storage_class_name
+            .or(self.classes.default_storage_class.clone());
+        let refusal = validation::claim_refusal(&claim).or_else(|| {
+            self.limit_ranges
+                .iter()
+                .find_map(|range| range.claim_refusal(&claim))
+        });
         (Demand::of_claim(&claim), refusal)
     }
 
     /// The first quota without room for `count` of these.
     pub fn exceeded(&self, demand: &Demand, count: u64) -> Option<Refusal> {
-        self.quotas.iter().find_map(|quota| quota.exceeded_refusal(demand, count))
+        self.quotas
+            .iter()
+            .find_map(|quota| quota.exceeded_refusal(demand, count))
     }
 
     /// How many sets of these the quotas have room for; `None` if no quota limits them.
@@ -102,38 +127,53 @@ impl Policy {
     }
 
     pub fn charge(&mut self, demand: &Demand, count: u64) {
-        self.quotas.iter_mut().for_each(|quota| quota.charge(demand, count));
+        self.quotas
+            .iter_mut()
+            .for_each(|quota| quota.charge(demand, count));
     }
 
     pub fn release(&mut self, demand: &Demand, count: u64) {
-        self.quotas.iter_mut().for_each(|quota| quota.release(demand, count));
+        self.quotas
+            .iter_mut()
+            .for_each(|quota| quota.release(demand, count));
     }
 
     fn class_overhead(&self, pod: &PodSpec) -> Option<&ResourceList> {
-        self.classes.runtime_overheads.get(pod.runtime_class_name.as_ref()?)
+        self.classes
+            .runtime_overheads
+            .get(pod.runtime_class_name.as_ref()?)
     }
 
     fn add_overhead(&self, pod: &mut PodSpec) -> Option<Refusal> {
-        let overhead = self.class_overhead(pod).filter(|overhead| !overhead.is_empty())?;
+        let overhead = self
+            .class_overhead(pod)
+            .filter(|overhead| !overhead.is_empty())?;
         if !pod.overhead.is_empty() && pod.overhead != *overhead {
-            return overhead_refusal("Pod's Overhead doesn't match RuntimeClass's defined Overhead");
+            return overhead_refusal(
+                "Pod's Overhead doesn't match RuntimeClass's defined Overhead",
+            );
         }
         pod.overhead = overhead.clone();
         None
     }
 
     fn stray_overhead(&self, pod: &PodSpec) -> Option<Refusal> {
-        let class_has_none =
-            pod.runtime_class_name.is_none() || self.class_overhead(pod).is_some_and(BTreeMap::is_empty);
+        let class_has_none = pod.runtime_class_name.is_none()
+            || self.class_overhead(pod).is_some_and(BTreeMap::is_empty);
         if class_has_none && !pod.overhead.is_empty() {
-            return overhead_refusal("Pod Overhead set without corresponding RuntimeClass defined Overhead");
+            return overhead_refusal(
+                "Pod Overhead set without corresponding RuntimeClass defined Overhead",
+            );
         }
         None
     }
 }
 
 fn overhead_refusal(cause: &str) -> Option<Refusal> {
-    Refusal::of(Reason::Overhead, vec![Violation::new(format!("pod rejected: {cause}"))])
+    Refusal::of(
+        Reason::Overhead,
+        vec![Violation::new(format!("pod rejected: {cause}"))],
+    )
 }
 
 #[cfg(test)]

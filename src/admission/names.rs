@@ -72,13 +72,20 @@ pub fn is_standard(name: &str) -> bool {
 
 /// The container resource that `name` is a misspelling of.
 pub fn resource_meant(name: &str) -> Option<&'static str> {
-    nearest(name, &CONTAINER_RESOURCES).or((name == "mem").then_some("memory")).filter(|&near| near != name)
+    nearest(name, &CONTAINER_RESOURCES)
+        .or((name == "mem").then_some("memory"))
+        .filter(|&near| near != name)
 }
 
 /// The known word that `word` is a slip away from.
 pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     let word = word.to_lowercase();
     let distance = |known: &&str| strsim::damerau_levenshtein(&word, &known.to_lowercase());
-    let candidates = known.iter().copied().filter(|known| known.len().abs_diff(word.len()) <= 2);
-    candidates.min_by_key(distance).filter(|near| distance(near) <= (near.len() / 3).min(2))
+    let candidates = known
+        .iter()
+        .copied()
+        .filter(|known| known.len().abs_diff(word.len()) <= 2);
+    candidates
+        .min_by_key(distance)
+        .filter(|near| distance(near) <= (near.len() / 3).min(2))
 }

@@ -96,7 +96,11 @@ pub struct Slot {
 
 impl Slot {
     pub fn new(place: Place, side: Side, resource: &str) -> Self {
-        Self { place, side, resource: resource.into() }
+        Self {
+            place,
+            side,
+            resource: resource.into(),
+        }
     }
 }
 
@@ -125,8 +129,17 @@ pub struct PodSpec {
 impl PodSpec {
     /// App containers, then init containers: the order in which the API server reports them.
     pub fn all_containers(&self) -> impl Iterator<Item = (Place, &Container)> + Clone {
-        let apps = self.containers.iter().enumerate().map(|(index, c)| (Place::Container(index), c));
-        apps.chain(self.init_containers.iter().enumerate().map(|(index, c)| (Place::InitContainer(index), c)))
+        let apps = self
+            .containers
+            .iter()
+            .enumerate()
+            .map(|(index, c)| (Place::Container(index), c));
+        apps.chain(
+            self.init_containers
+                .iter()
+                .enumerate()
+                .map(|(index, c)| (Place::InitContainer(index), c)),
+        )
     }
 
     pub fn container(&self, place: Place) -> Option<&Container> {
@@ -138,7 +151,11 @@ impl PodSpec {
     }
 
     pub fn kind(&self, place: Place) -> ContainerKind {
-        match (place, self.container(place).and_then(|container| container.restart_policy.as_deref())) {
+        match (
+            place,
+            self.container(place)
+                .and_then(|container| container.restart_policy.as_deref()),
+        ) {
             (Place::InitContainer(_), Some("Always")) => ContainerKind::Sidecar,
             (Place::InitContainer(_), _) => ContainerKind::Init,
             _ => ContainerKind::App,
@@ -147,14 +164,22 @@ impl PodSpec {
 
     /// Every `resources` block: the containers', then the pod's own.
     pub fn blocks(&self) -> impl Iterator<Item = (Place, &Requirements)> {
-        let containers = self.all_containers().map(|(place, container)| (place, &container.resources));
-        containers.chain(self.resources.iter().map(|resources| (Place::PodLevel, resources)))
+        let containers = self
+            .all_containers()
+            .map(|(place, container)| (place, &container.resources));
+        containers.chain(
+            self.resources
+                .iter()
+                .map(|resources| (Place::PodLevel, resources)),
+        )
     }
 
     pub fn block_mut(&mut self, place: Place) -> Option<&mut Requirements> {
         match place {
             Place::Container(index) => Some(&mut self.containers.get_mut(index)?.resources),
-            Place::InitContainer(index) => Some(&mut self.init_containers.get_mut(index)?.resources),
+            Place::InitContainer(index) => {
+                Some(&mut self.init_containers.get_mut(index)?.resources)
+            }
             Place::PodLevel => self.resources.as_mut(),
             Place::Total => None,
         }
@@ -170,7 +195,9 @@ impl PodSpec {
 
     /// Sets a value, or with `None` removes it.
     pub fn set(&mut self, slot: &Slot, value: Option<Quantity>) {
-        let Some(block) = self.block_mut(slot.place) else { return };
+        let Some(block) = self.block_mut(slot.place) else {
+            return;
+        };
         match value {
             Some(value) => block[slot.side].insert(slot.resource.clone(), value),
             None => block[slot.side].remove(&slot.resource),
@@ -212,7 +239,10 @@ impl Affinity {
         [&self.pod_affinity, &self.pod_anti_affinity]
             .into_iter()
             .flat_map(|terms| {
-                terms.required.iter().chain(terms.preferred.iter().map(|w| &w.pod_affinity_term))
+                terms
+                    .required
+                    .iter()
+                    .chain(terms.preferred.iter().map(|w| &w.pod_affinity_term))
             })
             .any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
     }

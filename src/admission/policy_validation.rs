@@ -19,7 +19,9 @@ impl LimitRange {
                 found.push(Violation::invalid(&format!("{field}.type"), kind, cause));
             }
             if !kinds.insert(kind) {
-                found.push(Violation::new(format!("{field}.type: Duplicate value: {kind:?}")));
+                found.push(Violation::new(format!(
+                    "{field}.type: Duplicate value: {kind:?}"
+                )));
             }
             found.extend(item_violations(item, &field));
         }
@@ -52,28 +54,60 @@ fn item_violations(item: &Item, field: &str) -> Vec<Violation> {
             resources.insert(name);
         }
     }
-    if item.kind == CLAIM && !item.min.contains_key("storage") && !item.max.contains_key("storage") {
+    if item.kind == CLAIM && !item.min.contains_key("storage") && !item.max.contains_key("storage")
+    {
         let cause = "either minimum or maximum storage value is required, but neither was provided";
-        found.push(Violation::new(format!("{field}.limits: Required value: {cause}")));
+        found.push(Violation::new(format!(
+            "{field}.limits: Required value: {cause}"
+        )));
     }
-    found.extend(resources.into_iter().flat_map(|name| order_violations(item, name, field)));
+    found.extend(
+        resources
+            .into_iter()
+            .flat_map(|name| order_violations(item, name, field)),
+    );
     found
 }
 
 /// A range needs min ≤ defaultRequest ≤ default ≤ max, and a ratio that those can reach.
 fn order_violations(item: &Item, name: &str, field: &str) -> Vec<Violation> {
-    let [min, max, limit, request, ratio] =
-        [&item.min, &item.max, &item.default, &item.default_request, &item.ratio]
-            .map(|list| list.get(name).copied());
-    let (limit, request) = if item.kind == POD { (None, None) } else { (limit, request) };
-    let invalid =
-        |key: &str, value, cause: String| Violation::invalid(&format!("{field}.{key}[{name}]"), value, cause);
+    let [min, max, limit, request, ratio] = [
+        &item.min,
+        &item.max,
+        &item.default,
+        &item.default_request,
+        &item.ratio,
+    ]
+    .map(|list| list.get(name).copied());
+    let (limit, request) = if item.kind == POD {
+        (None, None)
+    } else {
+        (limit, request)
+    };
+    let invalid = |key: &str, value, cause: String| {
+        Violation::invalid(&format!("{field}.{key}[{name}]"), value, cause)
+    };
     // The field at fault, the value that is quoted, and the two values that are out of order.
     let pairs = [
         ("min", min, ("min", min), ("max", max)),
-        ("defaultRequest", request, ("min", min), ("default request", request)),
-        ("defaultRequest", request, ("default request", request), ("max", max)),
-        ("defaultRequest", request, ("default request", request), ("default limit", limit)),
+        (
+            "defaultRequest",
+            request,
+            ("min", min),
+            ("default request", request),
+        ),
+        (
+            "defaultRequest",
+            request,
+            ("default request", request),
+            ("max", max),
+        ),
+        (
+            "defaultRequest",
+            request,
+            ("default request", request),
+            ("default limit", limit),
+        ),
         ("default", min, ("min", min), ("default", limit)),
         ("default", max, ("default", limit), ("max", max)),
     ];
@@ -91,17 +125,24 @@ fn order_violations(item: &Item, name: &str, field: &str) -> Vec<Violation> {
     }
     if let Some(ratio) = ratio {
         let widest = max.zip(min).map(|(max, min)| quotient(max, min));
-        let too_low = (ratio < Quantity::from_count(1)).then(|| format!("ratio {ratio} is less than 1"));
+        let too_low =
+            (ratio < Quantity::from_count(1)).then(|| format!("ratio {ratio} is less than 1"));
         let too_high = widest
             .filter(|&widest| ratio.milli_value() as f64 / 1000.0 > widest)
             .map(|widest| format!("ratio {ratio} is greater than max/min = {widest:.6}"));
-        found.extend(too_low.into_iter().chain(too_high).map(|c| invalid("maxLimitRequestRatio", ratio, c)));
+        found.extend(
+            too_low
+                .into_iter()
+                .chain(too_high)
+                .map(|c| invalid("maxLimitRequestRatio", ratio, c)),
+        );
     }
     if let Some((limit, request)) = limit.zip(request)
         && limit != request
         && !names::may_overcommit(name)
     {
-        let cause = format!("default value {limit} must equal to defaultRequest value {request} in {name}");
+        let cause =
+            format!("default value {limit} must equal to defaultRequest value {request} in {name}");
         found.push(invalid("defaultRequest", request, cause));
     }
     found
@@ -114,16 +155,26 @@ impl Quota {
             let entry = format!("spec.hard[{key}]");
             found.extend(name_violation(&entry, key));
             if !key.contains('/') && !names::is_for_quotas(key) {
-                found.push(Violation::invalid(&entry, key, "must be a standard resource for quota"));
+                found.push(Violation::invalid(
+                    &entry,
+                    key,
+                    "must be a standard resource for quota",
+                ));
             }
             found.extend(amount_violations(&entry, key, amount));
         }
         let listed: Vec<&str> = self.scopes.iter().map(String::as_str).collect();
         let quoted = serde_json::json!(self.scopes);
         for cause in self.scope_faults(&listed) {
-            found.push(Violation::new(format!("spec.scopes: Invalid value: {quoted}: {cause}")));
+            found.push(Violation::new(format!(
+                "spec.scopes: Invalid value: {quoted}: {cause}"
+            )));
         }
-        let selected: Vec<&str> = self.selector.iter().map(|test| test.scope_name.as_str()).collect();
+        let selected: Vec<&str> = self
+            .selector
+            .iter()
+            .map(|test| test.scope_name.as_str())
+            .collect();
         let quoted = serde_json::to_string(&self.selector).unwrap_or_default();
         for cause in self.scope_faults(&selected) {
             let field = "spec.scopeSelector.matchExpressions";
@@ -135,8 +186,9 @@ impl Quota {
     }
 
     fn scope_faults(&self, scopes: &[&str]) -> Vec<&'static str> {
-        let is_compute =
-            |key: &str| key == "pods" || key.rsplit('.').next().is_some_and(names::is_cpu_or_memory);
+        let is_compute = |key: &str| {
+            key == "pods" || key.rsplit('.').next().is_some_and(names::is_cpu_or_memory)
+        };
         let mut faults = Vec::new();
         for &scope in scopes {
             let allows: &dyn Fn(&str) -> bool = match scope {
@@ -154,12 +206,22 @@ impl Quota {
                     continue;
                 }
             };
-            if self.hard.keys().any(|key| names::is_for_quotas(key) && !allows(key)) {
+            if self
+                .hard
+                .keys()
+                .any(|key| names::is_for_quotas(key) && !allows(key))
+            {
                 faults.push("unsupported scope applied to resource");
             }
         }
-        let opposites = [["BestEffort", "NotBestEffort"], ["Terminating", "NotTerminating"]];
-        if opposites.iter().any(|pair| pair.iter().all(|scope| scopes.contains(scope))) {
+        let opposites = [
+            ["BestEffort", "NotBestEffort"],
+            ["Terminating", "NotTerminating"],
+        ];
+        if opposites
+            .iter()
+            .any(|pair| pair.iter().all(|scope| scopes.contains(scope)))
+        {
             faults.push("conflicting scopes");
         }
         faults

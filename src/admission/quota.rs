@@ -53,7 +53,10 @@ struct Status {
 
 /// It serializes as the API server quotes it in a refusal.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default, rename_all(deserialize = "camelCase", serialize = "PascalCase"))]
+#[serde(
+    default,
+    rename_all(deserialize = "camelCase", serialize = "PascalCase")
+)]
 pub(super) struct ScopeTest {
     pub scope_name: String,
     pub operator: String,
@@ -61,13 +64,23 @@ pub(super) struct ScopeTest {
 }
 
 impl From<Written> for Quota {
-    fn from(Written { metadata, mut spec, mut status }: Written) -> Self {
+    fn from(
+        Written {
+            metadata,
+            mut spec,
+            mut status,
+        }: Written,
+    ) -> Self {
         defaults::round(&mut spec.hard);
         defaults::round(&mut status.used);
         Self {
             name: metadata.name,
             // An edited export has an old `status.hard`, which the controller will overwrite.
-            hard: if spec.hard.is_empty() { status.hard } else { spec.hard },
+            hard: if spec.hard.is_empty() {
+                status.hard
+            } else {
+                spec.hard
+            },
             reported: status.used.keys().cloned().collect(),
             used: status.used,
             scopes: spec.scopes,
@@ -100,30 +113,60 @@ impl Demand {
                 usage.insert(name, amount);
             }
         }
-        let limits =
-            totals.limits.into_iter().filter(|(name, _)| names::CONTAINER_RESOURCES.contains(&&**name));
+        let limits = totals
+            .limits
+            .into_iter()
+            .filter(|(name, _)| names::CONTAINER_RESOURCES.contains(&&**name));
         usage.extend(limits.map(|(name, amount)| (format!("limits.{name}"), amount)));
 
         let mut scopes = vec![
-            if pod.active_deadline_seconds.is_some() { "Terminating" } else { "NotTerminating" },
-            if pod.qos_class() == QosClass::BestEffort { "BestEffort" } else { "NotBestEffort" },
+            if pod.active_deadline_seconds.is_some() {
+                "Terminating"
+            } else {
+                "NotTerminating"
+            },
+            if pod.qos_class() == QosClass::BestEffort {
+                "BestEffort"
+            } else {
+                "NotBestEffort"
+            },
         ];
-        scopes.extend(pod.affinity.crosses_namespaces().then_some("CrossNamespacePodAffinity"));
+        scopes.extend(
+            pod.affinity
+                .crosses_namespaces()
+                .then_some("CrossNamespacePodAffinity"),
+        );
         let class = Some(pod.priority_class_name.clone()).filter(|name| !name.is_empty());
-        Self { usage, scopes, class: ("PriorityClass", class), overhead: pod.overhead.clone() }
+        Self {
+            usage,
+            scopes,
+            class: ("PriorityClass", class),
+            overhead: pod.overhead.clone(),
+        }
     }
 
     pub fn of_claim(claim: &ClaimSpec) -> Self {
-        let class = claim.storage_class_name.as_ref().filter(|name| !name.is_empty());
-        let prefixes =
-            [Some(String::new()), class.map(|name| format!("{name}.storageclass.storage.k8s.io/"))];
+        let class = claim
+            .storage_class_name
+            .as_ref()
+            .filter(|name| !name.is_empty());
+        let prefixes = [
+            Some(String::new()),
+            class.map(|name| format!("{name}.storageclass.storage.k8s.io/")),
+        ];
         let mut usage = one_each(["count/persistentvolumeclaims".into()]);
         for prefix in prefixes.into_iter().flatten() {
             usage.extend(one_each([format!("{prefix}persistentvolumeclaims")]));
-            usage
-                .extend(claim.storage().map(|size| (format!("{prefix}requests.storage"), size.rounded_up())));
+            usage.extend(
+                claim
+                    .storage()
+                    .map(|size| (format!("{prefix}requests.storage"), size.rounded_up())),
+            );
         }
-        let attributes = claim.volume_attributes_class_name.clone().filter(|name| !name.is_empty());
+        let attributes = claim
+            .volume_attributes_class_name
+            .clone()
+            .filter(|name| !name.is_empty());
         Self {
             usage,
             scopes: Vec::new(),
@@ -154,14 +197,20 @@ impl Demand {
 }
 
 fn one_each<const N: usize>(keys: [String; N]) -> ResourceList {
-    keys.into_iter().map(|key| (key, Quantity::from_count(1))).collect()
+    keys.into_iter()
+        .map(|key| (key, Quantity::from_count(1)))
+        .collect()
 }
 
 /// The pod's request or limit that a quota key counts: `cpu` means `requests.cpu`.
 fn counted_slot(place: Place, key: &str) -> Slot {
     match key.strip_prefix("limits.") {
         Some(resource) => Slot::new(place, Side::Limits, resource),
-        None => Slot::new(place, Side::Requests, key.strip_prefix("requests.").unwrap_or(key)),
+        None => Slot::new(
+            place,
+            Side::Requests,
+            key.strip_prefix("requests.").unwrap_or(key),
+        ),
     }
 }
 
@@ -173,29 +222,43 @@ impl Quota {
     /// Counts objects that already exist, under the keys for which `status.used` does not.
     pub fn count_existing(&mut self, demand: &Demand, count: u64) {
         let mut unreported = demand.clone();
-        unreported.usage.retain(|key, _| !self.reported.contains(key));
+        unreported
+            .usage
+            .retain(|key, _| !self.reported.contains(key));
         self.charge(&unreported, count);
     }
 
     /// The hard limits that must rise for `count` sets of these to fit, and to what.
     pub fn needed(&self, set: &[Demand], count: u64) -> ResourceList {
         let mut needed = self.counted_together(set);
-        needed.iter_mut().for_each(|(key, amount)| *amount = self.used_of(key) + amount.times(count));
+        needed
+            .iter_mut()
+            .for_each(|(key, amount)| *amount = self.used_of(key) + amount.times(count));
         needed.retain(|key, total| Some(&*total) > self.hard.get(key));
         needed
     }
 
     fn in_scope(&self, demand: &Demand) -> bool {
         let passes = |test: &ScopeTest| {
-            demand.passes(&test.scope_name, &test.operator, test.values.as_deref().unwrap_or_default())
+            demand.passes(
+                &test.scope_name,
+                &test.operator,
+                test.values.as_deref().unwrap_or_default(),
+            )
         };
-        self.scopes.iter().all(|scope| demand.passes(scope, "Exists", &[]))
+        self.scopes
+            .iter()
+            .all(|scope| demand.passes(scope, "Exists", &[]))
             && self.selector.iter().all(passes)
     }
 
     /// A key to which the object adds nothing is not checked, even if it is over its limit.
     fn counted(&self, demand: &Demand) -> ResourceList {
-        let mut usage = if self.in_scope(demand) { demand.usage.clone() } else { ResourceList::new() };
+        let mut usage = if self.in_scope(demand) {
+            demand.usage.clone()
+        } else {
+            ResourceList::new()
+        };
         usage.retain(|key, amount| self.hard.contains_key(key) && amount.is_positive());
         usage
     }
@@ -217,7 +280,10 @@ impl Quota {
     fn counted_together(&self, set: &[Demand]) -> ResourceList {
         let mut usage = ResourceList::new();
         for (key, amount) in set.iter().flat_map(|demand| self.counted(demand)) {
-            usage.entry(key).and_modify(|sum| *sum = *sum + amount).or_insert(amount);
+            usage
+                .entry(key)
+                .and_modify(|sum| *sum = *sum + amount)
+                .or_insert(amount);
         }
         usage
     }
@@ -232,8 +298,11 @@ impl Quota {
 
     /// A quota on CPU or memory makes every container state that value, unless the pod states its own.
     pub(super) fn unstated_refusal(&self, pod: &PodSpec) -> Option<Refusal> {
-        let has_pod_level =
-            pod.resources.iter().flat_map(|own| own.names()).any(|n| names::is_for_pod_level(n));
+        let has_pod_level = pod
+            .resources
+            .iter()
+            .flat_map(|own| own.names())
+            .any(|n| names::is_for_pod_level(n));
         if has_pod_level || !self.in_scope(&Demand::of_pod(pod)) {
             return None;
         }
@@ -252,21 +321,33 @@ impl Quota {
                 clauses.push(format!("{key} for: {}", Vec::from_iter(silent).join(",")));
             }
         }
-        violation.message = format!("failed quota: {}: must specify {}", self.name, clauses.join("; "));
-        Refusal::of(Reason::Unstated(self.name.clone()), vec![violation]).filter(|_| !clauses.is_empty())
+        violation.message = format!(
+            "failed quota: {}: must specify {}",
+            self.name,
+            clauses.join("; ")
+        );
+        Refusal::of(Reason::Unstated(self.name.clone()), vec![violation])
+            .filter(|_| !clauses.is_empty())
     }
 
     /// Set if `count` of these do not all fit. The message is what the first one too many is told.
     pub(super) fn exceeded_refusal(&self, demand: &Demand, count: u64) -> Option<Refusal> {
-        let fit = self.room(std::slice::from_ref(demand)).filter(|&fit| fit < count)?;
+        let fit = self
+            .room(std::slice::from_ref(demand))
+            .filter(|&fit| fit < count)?;
         let mut full = self.clone();
         full.charge(demand, fit);
         let usage = self.counted(demand);
         let hard = |key: &str| self.hard.get(key).copied().unwrap_or_default();
-        let over: Vec<&String> =
-            usage.keys().filter(|&key| full.used_of(key) + usage[key] > hard(key)).collect();
+        let over: Vec<&String> = usage
+            .keys()
+            .filter(|&key| full.used_of(key) + usage[key] > hard(key))
+            .collect();
         let list = |amount: &dyn Fn(&str) -> Quantity| {
-            over.iter().map(|key| format!("{key}={}", amount(key))).collect::<Vec<_>>().join(",")
+            over.iter()
+                .map(|key| format!("{key}={}", amount(key)))
+                .collect::<Vec<_>>()
+                .join(",")
         };
         let mut violation = Violation::new(format!(
             "exceeded quota: {}, requested: {}, used: {}, limited: {}",
@@ -278,13 +359,23 @@ impl Quota {
         let needed = self.needed(std::slice::from_ref(demand), count);
         for key in needed.keys() {
             let slot = counted_slot(Place::Total, key);
-            let overhead = demand.overhead.get(&slot.resource).copied().unwrap_or_default();
+            let overhead = demand
+                .overhead
+                .get(&slot.resource)
+                .copied()
+                .unwrap_or_default();
             let share = (hard(key) - self.used_of(key)).as_f64() / count as f64 - overhead.as_f64();
             let share = repair::round_down(&slot.resource, share);
             if share.is_positive() && (names::is_size(&slot.resource) || slot.resource == "cpu") {
                 violation = violation.remedy(&slot, Change::AtMost(share));
             }
         }
-        Refusal::of(Reason::Exceeded { quota: self.name.clone(), needed }, vec![violation])
+        Refusal::of(
+            Reason::Exceeded {
+                quota: self.name.clone(),
+                needed,
+            },
+            vec![violation],
+        )
     }
 }

@@ -48,16 +48,26 @@ pub(super) enum Change {
 
 impl Violation {
     pub fn new(message: String) -> Self {
-        Self { message, remedies: Vec::new(), culprit: None }
+        Self {
+            message,
+            remedies: Vec::new(),
+            culprit: None,
+        }
     }
 
     /// Kubernetes' form for a field with a wrong value.
     pub fn invalid(field: &str, value: impl Display, cause: impl Display) -> Self {
-        Self::new(format!("{field}: Invalid value: {:?}: {cause}", value.to_string()))
+        Self::new(format!(
+            "{field}: Invalid value: {:?}: {cause}",
+            value.to_string()
+        ))
     }
 
     pub fn blaming(self, slot: &Slot) -> Self {
-        Self { culprit: Some(slot.clone()), ..self }
+        Self {
+            culprit: Some(slot.clone()),
+            ..self
+        }
     }
 
     /// Adds a remedy. The first also names the culprit, unless one is named already.
@@ -77,15 +87,25 @@ impl Refusal {
     pub fn message(&self, kind: &str, name: &str) -> String {
         match self.reason {
             Reason::Invalid => format!("{kind} {name:?} is invalid: {}", self.causes()),
-            _ => format!("{}s {name:?} is forbidden: {}", kind.to_lowercase(), self.causes()),
+            _ => format!(
+                "{}s {name:?} is forbidden: {}",
+                kind.to_lowercase(),
+                self.causes()
+            ),
         }
     }
 
     /// The message without its `pods "x" is forbidden:`.
     pub fn causes(&self) -> String {
         let mut seen = HashSet::new();
-        let messages = self.violations.iter().map(|violation| violation.message.as_str());
-        match messages.filter(|message| seen.insert(*message)).collect::<Vec<_>>()[..] {
+        let messages = self
+            .violations
+            .iter()
+            .map(|violation| violation.message.as_str());
+        match messages
+            .filter(|message| seen.insert(*message))
+            .collect::<Vec<_>>()[..]
+        {
             [only] => only.into(),
             ref several => format!("[{}]", several.join(", ")),
         }
@@ -93,6 +113,8 @@ impl Refusal {
 
     /// The first value at fault.
     pub fn culprit(&self) -> Option<&Slot> {
-        self.violations.iter().find_map(|violation| violation.culprit.as_ref())
+        self.violations
+            .iter()
+            .find_map(|violation| violation.culprit.as_ref())
     }
 }

@@ -25,7 +25,12 @@ type Edits = BTreeMap<Slot, Option<Quantity>>;
 impl Policy {
     /// Edits that get all `replicas` admitted. Each moves a value only as far as a rule demands.
     pub fn repair(&self, written: &PodSpec, replicas: u64) -> Option<Vec<Edit>> {
-        let mut search = Search { policy: self, written, replicas, tried: BTreeSet::new() };
+        let mut search = Search {
+            policy: self,
+            written,
+            replicas,
+            tried: BTreeSet::new(),
+        };
         let mut edits = search.extend(Edits::new())?;
         // Dropping a misspelt key passes too, but loses what was meant.
         let renames = edits.values().any(Option::is_none);
@@ -36,7 +41,12 @@ impl Policy {
                 edits = fewer;
             }
         }
-        Some(edits.into_iter().map(|(slot, value)| Edit { slot, value }).collect())
+        Some(
+            edits
+                .into_iter()
+                .map(|(slot, value)| Edit { slot, value })
+                .collect(),
+        )
     }
 
     /// The nearest size at which `count` such claims are admitted.
@@ -45,9 +55,13 @@ impl Policy {
         for _ in 0..=self.limit_ranges.len() + self.quotas.len() {
             let (demand, refusal) = self.admit_claim(&claim);
             let Some(refusal) = refusal.or_else(|| self.exceeded(&demand, count)) else {
-                return claim.storage().filter(|&size| Some(size) != written.storage());
+                return claim
+                    .storage()
+                    .filter(|&size| Some(size) != written.storage());
             };
-            let (_, Change::AtLeast(size) | Change::AtMost(size)) = first_remedies(&refusal).first()? else {
+            let (_, Change::AtLeast(size) | Change::AtMost(size)) =
+                first_remedies(&refusal).first()?
+            else {
                 return None;
             };
             claim.resources.requests.insert("storage".into(), *size);
@@ -57,7 +71,10 @@ impl Policy {
 }
 
 fn first_remedies(refusal: &Refusal) -> &[(Slot, Change)] {
-    refusal.violations.first().map_or(&[], |violation| &violation.remedies)
+    refusal
+        .violations
+        .first()
+        .map_or(&[], |violation| &violation.remedies)
 }
 
 /// A depth-first search over the remedies of each first complaint.
@@ -78,11 +95,14 @@ impl Search<'_> {
     fn extend(&mut self, mut edits: Edits) -> Option<Edits> {
         edits.retain(|slot, value| self.written.get(slot) != *value);
         let work = self.tried.len() * self.written.all_containers().count();
-        if self.tried.len() >= MOST_TRIALS || work >= MOST_WORK || !self.tried.insert(edits.clone()) {
+        if self.tried.len() >= MOST_TRIALS || work >= MOST_WORK || !self.tried.insert(edits.clone())
+        {
             return None;
         }
         let pod = self.edited(&edits);
-        let Some(refusal) = self.policy.refusal(&pod, self.replicas) else { return Some(edits) };
+        let Some(refusal) = self.policy.refusal(&pod, self.replicas) else {
+            return Some(edits);
+        };
         let defaulted = self.policy.admit(&pod).pod;
         first_remedies(&refusal).iter().find_map(|(slot, change)| {
             let mut more = edits.clone();
@@ -97,7 +117,10 @@ impl Search<'_> {
 }
 
 fn carry_out(pod: &PodSpec, slot: &Slot, change: Change) -> Edits {
-    let pod_level = Slot { place: Place::PodLevel, ..slot.clone() };
+    let pod_level = Slot {
+        place: Place::PodLevel,
+        ..slot.clone()
+    };
     let value = match change {
         _ if slot.place == Place::Total && pod.get(&pod_level).is_some() => {
             return carry_out(pod, &pod_level, change);
@@ -112,8 +135,17 @@ fn carry_out(pod: &PodSpec, slot: &Slot, change: Change) -> Edits {
 
 /// The other half of the pair if there is one, or else a modest amount.
 fn starting_value(pod: &PodSpec, slot: &Slot) -> Quantity {
-    let side = if slot.side == Side::Limits { Side::Requests } else { Side::Limits };
-    let other = pod.get(&Slot { side, ..slot.clone() }).filter(|amount| amount.is_positive());
+    let side = if slot.side == Side::Limits {
+        Side::Requests
+    } else {
+        Side::Limits
+    };
+    let other = pod
+        .get(&Slot {
+            side,
+            ..slot.clone()
+        })
+        .filter(|amount| amount.is_positive());
     other.unwrap_or(match slot.resource.as_str() {
         "cpu" => Quantity::from_milli(100),
         size if names::is_size(size) => Quantity::from_bytes(128 << 20),
@@ -123,28 +155,45 @@ fn starting_value(pod: &PodSpec, slot: &Slot) -> Quantity {
 
 /// Meets a bound on the pod's total by levelling containers: the largest are cut, or the smallest raised.
 fn share_out(pod: &PodSpec, total: &Slot, change: Change) -> Edits {
-    let slots = pod.all_containers().map(|(place, _)| Slot { place, ..total.clone() });
+    let slots = pod.all_containers().map(|(place, _)| Slot {
+        place,
+        ..total.clone()
+    });
     let (bound, is_ceiling) = match change {
         Change::AtMost(bound) => (bound, true),
         Change::AtLeast(bound) => (bound, false),
         Change::State | Change::Remove | Change::Rename(_) => {
-            return slots.flat_map(|slot| carry_out(pod, &slot, change)).collect();
+            return slots
+                .flat_map(|slot| carry_out(pod, &slot, change))
+                .collect();
         }
     };
     let levelled = |level: Quantity| -> Edits {
         let moves = |slot: &Slot| match pod.get(slot) {
             amount if is_ceiling => amount.is_none_or(|amount| amount > level),
-            amount => matches!(slot.place, Place::Container(_)) && amount.is_none_or(|amount| amount < level),
+            amount => {
+                matches!(slot.place, Place::Container(_))
+                    && amount.is_none_or(|amount| amount < level)
+            }
         };
         // A container without the value adds nothing to the total, so it is left alone if others have it.
         let is_counted = pod.container_total(total.side, &total.resource).is_some();
-        let movable = slots.clone().filter(|slot| !(is_ceiling && is_counted) || pod.get(slot).is_some());
-        movable.filter(moves).map(|slot| (slot, Some(level))).collect()
+        let movable = slots
+            .clone()
+            .filter(|slot| !(is_ceiling && is_counted) || pod.get(slot).is_some());
+        movable
+            .filter(moves)
+            .map(|slot| (slot, Some(level)))
+            .collect()
     };
     let total_at = |level: Quantity| {
         let mut trial = pod.clone();
-        levelled(level).iter().for_each(|(slot, value)| trial.set(slot, *value));
-        trial.container_total(total.side, &total.resource).unwrap_or_default()
+        levelled(level)
+            .iter()
+            .for_each(|(slot, value)| trial.set(slot, *value));
+        trial
+            .container_total(total.side, &total.resource)
+            .unwrap_or_default()
     };
     if total_at(bound) == bound && (is_ceiling || pod.all_containers().count() == 1) {
         return levelled(bound);
@@ -154,10 +203,18 @@ fn share_out(pod: &PodSpec, total: &Slot, change: Change) -> Edits {
     while high - low > 1 {
         let middle = low + (high - low) / 2;
         let sum = total_at(step.times(middle));
-        if sum < bound || (is_ceiling && sum == bound) { low = middle } else { high = middle }
+        if sum < bound || (is_ceiling && sum == bound) {
+            low = middle
+        } else {
+            high = middle
+        }
     }
     let steps = if is_ceiling { low } else { high };
-    if steps == 0 { Edits::new() } else { levelled(step.times(steps)) }
+    if steps == 0 {
+        Edits::new()
+    } else {
+        levelled(step.times(steps))
+    }
 }
 
 /// The unit in which people write an amount of about this size.

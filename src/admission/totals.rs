@@ -11,14 +11,20 @@ use crate::quantity::Quantity;
 impl PodSpec {
     /// What the containers hold at once, summing only the values that are set.
     pub fn container_totals(&self, side: Side) -> ResourceList {
-        let names: BTreeSet<&String> =
-            self.all_containers().flat_map(|(_, container)| container.resources[side].keys()).collect();
-        names.into_iter().filter_map(|name| Some((name.clone(), self.container_total(side, name)?))).collect()
+        let names: BTreeSet<&String> = self
+            .all_containers()
+            .flat_map(|(_, container)| container.resources[side].keys())
+            .collect();
+        names
+            .into_iter()
+            .filter_map(|name| Some((name.clone(), self.container_total(side, name)?)))
+            .collect()
     }
 
     pub(super) fn container_total(&self, side: Side, name: &str) -> Option<Quantity> {
-        let amounts =
-            self.all_containers().map(|(at, c)| (self.kind(at), c.resources[side].get(name).copied()));
+        let amounts = self
+            .all_containers()
+            .map(|(at, c)| (self.kind(at), c.resources[side].get(name).copied()));
         kubelet::aggregate(amounts, Quantity::add)
     }
 
@@ -28,7 +34,11 @@ impl PodSpec {
         for side in Side::BOTH {
             totals[side] = self.container_totals(side);
             let pod_level = self.resources.iter().flat_map(|resources| &resources[side]);
-            totals[side].extend(pod_level.filter(|(name, _)| counts(name)).map(|(k, v)| (k.clone(), *v)));
+            totals[side].extend(
+                pod_level
+                    .filter(|(name, _)| counts(name))
+                    .map(|(k, v)| (k.clone(), *v)),
+            );
         }
         totals
     }
@@ -37,7 +47,10 @@ impl PodSpec {
     pub fn totals(&self) -> Requirements {
         let mut totals = self.totals_without_overhead(names::is_for_pod_level);
         for (name, &overhead) in &self.overhead {
-            let request = totals.requests.get(name).map_or(overhead, |&request| request + overhead);
+            let request = totals
+                .requests
+                .get(name)
+                .map_or(overhead, |&request| request + overhead);
             totals.requests.insert(name.clone(), request);
             if let Some(limit) = totals.limits.get_mut(name).filter(|limit| !limit.is_zero()) {
                 *limit = *limit + overhead;
@@ -63,8 +76,12 @@ impl PodSpec {
 
     fn in_plain_numbers(&self, memory: fn(Quantity) -> i64) -> kubelet::Pod {
         let amounts = |list: &ResourceList| Amounts {
-            cpu_milli: list.get("cpu").map(|amount| amount.milli_value().max(0) as u64),
-            memory_bytes: list.get("memory").map(|&amount| memory(amount).max(0) as u64),
+            cpu_milli: list
+                .get("cpu")
+                .map(|amount| amount.milli_value().max(0) as u64),
+            memory_bytes: list
+                .get("memory")
+                .map(|&amount| memory(amount).max(0) as u64),
         };
         let resources = |block: &Requirements| kubelet::Resources {
             requests: amounts(&block.requests),

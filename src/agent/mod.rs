@@ -60,8 +60,11 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     let runtime = cluster::runtime()?;
     let inside = runtime.enter();
     let stop = stop_signal()?;
-    let tls =
-        config.tls_files.clone().map(|(chain, key)| credentials::rotating_tls(chain, key)).transpose()?;
+    let tls = config
+        .tls_files
+        .clone()
+        .map(|(chain, key)| credentials::rotating_tls(chain, key))
+        .transpose()?;
     let token = config.token_file.clone().map(Token::rotating).transpose()?;
 
     let descriptors = host::raise_descriptor_limit();
@@ -74,8 +77,12 @@ pub fn run(config: Config) -> anyhow::Result<()> {
         exports_extras: config.selection.exports_extras(),
     };
     let health = Arc::new(Health::default());
-    let sampler =
-        Sampler::start(Arc::clone(&config.mount), settings, config.recorder.clone(), Arc::clone(&health))?;
+    let sampler = Sampler::start(
+        Arc::clone(&config.mount),
+        settings,
+        config.recorder.clone(),
+        Arc::clone(&health),
+    )?;
     let listener = server::bind(config.listen)?;
     let scheme = if tls.is_some() { "https" } else { "http" };
     tracing::info!(
@@ -92,7 +99,9 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     log_drain.start("stderr", std::io::stderr())?;
     incident_drain.start("stdout", std::io::stdout())?;
     let announce = announcer(incidents.clone(), Arc::clone(&health));
-    std::thread::Builder::new().name("sampler".to_owned()).spawn(|| sampler.run(announce))?;
+    std::thread::Builder::new()
+        .name("sampler".to_owned())
+        .spawn(|| sampler.run(announce))?;
     config.follow_names(&health);
 
     let site = Site {
@@ -102,7 +111,10 @@ pub fn run(config: Config) -> anyhow::Result<()> {
         health: Some(health),
         token,
     };
-    runtime.block_on(until(stop, server::serve(listener, site, tls, connection_limit)));
+    runtime.block_on(until(
+        stop,
+        server::serve(listener, site, tls, connection_limit),
+    ));
     tracing::info!("stopping");
     [incidents, log].iter().for_each(Outlet::linger);
     drop(inside);
@@ -117,11 +129,21 @@ pub fn serve_replay(
     on_listening: impl FnOnce(SocketAddr) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let selection = Arc::new(Selection::new(&SelectionArgs::default())?);
-    let site = Site { recorder, selection, health: None, readiness: Box::new(|| None), token: None };
+    let site = Site {
+        recorder,
+        selection,
+        health: None,
+        readiness: Box::new(|| None),
+        token: None,
+    };
     cluster::runtime()?.block_on(async {
         let (stop, listener) = (stop_signal()?, server::bind(listen)?);
         on_listening(listener.local_addr()?)?;
-        until(stop, server::serve(listener, site, None, server::MAX_CONNECTIONS)).await;
+        until(
+            stop,
+            server::serve(listener, site, None, server::MAX_CONNECTIONS),
+        )
+        .await;
         Ok(())
     })
 }
@@ -131,7 +153,8 @@ impl Config {
         if let Some(problem) = self.mount.missing_controllers() {
             tracing::warn!("{problem}");
         } else if self.requires_pods
-            && let Some(problem) = readiness::why_pods_cannot_be_measured(&self.mount, &self.recorder.lock())
+            && let Some(problem) =
+                readiness::why_pods_cannot_be_measured(&self.mount, &self.recorder.lock())
         {
             tracing::warn!("{problem}");
         }
@@ -149,17 +172,23 @@ impl Config {
     }
 
     fn confine(&self) {
-        let runs_a_plugin =
-            |api: &kube::Config| api.auth_info.exec.is_some() || api.auth_info.auth_provider.is_some();
+        let runs_a_plugin = |api: &kube::Config| {
+            api.auth_info.exec.is_some() || api.auth_info.auth_provider.is_some()
+        };
         if !self.use_landlock {
             return;
         }
         if self.api.as_ref().is_some_and(runs_a_plugin) {
-            return tracing::info!("not confined with Landlock: the kubeconfig runs a credential plugin");
+            return tracing::info!(
+                "not confined with Landlock: the kubeconfig runs a credential plugin"
+            );
         }
         let mut sandbox = Sandbox::new(&self.mount.path);
         let tls_files = self.tls_files.iter().flat_map(|(chain, key)| [chain, key]);
-        tls_files.chain(&self.token_file).chain(&self.pods_file).for_each(|file| sandbox.allow_file(file));
+        tls_files
+            .chain(&self.token_file)
+            .chain(&self.pods_file)
+            .for_each(|file| sandbox.allow_file(file));
         self.api.iter().for_each(|api| sandbox.allow_api(api));
         sandbox.enter();
     }
@@ -167,21 +196,41 @@ impl Config {
     fn follow_names(&self, health: &Arc<Health>) {
         let recorder = self.recorder.clone();
         if let Some(path) = &self.pods_file {
-            tokio::spawn(pods::file::follow(path.clone(), self.node_name.clone(), recorder));
+            tokio::spawn(pods::file::follow(
+                path.clone(),
+                self.node_name.clone(),
+                recorder,
+            ));
         } else if let Some(config) = self.api.clone() {
             recorder.lock().set_name_source(NameSource::ApiConnecting);
             health.api_connected.get_or_init(Default::default);
             let node_name = self.node_name.clone().unwrap_or_default();
-            tokio::spawn(Watch { config, node_name, recorder, health: Arc::clone(health) }.run());
+            tokio::spawn(
+                Watch {
+                    config,
+                    node_name,
+                    recorder,
+                    health: Arc::clone(health),
+                }
+                .run(),
+            );
         }
     }
 }
 
 /// Libraries log each retry; the agent logs changes of state, and so shows only its own lines.
 fn start_logging(level: tracing::Level, outlet: Outlet) {
-    let ours = filter_fn(move |event| level > tracing::Level::INFO || event.target().starts_with("cgsight"));
-    let logger = tracing_subscriber::fmt().with_target(false).with_max_level(level);
-    let _ = logger.with_writer(move || outlet.clone()).finish().with(ours).try_init();
+    let ours = filter_fn(move |event| {
+        level > tracing::Level::INFO || event.target().starts_with("cgsight")
+    });
+    let logger = tracing_subscriber::fmt()
+        .with_target(false)
+        .with_max_level(level);
+    let _ = logger
+        .with_writer(move || outlet.clone())
+        .finish()
+        .with(ours)
+        .try_init();
 }
 
 fn announcer(stdout: Outlet, health: Arc<Health>) -> impl FnMut(Arc<Incident>) {
@@ -199,7 +248,10 @@ fn announcer(stdout: Outlet, health: Arc<Health>) -> impl FnMut(Arc<Incident>) {
 /// Call inside the runtime. The signals are caught from the call on.
 fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
     let catch = |kind| signal(kind).context("cannot catch signals");
-    let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        catch(SignalKind::terminate())?,
+        catch(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

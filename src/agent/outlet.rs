@@ -24,7 +24,16 @@ impl Outlet {
     pub fn new() -> (Self, Drain) {
         let (sender, receiver) = sync_channel(MAX_QUEUED_LINES);
         let unwritten = Arc::new(AtomicUsize::new(0));
-        (Self { lines: sender, unwritten: Arc::clone(&unwritten) }, Drain { lines: receiver, unwritten })
+        (
+            Self {
+                lines: sender,
+                unwritten: Arc::clone(&unwritten),
+            },
+            Drain {
+                lines: receiver,
+                unwritten,
+            },
+        )
     }
 
     /// Returns false if the line was dropped, because the queue is full or the stream is closed.
@@ -60,10 +69,17 @@ impl Drain {
     pub fn start(self, name: &str, stream: impl std::os::fd::AsFd) -> io::Result<()> {
         let mut out = std::fs::File::from(stream.as_fd().try_clone_to_owned()?);
         let write = move || {
-            while self.lines.recv().is_ok_and(|line| out.write_all(&line).is_ok()) {
+            while self
+                .lines
+                .recv()
+                .is_ok_and(|line| out.write_all(&line).is_ok())
+            {
                 self.unwritten.fetch_sub(1, Relaxed);
             }
         };
-        std::thread::Builder::new().name(name.to_owned()).spawn(write).map(drop)
+        std::thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(write)
+            .map(drop)
     }
 }

@@ -15,7 +15,9 @@ pub fn of(mount: Arc<Mount>, recorder: SharedRecorder, requires_pods: bool) -> R
         let recorder = recorder.lock();
         let is_listing =
             recorder.name_source() == NameSource::ApiConnecting && recorder.now() < FIRST_LIST_MS;
-        let problem = requires_pods.then(|| why_pods_cannot_be_measured(&mount, &recorder)).flatten();
+        let problem = requires_pods
+            .then(|| why_pods_cannot_be_measured(&mount, &recorder))
+            .flatten();
         problem.or_else(|| is_listing.then(|| "waiting for the first list of pods".to_owned()))
     })
 }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, RulesetStatus,
-    Scope, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    RulesetStatus, Scope, path_beneath_rules,
 };
 
 const ABOUT_ITSELF: [&str; 2] = ["/proc/self", "/proc/partitions"];
@@ -32,22 +32,37 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(cgroup_root: &Path) -> Self {
-        let readable = ABOUT_ITSELF.iter().map(PathBuf::from).chain([cgroup_root.to_owned()]).collect();
-        Self { readable, may_connect: false }
+        let readable = ABOUT_ITSELF
+            .iter()
+            .map(PathBuf::from)
+            .chain([cgroup_root.to_owned()])
+            .collect();
+        Self {
+            readable,
+            may_connect: false,
+        }
     }
 
     /// Allows the file's directory, since a rotated file is a new one.
     pub fn allow_file(&mut self, file: &Path) {
-        let paths = [std::path::absolute(file).ok(), file.canonicalize().ok()].into_iter().flatten();
-        self.readable.extend(paths.filter_map(|path| Some(path.parent()?.to_owned())));
+        let paths = [std::path::absolute(file).ok(), file.canonicalize().ok()]
+            .into_iter()
+            .flatten();
+        self.readable
+            .extend(paths.filter_map(|path| Some(path.parent()?.to_owned())));
     }
 
     pub fn allow_api(&mut self, config: &kube::Config) {
         self.may_connect = true;
         self.readable.extend(FOR_THE_API.iter().map(PathBuf::from));
         let auth = &config.auth_info;
-        let files = [&auth.token_file, &auth.client_certificate, &auth.client_key].into_iter().flatten();
-        files.map(Path::new).chain(config.root_cert_file.as_deref()).for_each(|file| self.allow_file(file));
+        let files = [&auth.token_file, &auth.client_certificate, &auth.client_key]
+            .into_iter()
+            .flatten();
+        files
+            .map(Path::new)
+            .chain(config.root_cert_file.as_deref())
+            .for_each(|file| self.allow_file(file));
     }
 
     /// It holds for this thread and those that it starts, so call it before starting any.
@@ -66,13 +81,20 @@ impl Sandbox {
 
     fn restrict(&self) -> Result<RulesetStatus, RulesetError> {
         let abi = ABI::V6;
-        let network = if self.may_connect { AccessNet::BindTcp.into() } else { AccessNet::from_all(abi) };
+        let network = if self.may_connect {
+            AccessNet::BindTcp.into()
+        } else {
+            AccessNet::from_all(abi)
+        };
         let ruleset = Ruleset::default()
             .handle_access(AccessFs::from_all(abi))?
             .handle_access(network)?
             .scope(Scope::from_all(abi))?
             .create()?
-            .add_rules(path_beneath_rules(&self.readable, AccessFs::ReadFile | AccessFs::ReadDir))?;
+            .add_rules(path_beneath_rules(
+                &self.readable,
+                AccessFs::ReadFile | AccessFs::ReadDir,
+            ))?;
         Ok(ruleset.restrict_self()?.ruleset)
     }
 }
@@ -86,14 +108,22 @@ mod tests {
     #[test]
     fn a_confined_thread_reads_its_root_and_nothing_else() {
         let (root, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let (inside, outside) = (root.path().join("cpu.stat"), elsewhere.path().join("secret"));
-        [&inside, &outside].into_iter().for_each(|path| fs::write(path, "x").unwrap());
+        let (inside, outside) = (
+            root.path().join("cpu.stat"),
+            elsewhere.path().join("secret"),
+        );
+        [&inside, &outside]
+            .into_iter()
+            .for_each(|path| fs::write(path, "x").unwrap());
         let sandbox = Sandbox::new(root.path());
         let confined = std::thread::spawn(move || {
             let is_enforced = sandbox.restrict().unwrap() != RulesetStatus::NotEnforced;
             assert!(fs::read(&inside).is_ok());
             assert_eq!(
-                (fs::read(&outside).is_err(), fs::write(&inside, "y").is_err()),
+                (
+                    fs::read(&outside).is_err(),
+                    fs::write(&inside, "y").is_err()
+                ),
                 (is_enforced, is_enforced)
             );
         });

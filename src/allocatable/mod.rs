@@ -34,16 +34,29 @@ impl Resource {
     /// Millicores or bytes.
     pub fn amount(self, text: &str) -> anyhow::Result<u64> {
         let quantity: Quantity = text.parse()?;
-        let amount = if self == Self::Cpu { quantity.milli_value() } else { quantity.value() };
+        let amount = if self == Self::Cpu {
+            quantity.milli_value()
+        } else {
+            quantity.value()
+        };
         if self != Self::Cpu && (1..1024).contains(&amount) {
-            bail!("{text} is {} bytes; give a unit, such as Mi or Gi", quantity.as_f64());
+            bail!(
+                "{text} is {} bytes; give a unit, such as Mi or Gi",
+                quantity.as_f64()
+            );
         }
-        u64::try_from(amount).ok().context("it must not be negative")
+        u64::try_from(amount)
+            .ok()
+            .context("it must not be negative")
     }
 
     fn quantity(self, amount: u64) -> Quantity {
         let amount = i64::try_from(amount).unwrap_or(i64::MAX);
-        if self == Self::Cpu { Quantity::from_milli(amount) } else { Quantity::from_bytes(amount) }
+        if self == Self::Cpu {
+            Quantity::from_milli(amount)
+        } else {
+            Quantity::from_bytes(amount)
+        }
     }
 
     fn signal(self) -> Option<&'static str> {
@@ -65,7 +78,10 @@ impl Amounts {
     }
 
     fn as_quantities(&self) -> BTreeMap<&'static str, Quantity> {
-        self.0.iter().map(|(resource, &amount)| (resource.name(), resource.quantity(amount))).collect()
+        self.0
+            .iter()
+            .map(|(resource, &amount)| (resource.name(), resource.quantity(amount)))
+            .collect()
     }
 }
 
@@ -74,19 +90,29 @@ impl FromStr for Amounts {
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
         let read = |pair: &str| {
-            let (name, amount) =
-                pair.split_once('=').context("expected a list such as cpu=500m,memory=1Gi")?;
-            let resource = Resource::ALL.into_iter().find(|resource| resource.name() == name.trim());
-            let resource = resource.context("the resources are cpu, memory and ephemeral-storage")?;
+            let (name, amount) = pair
+                .split_once('=')
+                .context("expected a list such as cpu=500m,memory=1Gi")?;
+            let resource = Resource::ALL
+                .into_iter()
+                .find(|resource| resource.name() == name.trim());
+            let resource =
+                resource.context("the resources are cpu, memory and ephemeral-storage")?;
             Ok((resource, resource.amount(amount)?))
         };
-        text.split(',').map(read).collect::<anyhow::Result<_>>().map(Self)
+        text.split(',')
+            .map(read)
+            .collect::<anyhow::Result<_>>()
+            .map(Self)
     }
 }
 
 impl fmt::Display for Amounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pairs = self.as_quantities().into_iter().map(|(name, amount)| format!("{name}={amount}"));
+        let pairs = self
+            .as_quantities()
+            .into_iter()
+            .map(|(name, amount)| format!("{name}={amount}"));
         f.write_str(&pairs.collect::<Vec<_>>().join(","))
     }
 }
@@ -133,7 +159,10 @@ const SIGNALS: [&str; 6] = [
 impl Eviction {
     fn kubelet_defaults() -> Self {
         Self(BTreeMap::from([
-            ("memory.available", Threshold::Amount(Quantity::from_bytes(100 << 20))),
+            (
+                "memory.available",
+                Threshold::Amount(Quantity::from_bytes(100 << 20)),
+            ),
             ("nodefs.available", Threshold::Percent(10.0)),
             ("nodefs.inodesFree", Threshold::Percent(5.0)),
             ("imagefs.available", Threshold::Percent(15.0)),
@@ -147,10 +176,12 @@ impl FromStr for Eviction {
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
         let read = |pair: &str| {
-            let (name, value) =
-                pair.split_once(['<', '=']).context("expected a list such as memory.available=100Mi")?;
+            let (name, value) = pair
+                .split_once(['<', '='])
+                .context("expected a list such as memory.available=100Mi")?;
             let signal = SIGNALS.into_iter().find(|&signal| signal == name.trim());
-            let signal = signal.with_context(|| format!("the signals are {}", SIGNALS.join(", ")))?;
+            let signal =
+                signal.with_context(|| format!("the signals are {}", SIGNALS.join(", ")))?;
             let threshold = match value.trim().strip_suffix('%').map(str::parse) {
                 Some(Ok(percent @ 0.0..=100.0)) => Threshold::Percent(percent),
                 Some(_) => bail!("a percentage must be a number from 0 to 100"),
@@ -161,7 +192,10 @@ impl FromStr for Eviction {
             }
             Ok((signal, threshold))
         };
-        text.split(',').map(read).collect::<anyhow::Result<_>>().map(Self)
+        text.split(',')
+            .map(read)
+            .collect::<anyhow::Result<_>>()
+            .map(Self)
     }
 }
 
@@ -213,15 +247,28 @@ impl Node {
 
     pub fn eviction_thresholds(&self) -> Amounts {
         let threshold = |(&resource, &capacity): (&Resource, &u64)| {
-            Some((resource, self.eviction.0.get(resource.signal()?)?.of(capacity)))
+            Some((
+                resource,
+                self.eviction.0.get(resource.signal()?)?.of(capacity),
+            ))
         };
         Amounts(self.capacity.0.iter().filter_map(threshold).collect())
     }
 
     pub fn allocatable(&self) -> Amounts {
-        let parts = [&self.kube_reserved, &self.system_reserved, &self.eviction_thresholds()];
+        let parts = [
+            &self.kube_reserved,
+            &self.system_reserved,
+            &self.eviction_thresholds(),
+        ];
         let left = |(&resource, &capacity): (&Resource, &u64)| {
-            (resource, parts.iter().filter_map(|part| part.get(resource)).fold(capacity, u64::saturating_sub))
+            (
+                resource,
+                parts
+                    .iter()
+                    .filter_map(|part| part.get(resource))
+                    .fold(capacity, u64::saturating_sub),
+            )
         };
         Amounts(self.capacity.0.iter().map(left).collect())
     }
@@ -236,7 +283,11 @@ impl Node {
         let pods = bounds.iter().map(|&(_, count)| count).min().unwrap_or(0);
         Fit {
             pods,
-            limited_by: bounds.iter().filter(|&&(_, count)| count == pods).map(|&(name, _)| name).collect(),
+            limited_by: bounds
+                .iter()
+                .filter(|&&(_, count)| count == pods)
+                .map(|&(name, _)| name)
+                .collect(),
         }
     }
 

@@ -50,7 +50,9 @@ impl Stretch {
     /// CPU pressure includes time held by quota, so that comes off. `full` leaves out the waiting
     /// that a container causes itself by running more threads than there are CPUs.
     fn contention_seconds(&self) -> Option<f64> {
-        let waiting = self.spent(Field::CpuFullUsec).or(self.spent(Field::CpuSomeUsec))?;
+        let waiting = self
+            .spent(Field::CpuFullUsec)
+            .or(self.spent(Field::CpuSomeUsec))?;
         Some((waiting - self.spent(Field::HeldUsec).unwrap_or(0.0)).max(0.0))
     }
 
@@ -58,7 +60,8 @@ impl Stretch {
         let lacks = |field| self.last.get(field).is_none();
         let mut unknowns = Vec::new();
         if lacks(Field::HeldUsec) {
-            unknowns.push("The cpu controller is off here, so time held by a quota is not measured.");
+            unknowns
+                .push("The cpu controller is off here, so time held by a quota is not measured.");
         } else if lacks(Field::LocalThrottledUsec) {
             unknowns.push(
                 "This kernel has no cpu.stat.local (Linux 6.6), so the pod's throttled time is shared out by \
@@ -81,13 +84,18 @@ pub fn explain(
     wall: WallClock,
     workloads: impl FnOnce() -> Vec<(CgroupId, Neighbour)>,
 ) -> Slowdown {
-    let (seconds, ran) = (stretch.seconds(), stretch.spent(Field::UsageUsec).unwrap_or(0.0));
+    let (seconds, ran) = (
+        stretch.seconds(),
+        stretch.spent(Field::UsageUsec).unwrap_or(0.0),
+    );
     let (own, pod) = stretch.quota_seconds().unzip();
     let contention = stretch.contention_seconds();
     let memory = stretch.spent(Field::MemorySomeUsec);
     let io = stretch.spent(Field::IoSomeUsec);
     let matters = |lost: f64| {
-        lost >= MIN_LOST_SECONDS.max(seconds * MIN_SHARE_OF_WINDOW).max((ran + lost) * MIN_SHARE_OF_WORK)
+        lost >= MIN_LOST_SECONDS
+            .max(seconds * MIN_SHARE_OF_WINDOW)
+            .max((ran + lost) * MIN_SHARE_OF_WORK)
     };
     let candidates = [
         (SlowdownCause::Io, io),
@@ -96,9 +104,11 @@ pub fn explain(
         (SlowdownCause::PodQuota, pod),
         (SlowdownCause::OwnQuota, own),
     ];
-    let worst = (candidates.into_iter().filter_map(|(cause, lost)| Some((cause, lost?))))
-        .max_by(|a, b| a.1.total_cmp(&b.1))
-        .filter(|&(_, lost)| matters(lost));
+    let worst = (candidates
+        .into_iter()
+        .filter_map(|(cause, lost)| Some((cause, lost?))))
+    .max_by(|a, b| a.1.total_cmp(&b.1))
+    .filter(|&(_, lost)| matters(lost));
     let (cause, lost) = match worst {
         // Refaults and swap-ins stall on memory and on I/O at once; the reclaim is the reason.
         Some((SlowdownCause::Io, io)) if memory.is_some_and(|memory| memory >= io * 0.8) => {
@@ -109,11 +119,18 @@ pub fn explain(
         None => (SlowdownCause::None, 0.0),
     };
 
-    let mut neighbours = if contention.is_some_and(matters) { workloads() } else { Vec::new() };
+    let mut neighbours = if contention.is_some_and(matters) {
+        workloads()
+    } else {
+        Vec::new()
+    };
     neighbours.retain(|(id, neighbour)| *id != stretch.id && neighbour.cpu_cores >= 0.01);
     neighbours.sort_by(|a, b| b.1.cpu_cores.total_cmp(&a.1.cpu_cores));
-    let neighbours: Vec<_> =
-        neighbours.into_iter().take(MAX_NEIGHBOURS).map(|(_, neighbour)| neighbour).collect();
+    let neighbours: Vec<_> = neighbours
+        .into_iter()
+        .take(MAX_NEIGHBOURS)
+        .map(|(_, neighbour)| neighbour)
+        .collect();
     Slowdown {
         id: stretch.id,
         subject: stretch.subject.clone(),
@@ -152,10 +169,16 @@ fn summary(
     let lost = text::seconds(lost);
     let outcome = match cause {
         SlowdownCause::OwnQuota => {
-            format!("was held for {lost} by its own CPU limit{}", limit(Some(&stretch.last)))
+            format!(
+                "was held for {lost} by its own CPU limit{}",
+                limit(Some(&stretch.last))
+            )
         }
         SlowdownCause::PodQuota => {
-            format!("was held for {lost} by its pod's CPU limit{}", limit(stretch.pod.as_ref()))
+            format!(
+                "was held for {lost} by its pod's CPU limit{}",
+                limit(stretch.pod.as_ref())
+            )
         }
         SlowdownCause::Contention => match neighbour {
             Some(busiest) => format!(
@@ -173,7 +196,10 @@ fn summary(
         }
     };
     let (window, ran) = (text::seconds(stretch.seconds()), text::seconds(ran));
-    format!("In {window}, {} ran for {ran} and {outcome}.", stretch.subject)
+    format!(
+        "In {window}, {} ran for {ran} and {outcome}.",
+        stretch.subject
+    )
 }
 
 #[cfg(test)]
@@ -195,62 +221,124 @@ mod tests {
         }
         let pod = Some(quota(quotas[1]));
         let subject = Subject::default();
-        let stretch =
-            Stretch { id: 1, subject, from: 0, to: 10_000, first, last, pod, inherits_pod_quota: false };
+        let stretch = Stretch {
+            id: 1,
+            subject,
+            from: 0,
+            to: 10_000,
+            first,
+            last,
+            pod,
+            inherits_pod_quota: false,
+        };
         let workload = |id, name: &str, cpu_cores| {
-            (id, Neighbour { subject: Subject { cgroup: name.into(), ..Subject::default() }, cpu_cores })
+            (
+                id,
+                Neighbour {
+                    subject: Subject {
+                        cgroup: name.into(),
+                        ..Subject::default()
+                    },
+                    cpu_cores,
+                },
+            )
         };
         explain(&stretch, WallClock::default(), || {
-            vec![workload(1, "itself", 3.0), workload(2, "quiet", 0.1), workload(3, "hog", 1.8)]
+            vec![
+                workload(1, "itself", 3.0),
+                workload(2, "quiet", 0.1),
+                workload(3, "hog", 1.8),
+            ]
         })
     }
 
-    const HELD: [(Field, f64); 5] =
-        [(UsageUsec, 5.0), (HeldUsec, 4.8), (ThrottledUsec, 1.9), (CpuSomeUsec, 4.9), (CpuFullUsec, 4.9)];
+    const HELD: [(Field, f64); 5] = [
+        (UsageUsec, 5.0),
+        (HeldUsec, 4.8),
+        (ThrottledUsec, 1.9),
+        (CpuSomeUsec, 4.9),
+        (CpuFullUsec, 4.9),
+    ];
 
     #[test]
     fn pressure_from_a_quota_is_not_contention() {
         let slowdown = verdict(&HELD, [Some(50_000), Some(50_000)]);
-        assert_eq!((slowdown.cause, slowdown.own_quota_seconds), (SlowdownCause::OwnQuota, Some(4.8)));
+        assert_eq!(
+            (slowdown.cause, slowdown.own_quota_seconds),
+            (SlowdownCause::OwnQuota, Some(4.8))
+        );
         assert!(slowdown.contention_seconds.unwrap() < 0.11 && slowdown.neighbours.is_empty());
         assert!((slowdown.demand_cores.unwrap() - 0.98).abs() < 1e-9);
     }
 
     #[test]
     fn a_tighter_pod_quota_is_named() {
-        assert_eq!(verdict(&HELD, [Some(80_000), Some(50_000)]).cause, SlowdownCause::PodQuota);
+        assert_eq!(
+            verdict(&HELD, [Some(80_000), Some(50_000)]).cause,
+            SlowdownCause::PodQuota
+        );
     }
 
     #[test]
     fn starvation_names_the_busiest_neighbour() {
-        let slowdown =
-            verdict(&[(UsageUsec, 0.5), (HeldUsec, 0.0), (CpuSomeUsec, 9.0), (CpuFullUsec, 9.0)], [None; 2]);
+        let slowdown = verdict(
+            &[
+                (UsageUsec, 0.5),
+                (HeldUsec, 0.0),
+                (CpuSomeUsec, 9.0),
+                (CpuFullUsec, 9.0),
+            ],
+            [None; 2],
+        );
         assert_eq!(slowdown.cause, SlowdownCause::Contention);
         assert_eq!(
-            slowdown.neighbours.iter().map(|n| &*n.subject.cgroup).collect::<Vec<_>>(),
+            slowdown
+                .neighbours
+                .iter()
+                .map(|n| &*n.subject.cgroup)
+                .collect::<Vec<_>>(),
             ["hog", "quiet"]
         );
     }
 
     #[test]
     fn more_threads_than_cpus_is_no_neighbours_fault() {
-        let rises = [(UsageUsec, 19.5), (HeldUsec, 0.0), (CpuSomeUsec, 10.0), (CpuFullUsec, 0.2)];
+        let rises = [
+            (UsageUsec, 19.5),
+            (HeldUsec, 0.0),
+            (CpuSomeUsec, 10.0),
+            (CpuFullUsec, 0.2),
+        ];
         assert_eq!(verdict(&rises, [None; 2]).cause, SlowdownCause::None);
     }
 
     #[test]
     fn reclaim_and_io_are_told_apart() {
         let stalled = |memory, io| {
-            let rises = [(UsageUsec, 1.0), (CpuSomeUsec, 0.0), (MemorySomeUsec, memory), (IoSomeUsec, io)];
+            let rises = [
+                (UsageUsec, 1.0),
+                (CpuSomeUsec, 0.0),
+                (MemorySomeUsec, memory),
+                (IoSomeUsec, io),
+            ];
             verdict(&rises, [None; 2]).cause
         };
-        assert_eq!([stalled(5.0, 5.5), stalled(0.1, 5.5)], [SlowdownCause::MemoryReclaim, SlowdownCause::Io]);
+        assert_eq!(
+            [stalled(5.0, 5.5), stalled(0.1, 5.5)],
+            [SlowdownCause::MemoryReclaim, SlowdownCause::Io]
+        );
     }
 
     #[test]
     fn without_pressure_files_it_says_what_it_cannot_know() {
         let slowdown = verdict(&[(UsageUsec, 0.5), (HeldUsec, 0.0)], [None; 2]);
-        assert_eq!((slowdown.cause, slowdown.contention_seconds), (SlowdownCause::Unknown, None));
-        assert!(slowdown.unknowns[0].contains("cpu.stat.local") && slowdown.unknowns[1].contains("psi=1"));
+        assert_eq!(
+            (slowdown.cause, slowdown.contention_seconds),
+            (SlowdownCause::Unknown, None)
+        );
+        assert!(
+            slowdown.unknowns[0].contains("cpu.stat.local")
+                && slowdown.unknowns[1].contains("psi=1")
+        );
     }
 }

@@ -19,11 +19,24 @@ use crate::recording::{Export, Request};
 use query::Query;
 
 pub const RECORDING_ROUTE: &str = "/api/v1/recording";
-const ROUTES: [&str; 5] =
-    ["/api/v1/snapshot", "/api/v1/incidents", "/api/v1/samples", "/api/v1/causes", RECORDING_ROUTE];
+const ROUTES: [&str; 5] = [
+    "/api/v1/snapshot",
+    "/api/v1/incidents",
+    "/api/v1/samples",
+    "/api/v1/causes",
+    RECORDING_ROUTE,
+];
 
 const MAX_POINTS: u64 = 100_000;
-const SELECTORS: [&str; 7] = ["id", "uid", "namespace", "pod", "container", "window", "end"];
+const SELECTORS: [&str; 7] = [
+    "id",
+    "uid",
+    "namespace",
+    "pod",
+    "container",
+    "window",
+    "end",
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,7 +47,9 @@ pub enum Error {
 }
 
 pub fn answer(recorder: &SharedRecorder, path_and_query: &str) -> Result<Vec<u8>, Error> {
-    let (path, query) = path_and_query.split_once('?').unwrap_or((path_and_query, ""));
+    let (path, query) = path_and_query
+        .split_once('?')
+        .unwrap_or((path_and_query, ""));
     match path.trim_end_matches('/') {
         "/api/v1" => json(&serde_json::json!({"routes": ROUTES})),
         "/api/v1/snapshot" => {
@@ -51,7 +66,8 @@ pub fn answer(recorder: &SharedRecorder, path_and_query: &str) -> Result<Vec<u8>
 }
 
 fn json(value: &impl Serialize) -> Result<Vec<u8>, Error> {
-    let mut body = serde_json::to_vec(value).map_err(|error| Error::BadRequest(error.to_string()))?;
+    let mut body =
+        serde_json::to_vec(value).map_err(|error| Error::BadRequest(error.to_string()))?;
     body.push(b'\n');
     Ok(body)
 }
@@ -62,8 +78,12 @@ pub fn recording(recorder: &SharedRecorder, query: &str) -> Result<Export, Error
         None => Request::Held,
         Some("now") => Request::Now,
         Some(_) => Request::After {
-            at: query.value("after", "now, or the last answer's mark")?.unwrap_or(0),
-            last_incident: query.value("last_incident", "an incident's id")?.unwrap_or(0),
+            at: query
+                .value("after", "now, or the last answer's mark")?
+                .unwrap_or(0),
+            last_incident: query
+                .value("last_incident", "an incident's id")?
+                .unwrap_or(0),
             open_incidents: query.ids("open_incidents")?,
         },
     };
@@ -71,7 +91,10 @@ pub fn recording(recorder: &SharedRecorder, query: &str) -> Result<Export, Error
 }
 
 fn incidents(recorder: &SharedRecorder, query: &str) -> Result<Vec<u8>, Error> {
-    let query = Query::parse(query, &["after", "kind", "uid", "namespace", "pod", "container"])?;
+    let query = Query::parse(
+        query,
+        &["after", "kind", "uid", "namespace", "pod", "container"],
+    )?;
     let after: u64 = query.value("after", "an incident's id")?.unwrap_or(0);
     let kind = query.text("kind").map(|text| {
         IncidentKind::from_str(text, false)
@@ -95,21 +118,37 @@ struct Selection {
 }
 
 impl Selection {
-    fn of(recorder: &SharedRecorder, query: &Query, is_wanted: fn(Level) -> bool) -> Result<Self, Error> {
+    fn of(
+        recorder: &SharedRecorder,
+        query: &Query,
+        is_wanted: fn(Level) -> bool,
+    ) -> Result<Self, Error> {
         let (ids, window) = (query.ids("id")?, query.duration("window", 60_000)?);
         let end: Option<Timestamp> = query.value("end", "a time such as 2026-01-31T08:00:00Z")?;
         let recorder = recorder.lock();
-        let to = end.map_or(Millis::MAX, |end| recorder.wall_clock().millis(end)).min(recorder.now());
-        let kept_since = recorder.now().saturating_sub(HISTORY_MS).max(recorder.since);
+        let to = end
+            .map_or(Millis::MAX, |end| recorder.wall_clock().millis(end))
+            .min(recorder.now());
+        let kept_since = recorder
+            .now()
+            .saturating_sub(HISTORY_MS)
+            .max(recorder.since);
         let from = to.saturating_sub(window).max(kept_since).min(to);
         let is_selected = |track: &&Track| {
-            let is_named =
-                if ids.is_empty() { is_wanted(track.info.level) } else { ids.contains(&track.info.id) };
+            let is_named = if ids.is_empty() {
+                is_wanted(track.info.level)
+            } else {
+                ids.contains(&track.info.id)
+            };
             let overlaps = track.found_at <= to && track.ended_at.is_none_or(|at| at >= from);
             is_named && overlaps && query.matches(&track.subject())
         };
-        let ids =
-            recorder.shown_tracks().into_iter().filter(is_selected).map(|track| track.info.id).collect();
+        let ids = recorder
+            .shown_tracks()
+            .into_iter()
+            .filter(is_selected)
+            .map(|track| track.info.id)
+            .collect();
         Ok(Self { ids, from, to })
     }
 }
@@ -117,7 +156,12 @@ impl Selection {
 fn samples(recorder: &SharedRecorder, query: &str) -> Result<Vec<Series>, Error> {
     let query = Query::parse(query, &[&SELECTORS[..], &["step"]].concat())?;
     let Selection { ids, from, to } = Selection::of(recorder, &query, |_| true)?;
-    let grid = Grid { from, to, step: query.duration("step", 1000)?, wall: recorder.lock().wall_clock() };
+    let grid = Grid {
+        from,
+        to,
+        step: query.duration("step", 1000)?,
+        wall: recorder.lock().wall_clock(),
+    };
     let points = ((to - from) / grid.step + 1) * ids.len() as u64;
     if points > MAX_POINTS {
         return Err(Error::BadRequest(format!(
@@ -125,10 +169,23 @@ fn samples(recorder: &SharedRecorder, query: &str) -> Result<Vec<Series>, Error>
         )));
     }
     let series = |id| {
-        let copy = |track: &Track| (track.info.level, track.subject(), track.ended_at, track.history.clone());
+        let copy = |track: &Track| {
+            (
+                track.info.level,
+                track.subject(),
+                track.ended_at,
+                track.history.clone(),
+            )
+        };
         let (level, subject, ended_at, history) = recorder.lock().track(id).map(copy)?;
         let points = series::points(&history, ended_at, grid);
-        Some(Series { id, level, subject, step_seconds: millis_to_seconds(grid.step), points })
+        Some(Series {
+            id,
+            level,
+            subject,
+            step_seconds: millis_to_seconds(grid.step),
+            points,
+        })
     };
     Ok(ids.into_iter().filter_map(series).collect())
 }
@@ -138,34 +195,61 @@ fn causes(recorder: &SharedRecorder, query: &str) -> Result<Vec<Slowdown>, Error
     let query = Query::parse(query, &SELECTORS)?;
     let Selection { ids, from, to } = Selection::of(recorder, &query, is_workload)?;
     let workloads = LazyCell::new(|| {
-        let shown =
-            |track: &&Track| is_workload(track.info.level) && track.ended_at.is_none_or(|at| at >= from);
-        let ids: Vec<_> =
-            recorder.lock().shown_tracks().into_iter().filter(shown).map(|t| t.info.id).collect();
+        let shown = |track: &&Track| {
+            is_workload(track.info.level) && track.ended_at.is_none_or(|at| at >= from)
+        };
+        let ids: Vec<_> = recorder
+            .lock()
+            .shown_tracks()
+            .into_iter()
+            .filter(shown)
+            .map(|t| t.info.id)
+            .collect();
         let seconds = millis_to_seconds((to - from).max(1));
         let neighbour = |id| {
             let stretch = stretch(recorder, id, from, to)?;
             Some((
                 id,
-                Neighbour { cpu_cores: stretch.spent(Field::UsageUsec)? / seconds, subject: stretch.subject },
+                Neighbour {
+                    cpu_cores: stretch.spent(Field::UsageUsec)? / seconds,
+                    subject: stretch.subject,
+                },
             ))
         };
         ids.into_iter().filter_map(neighbour).collect::<Vec<_>>()
     });
     let wall = recorder.lock().wall_clock();
-    let stretches = ids.into_iter().filter_map(|id| stretch(recorder, id, from, to));
-    Ok(stretches.map(|stretch| slowdown::explain(&stretch, wall, || (*workloads).clone())).collect())
+    let stretches = ids
+        .into_iter()
+        .filter_map(|id| stretch(recorder, id, from, to));
+    Ok(stretches
+        .map(|stretch| slowdown::explain(&stretch, wall, || (*workloads).clone()))
+        .collect())
 }
 
 fn stretch(shared: &SharedRecorder, id: CgroupId, from: Millis, to: Millis) -> Option<Stretch> {
     let recorder = shared.lock();
     let track = recorder.track(id)?;
-    let (subject, history, inherits_pod_quota) =
-        (track.subject(), track.history.clone(), track.inherits_pod_quota());
-    let (to, pod) =
-        (to.min(track.ended_at.unwrap_or(to)), recorder.pod_of(track).map(|pod| pod.reading().clone()));
+    let (subject, history, inherits_pod_quota) = (
+        track.subject(),
+        track.history.clone(),
+        track.inherits_pod_quota(),
+    );
+    let (to, pod) = (
+        to.min(track.ended_at.unwrap_or(to)),
+        recorder.pod_of(track).map(|pod| pod.reading().clone()),
+    );
     drop(recorder);
     let (first, last) = history.ends(from, to)?;
     let from = from.max(first.at);
-    Some(Stretch { id, subject, from, to, first: first.reading, last: last.reading, pod, inherits_pod_quota })
+    Some(Stretch {
+        id,
+        subject,
+        from,
+        to,
+        first: first.reading,
+        last: last.reading,
+        pod,
+        inherits_pod_quota,
+    })
 }

@@ -88,7 +88,11 @@ impl Discovery {
         let inode = nix::sys::stat::fstat(&mount.dir).map_or(0, |stat| stat.st_ino);
         let mut discovery = Self {
             mount,
-            watcher: if use_inotify { Watcher::start() } else { Watcher::default() },
+            watcher: if use_inotify {
+                Watcher::start()
+            } else {
+                Watcher::default()
+            },
             dirs: BTreeMap::new(),
             last_id: ROOT - 1,
             listings: 0,
@@ -120,12 +124,15 @@ impl Discovery {
     pub fn rival_trees(&self) -> Option<Vec<&str>> {
         let (path, home) = self.trees().next()?;
         let others = self.ignored_trees.iter().map(String::as_str);
-        (home.is_some() && !self.ignored_trees.is_empty()).then(|| [path].into_iter().chain(others).collect())
+        (home.is_some() && !self.ignored_trees.is_empty())
+            .then(|| [path].into_iter().chain(others).collect())
     }
 
     /// Each pod tree in use, with the container that it is inside.
     fn trees(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
-        self.dirs.values().filter_map(|dir| Some((&*dir.path, tree_home(&dir.place)?)))
+        self.dirs
+            .values()
+            .filter_map(|dir| Some((&*dir.path, tree_home(&dir.place)?)))
     }
 
     pub fn ignored_trees(&self) -> &[String] {
@@ -137,9 +144,17 @@ impl Discovery {
         self.watcher.drain(&mut notices);
         notices.dedup();
         for notice in notices.drain(..) {
-            let owner = |id| self.dirs.get(&id).map_or(id, |dir| dir.container.unwrap_or(id));
+            let owner = |id| {
+                self.dirs
+                    .get(&id)
+                    .map_or(id, |dir| dir.container.unwrap_or(id))
+            };
             match notice {
-                Notice::Child { parent, name, was_created } => self.check_child(parent, &name, was_created),
+                Notice::Child {
+                    parent,
+                    name,
+                    was_created,
+                } => self.check_child(parent, &name, was_created),
                 Notice::MemoryEvents(id) => self.changes.push(Change::MemoryEvents(owner(id))),
                 Notice::Written(id) => self.changes.push(Change::Written(owner(id))),
                 Notice::FileReplaced(id) => self.changes.push(Change::FileReplaced(owner(id))),
@@ -170,7 +185,9 @@ impl Discovery {
 
     /// Forgets a cgroup and all below it, children first.
     pub fn remove(&mut self, id: CgroupId) {
-        let Some(dir) = self.dirs.remove(&id) else { return };
+        let Some(dir) = self.dirs.remove(&id) else {
+            return;
+        };
         for &child in dir.children.values() {
             self.remove(child);
         }
@@ -178,11 +195,16 @@ impl Discovery {
             self.watcher.remove(id, watch);
         }
         if let Some(parent) = dir.parent.and_then(|parent| self.dirs.get_mut(&parent)) {
-            parent.children.remove(dir.path.rsplit('/').next().unwrap_or_default());
+            parent
+                .children
+                .remove(dir.path.rsplit('/').next().unwrap_or_default());
         }
         self.host_dirs -= usize::from(matches!(dir.place, Place::Outside { .. }));
         if let Some(id) = dir.container {
-            self.changes.push(Change::RuntimeChild { id, is_present: false });
+            self.changes.push(Change::RuntimeChild {
+                id,
+                is_present: false,
+            });
         } else if dir.sampled == id {
             self.changes.push(Change::Lost(id));
         }
@@ -200,7 +222,9 @@ impl Discovery {
     }
 
     fn list(&mut self, id: CgroupId) -> nix::Result<()> {
-        let Some(dir) = self.dirs.get(&id) else { return Ok(()) };
+        let Some(dir) = self.dirs.get(&id) else {
+            return Ok(());
+        };
         match dir.place {
             Place::RuntimeChild => return Ok(()),
             // Never listed: it may hold thousands of cgroups of its own.
@@ -211,15 +235,23 @@ impl Discovery {
             _ => {}
         }
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
-        let mut listing = Listing::openat(&self.mount.dir, relative(&dir.path), flags, Mode::empty())?;
+        let mut listing =
+            Listing::openat(&self.mount.dir, relative(&dir.path), flags, Mode::empty())?;
         self.listings += 1;
         for entry in listing.iter() {
             let entry = entry?;
-            let Ok(name) = entry.file_name().to_str() else { continue };
-            if !matches!(entry.file_type(), Some(Type::Directory) | None) || matches!(name, "." | "..") {
+            let Ok(name) = entry.file_name().to_str() else {
+                continue;
+            };
+            if !matches!(entry.file_type(), Some(Type::Directory) | None)
+                || matches!(name, "." | "..")
+            {
                 continue;
             }
-            if self.child(id, name).is_none_or(|child| child.inode != entry.ino()) {
+            if self
+                .child(id, name)
+                .is_none_or(|child| child.inode != entry.ino())
+            {
                 self.check_child(id, name, false);
             }
             let listing = self.listings;
@@ -227,10 +259,23 @@ impl Discovery {
                 child.seen_in_listing = listing;
             }
         }
-        let children = self.dirs.get(&id).into_iter().flat_map(|dir| dir.children.iter());
-        let is_unseen = |child| self.dirs.get(child).is_some_and(|dir| dir.seen_in_listing != self.listings);
-        let unseen: Vec<_> = children.filter(|(_, id)| is_unseen(id)).map(|(name, _)| name.clone()).collect();
-        unseen.iter().for_each(|name| self.check_child(id, name, false));
+        let children = self
+            .dirs
+            .get(&id)
+            .into_iter()
+            .flat_map(|dir| dir.children.iter());
+        let is_unseen = |child| {
+            self.dirs
+                .get(child)
+                .is_some_and(|dir| dir.seen_in_listing != self.listings)
+        };
+        let unseen: Vec<_> = children
+            .filter(|(_, id)| is_unseen(id))
+            .map(|(name, _)| name.clone())
+            .collect();
+        unseen
+            .iter()
+            .for_each(|name| self.check_child(id, name, false));
         Ok(())
     }
 
@@ -241,12 +286,24 @@ impl Discovery {
 
     /// Brings one child of `parent` up to date with the filesystem.
     fn check_child(&mut self, parent: CgroupId, name: &str, was_created: bool) {
-        let Some(dir) = self.dirs.get(&parent) else { return };
-        let Some(place) = dir.place.child(name) else { return };
-        let known = dir.children.get(name).and_then(|id| Some((*id, self.dirs.get(id)?.inode)));
+        let Some(dir) = self.dirs.get(&parent) else {
+            return;
+        };
+        let Some(place) = dir.place.child(name) else {
+            return;
+        };
+        let known = dir
+            .children
+            .get(name)
+            .and_then(|id| Some((*id, self.dirs.get(id)?.inode)));
         let path = format!("{}/{name}", dir.path.trim_end_matches('/'));
-        let inode = match fstatat(&self.mount.dir, relative(&path), AtFlags::AT_SYMLINK_NOFOLLOW) {
-            Ok(stat) => (stat.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits()).then_some(stat.st_ino),
+        let inode = match fstatat(
+            &self.mount.dir,
+            relative(&path),
+            AtFlags::AT_SYMLINK_NOFOLLOW,
+        ) {
+            Ok(stat) => (stat.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits())
+                .then_some(stat.st_ino),
             Err(Errno::ENOENT | Errno::ENODEV | Errno::ENOTDIR) => None,
             Err(_) => return,
         };
@@ -263,7 +320,11 @@ impl Discovery {
             None if was_created && known.is_none() && matches!(place, Place::Container { .. }) => {
                 self.last_id += 1;
                 if let Some(info) = self.info(Some(parent), path.into(), &place) {
-                    self.changes.push(Change::Found { info, inode: None, is_watched: false });
+                    self.changes.push(Change::Found {
+                        info,
+                        inode: None,
+                        is_watched: false,
+                    });
                     self.changes.push(Change::Lost(self.last_id));
                 }
             }
@@ -275,12 +336,15 @@ impl Discovery {
         if let Some(home) = tree_home(place)
             && self.trees().any(|(_, used_home)| used_home != home)
         {
-            if self.ignored_trees.len() < 16 && !self.ignored_trees.iter().any(|tree| tree == path) {
+            if self.ignored_trees.len() < 16 && !self.ignored_trees.iter().any(|tree| tree == path)
+            {
                 self.ignored_trees.push(path.to_owned());
             }
             return false;
         }
-        let Some(dir) = self.dirs.get_mut(&parent) else { return false };
+        let Some(dir) = self.dirs.get_mut(&parent) else {
+            return false;
+        };
         let is_crowded_pod =
             matches!(dir.place, Place::Pod { .. }) && dir.children.len() >= MAX_CONTAINERS_PER_POD;
         let is_crowded_host =
@@ -294,7 +358,9 @@ impl Discovery {
                 );
             }
             self.shed += 1;
-            self.dirs.entry(parent).and_modify(|dir| dir.is_complete = false);
+            self.dirs
+                .entry(parent)
+                .and_modify(|dir| dir.is_complete = false);
         }
         !is_shed
     }
@@ -305,7 +371,11 @@ impl Discovery {
         let id = self.last_id;
         let watch = self.watcher.add(id, &self.mount.path.join(relative(&path)));
         if let Some(info) = self.info(parent, Arc::clone(&path), &place) {
-            self.changes.push(Change::Found { info, inode: Some(inode), is_watched: watch.is_some() });
+            self.changes.push(Change::Found {
+                info,
+                inode: Some(inode),
+                is_watched: watch.is_some(),
+            });
         }
         self.host_dirs += usize::from(matches!(place, Place::Outside { .. }));
         let mut dir = Dir {
@@ -329,7 +399,10 @@ impl Discovery {
             }
             if name == RUNTIME_CHILD && above.place.is_any_container() {
                 dir.container = Some(above.sampled);
-                self.changes.push(Change::RuntimeChild { id: above.sampled, is_present: true });
+                self.changes.push(Change::RuntimeChild {
+                    id: above.sampled,
+                    is_present: true,
+                });
             }
         }
         self.dirs.insert(id, dir);
@@ -351,7 +424,11 @@ impl Discovery {
             path,
             pod_uid: pod.map(|pod| Arc::clone(&pod.uid)),
             container_id,
-            qos_class: if let Place::Tier(qos) = place { Some(*qos) } else { pod.map(|pod| pod.qos) },
+            qos_class: if let Place::Tier(qos) = place {
+                Some(*qos)
+            } else {
+                pod.map(|pod| pod.qos)
+            },
             is_new: above.is_some_and(|dir| dir.is_complete),
         })
     }
@@ -360,7 +437,9 @@ impl Discovery {
 /// For a pod tree, the container that it is inside, if any.
 fn tree_home(place: &Place) -> Option<Option<&str>> {
     match place {
-        Place::Kubepods { within: Within::Container(name) } => Some(Some(name)),
+        Place::Kubepods {
+            within: Within::Container(name),
+        } => Some(Some(name)),
         Place::Kubepods { .. } => Some(None),
         _ => None,
     }

@@ -63,8 +63,19 @@ pub struct Spec {
     pub with_child: WithChild,
 }
 
-const fn gauge(name: &'static str, syntax: Syntax, fields: &'static [Field], with_child: WithChild) -> Spec {
-    Spec { name, syntax, fields, is_counter: false, with_child }
+const fn gauge(
+    name: &'static str,
+    syntax: Syntax,
+    fields: &'static [Field],
+    with_child: WithChild,
+) -> Spec {
+    Spec {
+        name,
+        syntax,
+        fields,
+        is_counter: false,
+        with_child,
+    }
 }
 
 const fn counter(
@@ -73,7 +84,13 @@ const fn counter(
     fields: &'static [Field],
     with_child: WithChild,
 ) -> Spec {
-    Spec { name, syntax, fields, is_counter: true, with_child }
+    Spec {
+        name,
+        syntax,
+        fields,
+        is_counter: true,
+        with_child,
+    }
 }
 
 impl File {

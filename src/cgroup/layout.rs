@@ -58,9 +58,15 @@ impl Place {
     /// The place of the directory that `--cgroup-root` names.
     pub fn root(name: &str) -> Self {
         if is_kubepods(name) {
-            return Self::Kubepods { within: Within::Host };
+            return Self::Kubepods {
+                within: Within::Host,
+            };
         }
-        Self::Outside { level: Some(Level::Root), depth: 0, within: Within::Host }
+        Self::Outside {
+            level: Some(Level::Root),
+            depth: 0,
+            within: Within::Host,
+        }
     }
 
     pub fn level(&self) -> Option<Level> {
@@ -79,7 +85,11 @@ impl Place {
         matches!(
             self,
             Self::Container { .. }
-                | Self::Outside { level: Some(Level::Service), within: Within::Container(_), .. }
+                | Self::Outside {
+                    level: Some(Level::Service),
+                    within: Within::Container(_),
+                    ..
+                }
         )
     }
 
@@ -91,15 +101,18 @@ impl Place {
             _ if name.contains("conmon") => None,
             _ if name.contains(".slice:") => colon_form(name),
             Self::Outside { depth, within, .. } => outside(name, depth + 1, within),
-            Self::Kubepods { .. } => tier(name).map(Self::Tier).or_else(|| pod(name, QosClass::Guaranteed)),
+            Self::Kubepods { .. } => tier(name)
+                .map(Self::Tier)
+                .or_else(|| pod(name, QosClass::Guaranteed)),
             Self::Tier(qos) => pod(name, *qos),
             // Under systemd, CRI-O leaves an empty stand-in of this name for the sandbox.
-            Self::Pod { is_systemd: true, .. } if name.starts_with("crio-") && !name.ends_with(".scope") => {
-                None
-            }
-            Self::Pod { pod, .. } => {
-                Some(Self::Container { pod: pod.clone(), id: container_id(name)?.into() })
-            }
+            Self::Pod {
+                is_systemd: true, ..
+            } if name.starts_with("crio-") && !name.ends_with(".scope") => None,
+            Self::Pod { pod, .. } => Some(Self::Container {
+                pod: pod.clone(),
+                id: container_id(name)?.into(),
+            }),
         }
     }
 }
@@ -110,9 +123,13 @@ fn is_kubepods(name: &str) -> bool {
 
 fn outside(name: &str, depth: usize, within: &Within) -> Option<Place> {
     if is_kubepods(name) {
-        return Some(Place::Kubepods { within: within.clone() });
+        return Some(Place::Kubepods {
+            within: within.clone(),
+        });
     }
-    let is_leaf_unit = [".mount", ".socket", ".swap"].iter().any(|suffix| name.ends_with(suffix));
+    let is_leaf_unit = [".mount", ".socket", ".swap"]
+        .iter()
+        .any(|suffix| name.ends_with(suffix));
     if is_leaf_unit || depth > MAX_SEARCH_DEPTH || name == "init.scope" {
         return None;
     }
@@ -127,14 +144,25 @@ fn outside(name: &str, depth: usize, within: &Within) -> Option<Place> {
         Within::ServiceGroup => (Some(Level::Service), Within::Service),
         Within::Host if is_service => (Some(Level::Service), Within::Service),
         Within::Host if depth > 1 => (None, Within::Host),
-        Within::Host if matches!(name, "podruntime" | "system") => (Some(Level::Slice), Within::ServiceGroup),
+        Within::Host if matches!(name, "podruntime" | "system") => {
+            (Some(Level::Slice), Within::ServiceGroup)
+        }
         Within::Host => (Some(Level::Slice), Within::Host),
     };
-    Some(Place::Outside { level, depth, within })
+    Some(Place::Outside {
+        level,
+        depth,
+        within,
+    })
 }
 
 fn tier(name: &str) -> Option<QosClass> {
-    match name.strip_suffix(".slice").unwrap_or(name).rsplit('-').next()? {
+    match name
+        .strip_suffix(".slice")
+        .unwrap_or(name)
+        .rsplit('-')
+        .next()?
+    {
         "burstable" => Some(QosClass::Burstable),
         "besteffort" => Some(QosClass::BestEffort),
         _ => None,
@@ -146,13 +174,26 @@ fn pod(name: &str, qos: QosClass) -> Option<Place> {
         Some(unit) => (unit.rsplit_once("-pod")?.1.replace('_', "-"), true),
         None => (name.strip_prefix("pod")?.to_owned(), false),
     };
-    let is_uid = !uid.is_empty() && uid.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    is_uid.then(|| Place::Pod { pod: PodKey { uid: uid.into(), qos }, is_systemd })
+    let is_uid = !uid.is_empty()
+        && uid
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    is_uid.then(|| Place::Pod {
+        pod: PodKey {
+            uid: uid.into(),
+            qos,
+        },
+        is_systemd,
+    })
 }
 
 /// The id in `<id>`, `crio-<id>`, `kata_<id>`, `cri-containerd-<id>.scope` and the like.
 fn container_id(name: &str) -> Option<&str> {
-    let id = name.strip_suffix(".scope").unwrap_or(name).rsplit(['-', '_']).next()?;
+    let id = name
+        .strip_suffix(".scope")
+        .unwrap_or(name)
+        .rsplit(['-', '_'])
+        .next()?;
     (id.len() >= 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(id)
 }
 
@@ -160,7 +201,9 @@ fn container_id(name: &str) -> Option<&str> {
 fn colon_form(name: &str) -> Option<Place> {
     let (slice, rest) = name.split_once(':')?;
     let id = container_id(rest.rsplit(':').next()?)?;
-    let (above, _) = slice.rsplit_once("-pod").filter(|(above, _)| above.contains("kubepods"))?;
+    let (above, _) = slice
+        .rsplit_once("-pod")
+        .filter(|(above, _)| above.contains("kubepods"))?;
     match pod(slice, tier(above).unwrap_or(QosClass::Guaranteed))? {
         Place::Pod { pod, .. } => Some(Place::Container { pod, id: id.into() }),
         _ => None,
@@ -172,7 +215,8 @@ mod tests {
     use super::*;
 
     fn place(path: &str) -> Option<Place> {
-        path.split('/').try_fold(Place::root("cgroup"), |parent, name| parent.child(name))
+        path.split('/')
+            .try_fold(Place::root("cgroup"), |parent, name| parent.child(name))
     }
 
     #[test]
@@ -201,7 +245,10 @@ mod tests {
     #[test]
     fn a_pod_tree_inside_a_container_of_a_pod_is_not_entered() {
         let container = format!("kubepods/pod1/{}", "ab".repeat(32));
-        assert_eq!(place(&container).and_then(|place| place.level()), Some(Level::Container));
+        assert_eq!(
+            place(&container).and_then(|place| place.level()),
+            Some(Level::Container)
+        );
         assert_eq!(place(&format!("{container}/kubepods.slice")), None);
     }
 

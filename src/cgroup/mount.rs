@@ -31,11 +31,15 @@ impl Mount {
     pub fn open(root: &Path) -> anyhow::Result<Self> {
         let shown = root.display();
         let root = fs::canonicalize(root).with_context(|| {
-            format!("--cgroup-root needs a cgroup2 mount or a copy of one, but {shown} cannot be opened")
+            format!(
+                "--cgroup-root needs a cgroup2 mount or a copy of one, but {shown} cannot be opened"
+            )
         })?;
-        let is_type = |path: &Path, magic| statfs(path).is_ok_and(|fs| fs.filesystem_type() == magic);
-        let is_v2 =
-            |path: &Path| is_type(path, CGROUP2_SUPER_MAGIC) || path.join("cgroup.controllers").is_file();
+        let is_type =
+            |path: &Path, magic| statfs(path).is_ok_and(|fs| fs.filesystem_type() == magic);
+        let is_v2 = |path: &Path| {
+            is_type(path, CGROUP2_SUPER_MAGIC) || path.join("cgroup.controllers").is_file()
+        };
         let is_v1 = |path: &Path| is_type(path, CGROUP_SUPER_MAGIC) || path.join("tasks").is_file();
 
         let unified = root.join("unified");
@@ -56,12 +60,18 @@ impl Mount {
             }
         }
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
-        let dir = open(&path, flags, Mode::empty()).with_context(|| format!("cannot read {shown}"))?;
+        let dir =
+            open(&path, flags, Mode::empty()).with_context(|| format!("cannot read {shown}"))?;
         let is_kernel = is_type(&path, CGROUP2_SUPER_MAGIC);
         let controllers = fs::read_to_string(path.join("cgroup.controllers")).ok();
         Ok(Self {
-            controllers: controllers.map(|list| list.split_whitespace().map(str::to_owned).collect()),
-            options: if is_kernel { mount_options() } else { Vec::new() },
+            controllers: controllers
+                .map(|list| list.split_whitespace().map(str::to_owned).collect()),
+            options: if is_kernel {
+                mount_options()
+            } else {
+                Vec::new()
+            },
             path,
             dir,
             is_kernel,
@@ -74,12 +84,17 @@ impl Mount {
     }
 
     pub fn lacks_controller(&self, name: &str) -> bool {
-        self.controllers.as_ref().is_some_and(|list| !list.iter().any(|controller| controller == name))
+        self.controllers
+            .as_ref()
+            .is_some_and(|list| !list.iter().any(|controller| controller == name))
     }
 
     /// What cannot be measured here for want of a controller, and the fix.
     pub fn missing_controllers(&self) -> Option<String> {
-        let (lost, controllers) = match (self.lacks_controller("cpu"), self.lacks_controller("memory")) {
+        let (lost, controllers) = match (
+            self.lacks_controller("cpu"),
+            self.lacks_controller("memory"),
+        ) {
             (false, false) => return None,
             (true, false) => ("throttling needs", "cpu controller"),
             (false, true) => ("memory figures need", "memory controller"),
@@ -110,9 +125,13 @@ impl Mount {
 
 /// Whether a plain directory looks like a copied tree, looking at no more than `budget` entries.
 fn holds_cgroup_files(dir: &Path, depth: usize, budget: &mut usize) -> bool {
-    let Ok(entries) = fs::read_dir(dir) else { return false };
+    let Ok(entries) = fs::read_dir(dir) else {
+        return false;
+    };
     for entry in entries.flatten() {
-        let Some(left) = budget.checked_sub(1) else { return false };
+        let Some(left) = budget.checked_sub(1) else {
+            return false;
+        };
         *budget = left;
         let name = entry.file_name();
         let name = name.to_string_lossy();
@@ -130,6 +149,11 @@ fn holds_cgroup_files(dir: &Path, depth: usize, budget: &mut usize) -> bool {
 /// There is one cgroup2 superblock on a machine, so any of its mounts shows the options.
 fn mount_options() -> Vec<String> {
     let mounts = procfs::process::Process::myself().and_then(|me| me.mountinfo());
-    let cgroup2 = mounts.into_iter().flatten().find(|mount| mount.fs_type == "cgroup2");
-    cgroup2.map(|mount| mount.super_options.into_keys().collect()).unwrap_or_default()
+    let cgroup2 = mounts
+        .into_iter()
+        .flatten()
+        .find(|mount| mount.fs_type == "cgroup2");
+    cgroup2
+        .map(|mount| mount.super_options.into_keys().collect())
+        .unwrap_or_default()
 }

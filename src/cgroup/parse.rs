@@ -36,7 +36,10 @@ pub fn parse(spec: &Spec, text: &[u8]) -> Parsed {
             let mut totals = None::<[u64; 4]>;
             for io in devices(text) {
                 let totals = totals.get_or_insert_default();
-                for (total, part) in totals.iter_mut().zip([io.rbytes, io.wbytes, io.rios, io.wios]) {
+                for (total, part) in totals
+                    .iter_mut()
+                    .zip([io.rbytes, io.wbytes, io.rios, io.wios])
+                {
                     *total = total.saturating_add(part);
                 }
             }
@@ -55,7 +58,11 @@ pub fn devices(text: &[u8]) -> impl Iterator<Item = DeviceIo> {
     lines(text).filter_map(|line| {
         let device = words(line).next()?;
         let (major, minor) = device.split_at(device.iter().position(|&byte| byte == b':')?);
-        let value = |key: &[u8]| words(line).find_map(|word| word.strip_prefix(key)).and_then(number);
+        let value = |key: &[u8]| {
+            words(line)
+                .find_map(|word| word.strip_prefix(key))
+                .and_then(number)
+        };
         Some(DeviceIo {
             major: number(major)?.try_into().ok()?,
             minor: number(&minor[1..])?.try_into().ok()?,
@@ -70,11 +77,22 @@ pub fn devices(text: &[u8]) -> impl Iterator<Item = DeviceIo> {
 fn keyed(text: &[u8], keys: &[&str], parsed: &mut Parsed) {
     let mut wanted = keys.len();
     for line in lines(text) {
-        let (key, value) = line.split_at(line.iter().position(|&byte| byte == b' ').unwrap_or(line.len()));
-        let Some(index) = keys.iter().position(|known| known.as_bytes() == key) else { continue };
+        let (key, value) = line.split_at(
+            line.iter()
+                .position(|&byte| byte == b' ')
+                .unwrap_or(line.len()),
+        );
+        let Some(index) = keys.iter().position(|known| known.as_bytes() == key) else {
+            continue;
+        };
         let value = value.trim_ascii();
         wanted -= usize::from(parsed.values[index].is_none() && !value.is_empty());
-        parsed.put(index, number(value).or_else(|| wrapped_count(key, value)).map(Limit::At));
+        parsed.put(
+            index,
+            number(value)
+                .or_else(|| wrapped_count(key, value))
+                .map(Limit::At),
+        );
         if wanted == 0 {
             return;
         }
@@ -95,7 +113,9 @@ fn pressure(text: &[u8], parsed: &mut Parsed) {
             Some(b"full") => 1,
             _ => continue,
         };
-        let total = words(line).rev().find_map(|word| word.strip_prefix(b"total="));
+        let total = words(line)
+            .rev()
+            .find_map(|word| word.strip_prefix(b"total="));
         parsed.put(index, total.and_then(number).map(Limit::At));
     }
 }
@@ -105,11 +125,16 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+    text.split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty())
 }
 
 fn limit(word: &[u8]) -> Option<Limit> {
-    if word == b"max" { Some(Limit::Max) } else { number(word).map(Limit::At) }
+    if word == b"max" {
+        Some(Limit::Max)
+    } else {
+        number(word).map(Limit::At)
+    }
 }
 
 fn number(digits: &[u8]) -> Option<u64> {
@@ -130,7 +155,10 @@ mod tests {
 
     fn values(file: File, text: &str) -> (Vec<Option<Limit>>, bool) {
         let parsed = parse(file.spec(), text.as_bytes());
-        (parsed.values[..file.spec().fields.len()].to_vec(), parsed.is_damaged)
+        (
+            parsed.values[..file.spec().fields.len()].to_vec(),
+            parsed.is_damaged,
+        )
     }
 
     #[test]
@@ -149,22 +177,34 @@ mod tests {
 
     #[test]
     fn max_is_not_a_number() {
-        assert_eq!(values(File::CpuMax, "max 100000\n"), (vec![Some(Max), Some(At(100_000))], false));
+        assert_eq!(
+            values(File::CpuMax, "max 100000\n"),
+            (vec![Some(Max), Some(At(100_000))], false)
+        );
         assert_eq!(values(File::MemoryMin, "0\n"), (vec![Some(At(0))], false));
         assert_eq!(values(File::MemoryCurrent, "max\n"), (vec![None], true));
-        assert_eq!(values(File::MemoryCurrent, "18446744073709551616\n"), (vec![None], true));
+        assert_eq!(
+            values(File::MemoryCurrent, "18446744073709551616\n"),
+            (vec![None], true)
+        );
     }
 
     #[test]
     fn pressure_may_lack_its_full_line() {
         let text = "some avg10=0.00 avg60=0.00 avg300=0.36 total=4424082\n";
-        assert_eq!(values(File::CpuPressure, text), (vec![Some(At(4_424_082)), None], false));
+        assert_eq!(
+            values(File::CpuPressure, text),
+            (vec![Some(At(4_424_082)), None], false)
+        );
     }
 
     #[test]
     fn a_device_without_fields_gives_no_sample() {
         assert_eq!(values(File::IoStat, "253:0 "), (vec![None; 4], false));
         let text = "8:0 rbytes=1 wbytes=2 rios=3 wios=4 cost.usage=9\n253:0 \n8:16 rbytes=10 wbytes=0 rios=0 wios=0\n";
-        assert_eq!(values(File::IoStat, text).0, [11, 2, 3, 4].map(|total| Some(At(total))));
+        assert_eq!(
+            values(File::IoStat, text).0,
+            [11, 2, 3, 4].map(|total| Some(At(total)))
+        );
     }
 }

@@ -31,15 +31,27 @@ pub struct Shared {
 impl Shared {
     pub fn new(mount: Arc<Mount>, descriptor_budget: usize) -> Self {
         let spare_descriptors = Arc::new(AtomicUsize::new(descriptor_budget));
-        Self { mount, spare_descriptors, buffer: vec![0; MAX_FILE_BYTES].into(), unkept_reads: 0 }
+        Self {
+            mount,
+            spare_descriptors,
+            buffer: vec![0; MAX_FILE_BYTES].into(),
+            unkept_reads: 0,
+        }
     }
 
     fn keep(&mut self, fd: OwnedFd) -> Option<Kept> {
-        if self.spare_descriptors.fetch_update(Relaxed, Relaxed, |spare| spare.checked_sub(1)).is_err() {
+        if self
+            .spare_descriptors
+            .fetch_update(Relaxed, Relaxed, |spare| spare.checked_sub(1))
+            .is_err()
+        {
             self.unkept_reads += 1;
             return None;
         }
-        Some(Kept { fd, spare: Arc::clone(&self.spare_descriptors) })
+        Some(Kept {
+            fd,
+            spare: Arc::clone(&self.spare_descriptors),
+        })
     }
 }
 
@@ -87,10 +99,22 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(path: Arc<str>, inode: u64) -> Self {
-        Self { kept: Default::default(), missing: [0; 2], dir: None, path, inode, is_idle: true }
+        Self {
+            kept: Default::default(),
+            missing: [0; 2],
+            dir: None,
+            path,
+            inode,
+            is_idle: true,
+        }
     }
 
-    pub fn read<'a>(&mut self, file: File, side: Side, shared: &'a mut Shared) -> Result<&'a [u8], Failure> {
+    pub fn read<'a>(
+        &mut self,
+        file: File,
+        side: Side,
+        shared: &'a mut Shared,
+    ) -> Result<&'a [u8], Failure> {
         let bit = 1 << file as u32;
         if self.missing[side as usize] & bit != 0 {
             return Err(Failure::Missing);
@@ -120,7 +144,10 @@ impl Reader {
     }
 
     pub fn is_kept(&self, file: File) -> bool {
-        matches!(self.kept[Side::Scope as usize].get(file as usize), Some(Some(_)))
+        matches!(
+            self.kept[Side::Scope as usize].get(file as usize),
+            Some(Some(_))
+        )
     }
 
     /// A controller can be switched on in a live cgroup.
@@ -153,7 +180,11 @@ impl Reader {
             }
         };
         let length = pread(&fd, &mut shared.buffer, 0)?;
-        let last_kept = if self.is_idle { File::LAST_KEPT_IDLE } else { File::LAST_KEPT };
+        let last_kept = if self.is_idle {
+            File::LAST_KEPT_IDLE
+        } else {
+            File::LAST_KEPT
+        };
         if file as usize <= last_kept as usize {
             self.kept[side as usize][file as usize] = shared.keep(fd);
         }
@@ -163,8 +194,17 @@ impl Reader {
     /// Checks the inode, so that a reused path never mixes two cgroups' numbers.
     fn open_dir(&self, shared: &Shared) -> nix::Result<OwnedFd> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
-        let dir = openat(&shared.mount.dir, relative(&self.path), flags, Mode::empty())?;
-        if fstat(&dir)?.st_ino == self.inode { Ok(dir) } else { Err(Errno::ENOENT) }
+        let dir = openat(
+            &shared.mount.dir,
+            relative(&self.path),
+            flags,
+            Mode::empty(),
+        )?;
+        if fstat(&dir)?.st_ino == self.inode {
+            Ok(dir)
+        } else {
+            Err(Errno::ENOENT)
+        }
     }
 
     fn is_gone(&self, shared: &Shared) -> bool {
@@ -182,7 +222,12 @@ fn open_file(dir: impl AsFd, file: File, side: Side) -> nix::Result<OwnedFd> {
     match side {
         Side::Scope => openat(dir, name, flags, Mode::empty()),
         Side::Child => {
-            let child = openat(dir, RUNTIME_CHILD, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+            let child = openat(
+                dir,
+                RUNTIME_CHILD,
+                OFlag::O_PATH | OFlag::O_CLOEXEC,
+                Mode::empty(),
+            )?;
             openat(child, name, flags, Mode::empty())
         }
     }

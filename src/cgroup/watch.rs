@@ -43,7 +43,10 @@ impl Watcher {
                  raise the sysctl fs.inotify.max_user_instances"
             );
         });
-        Self { inotify: inotify.ok(), ..Self::default() }
+        Self {
+            inotify: inotify.ok(),
+            ..Self::default()
+        }
     }
 
     pub fn fd(&self) -> Option<BorrowedFd<'_>> {
@@ -56,7 +59,12 @@ impl Watcher {
 
     pub fn add(&mut self, id: CgroupId, path: &Path) -> Option<WatchDescriptor> {
         let changes = WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE | WatchMask::MODIFY;
-        match self.inotify.as_ref()?.watches().add(path, changes | WatchMask::ONLYDIR) {
+        match self
+            .inotify
+            .as_ref()?
+            .watches()
+            .add(path, changes | WatchMask::ONLYDIR)
+        {
             Ok(watch) => {
                 self.dirs.insert(watch.clone(), id);
                 Some(watch)
@@ -88,21 +96,31 @@ impl Watcher {
 
     /// Takes what is queued, up to a bound that keeps a storm from delaying the next tick.
     pub fn drain(&mut self, notices: &mut Vec<Notice>) {
-        let Some(inotify) = &mut self.inotify else { return };
+        let Some(inotify) = &mut self.inotify else {
+            return;
+        };
         let mut buffer = [0; 4096];
         for _ in 0..16 {
-            let Ok(events) = inotify.read_events(&mut buffer) else { return };
+            let Ok(events) = inotify.read_events(&mut buffer) else {
+                return;
+            };
             for event in events {
                 if event.mask.contains(EventMask::Q_OVERFLOW) {
                     notices.push(Notice::Overflow);
                 }
-                let (Some(&id), Some(name)) = (self.dirs.get(&event.wd), event.name) else { continue };
+                let (Some(&id), Some(name)) = (self.dirs.get(&event.wd), event.name) else {
+                    continue;
+                };
                 let Some(name) = name.to_str() else { continue };
                 let is_write = event.mask.contains(EventMask::MODIFY);
                 notices.push(match (event.mask.contains(EventMask::ISDIR), is_write) {
                     (true, _) => {
                         let was_created = event.mask.contains(EventMask::CREATE);
-                        Notice::Child { parent: id, name: name.to_owned(), was_created }
+                        Notice::Child {
+                            parent: id,
+                            name: name.to_owned(),
+                            was_created,
+                        }
                     }
                     (false, true) if name.starts_with("memory.events") => Notice::MemoryEvents(id),
                     (false, true) => Notice::Written(id),

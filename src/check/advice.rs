@@ -5,26 +5,39 @@ use crate::admission::objects::PodSpec;
 use crate::admission::{Edit, Policy, Reason, Refusal};
 use crate::manifest::Claim;
 
-pub(super) fn for_pod(policy: &Policy, written: &PodSpec, refusal: &Refusal, replicas: u64) -> Option<Fix> {
+pub(super) fn for_pod(
+    policy: &Policy,
+    written: &PodSpec,
+    refusal: &Refusal,
+    replicas: u64,
+) -> Option<Fix> {
     let before = policy.admit(written).pod;
     let whole = policy.repair(written, replicas);
     // If no edit makes every replica fit, one that gets past the other rules still helps.
     let is_partial = whole.is_none() && !matches!(refusal.reason, Reason::Exceeded { .. });
-    let edits = if is_partial { policy.repair(written, 0) } else { whole };
+    let edits = if is_partial {
+        policy.repair(written, 0)
+    } else {
+        whole
+    };
     let change = |Edit { slot, value }| Change {
-        container: before.container(slot.place).map(|container| container.name.clone()),
+        container: before
+            .container(slot.place)
+            .map(|container| container.name.clone()),
         field: format!("{}.{}", slot.side.key(), slot.resource),
         from: before.get(&slot),
         to: value,
     };
     let changes: Vec<Change> = edits.into_iter().flatten().map(change).collect();
-    let edit = changes.chunk_by(|a, b| a.container == b.container).map(|group| {
-        let steps = group.iter().map(describe).collect::<Vec<_>>().join(" and ");
-        match &group[0].container {
-            Some(name) => format!("in container {name}, {steps}"),
-            None => format!("in the pod's own resources, {steps}"),
-        }
-    });
+    let edit = changes
+        .chunk_by(|a, b| a.container == b.container)
+        .map(|group| {
+            let steps = group.iter().map(describe).collect::<Vec<_>>().join(" and ");
+            match &group[0].container {
+                Some(name) => format!("in container {name}, {steps}"),
+                None => format!("in the pod's own resources, {steps}"),
+            }
+        });
     let mut edit = edit.collect::<Vec<_>>().join("; ");
     if is_partial && !changes.is_empty() {
         edit += "; then make room in the quota";
@@ -32,18 +45,29 @@ pub(super) fn for_pod(policy: &Policy, written: &PodSpec, refusal: &Refusal, rep
     fix(edit, changes, refusal)
 }
 
-pub(super) fn for_claim(policy: &Policy, claim: &Claim, refusal: &Refusal, count: u64) -> Option<Fix> {
+pub(super) fn for_claim(
+    policy: &Policy,
+    claim: &Claim,
+    refusal: &Refusal,
+    count: u64,
+) -> Option<Fix> {
     let change = policy.repair_claim(&claim.spec, count).map(|size| Change {
         container: None,
         field: "requests.storage".into(),
         from: claim.spec.storage(),
         to: Some(size),
     });
-    let edit = change.as_ref().map(|change| format!("in claim {}, {}", claim.name, describe(change)));
+    let edit = change
+        .as_ref()
+        .map(|change| format!("in claim {}, {}", claim.name, describe(change)));
     fix(edit.unwrap_or_default(), Vec::from_iter(change), refusal)
 }
 
-fn describe(Change { field, from, to, .. }: &Change) -> String {
+fn describe(
+    Change {
+        field, from, to, ..
+    }: &Change,
+) -> String {
     match (from, to) {
         (_, None) => format!("remove {field}"),
         (Some(from), Some(to)) if to > from => format!("raise {field} from {from} to {to}"),
@@ -55,7 +79,10 @@ fn describe(Change { field, from, to, .. }: &Change) -> String {
 fn fix(edit: String, changes: Vec<Change>, refusal: &Refusal) -> Option<Fix> {
     let other_way = match &refusal.reason {
         Reason::Exceeded { quota, needed } => {
-            let totals: Vec<String> = needed.iter().map(|(key, total)| format!("{key}={total}")).collect();
+            let totals: Vec<String> = needed
+                .iter()
+                .map(|(key, total)| format!("{key}={total}"))
+                .collect();
             format!("raise ResourceQuota {quota} to {}", totals.join(","))
         }
         Reason::Overhead => "remove spec.overhead, which only a RuntimeClass may set".into(),
@@ -64,6 +91,12 @@ fn fix(edit: String, changes: Vec<Change>, refusal: &Refusal) -> Option<Fix> {
         }
         _ => String::new(),
     };
-    let ways: Vec<String> = [edit, other_way].into_iter().filter(|way| !way.is_empty()).collect();
-    (!ways.is_empty()).then(|| Fix { text: ways.join("; or "), changes })
+    let ways: Vec<String> = [edit, other_way]
+        .into_iter()
+        .filter(|way| !way.is_empty())
+        .collect();
+    (!ways.is_empty()).then(|| Fix {
+        text: ways.join("; or "),
+        changes,
+    })
 }

@@ -34,33 +34,63 @@ pub struct Files {
 
 pub(super) fn predict(spec: &PodSpec, qos: &MemoryQos) -> Cgroups {
     let (pod, class) = (spec.for_kubelet(), spec.qos_class());
-    let totals = Resources { requests: pod.requests(), limits: pod.limits() };
-    let weighed = if class == QosClass::BestEffort { None } else { totals.requests.cpu_milli };
-    let pod_files = Files { cpu_weight_quadratic: None, ..files(weighed, totals, class, qos) };
+    let totals = Resources {
+        requests: pod.requests(),
+        limits: pod.limits(),
+    };
+    let weighed = if class == QosClass::BestEffort {
+        None
+    } else {
+        totals.requests.cpu_milli
+    };
+    let pod_files = Files {
+        cpu_weight_quadratic: None,
+        ..files(weighed, totals, class, qos)
+    };
 
-    let containers = spec.all_containers().zip(&pod.containers).map(|((_, written), container)| {
-        let Resources { requests, limits: own } = container.resources;
-        let or_pod_level = |own: Option<u64>, pod_level| own.filter(|&limit| limit > 0).or(pod_level);
-        let limits = Amounts {
-            cpu_milli: or_pod_level(own.cpu_milli, pod.pod_level.limits.cpu_milli),
-            memory_bytes: or_pod_level(own.memory_bytes, pod.pod_level.limits.memory_bytes),
-        };
-        let request = requests.memory_bytes.unwrap_or(0);
-        let memory_high = (!qos.high_needs_node_size(request, own.memory_bytes))
-            .then(|| or_max(qos.high_bytes(request, own.memory_bytes)));
-        let weighed = requests.cpu_milli.or(limits.cpu_milli);
-        (
-            written.name.clone(),
-            Files { memory_high, ..files(weighed, Resources { requests, limits }, class, qos) },
-        )
-    });
-    Cgroups { pod: pod_files, containers: containers.collect() }
+    let containers = spec
+        .all_containers()
+        .zip(&pod.containers)
+        .map(|((_, written), container)| {
+            let Resources {
+                requests,
+                limits: own,
+            } = container.resources;
+            let or_pod_level =
+                |own: Option<u64>, pod_level| own.filter(|&limit| limit > 0).or(pod_level);
+            let limits = Amounts {
+                cpu_milli: or_pod_level(own.cpu_milli, pod.pod_level.limits.cpu_milli),
+                memory_bytes: or_pod_level(own.memory_bytes, pod.pod_level.limits.memory_bytes),
+            };
+            let request = requests.memory_bytes.unwrap_or(0);
+            let memory_high = (!qos.high_needs_node_size(request, own.memory_bytes))
+                .then(|| or_max(qos.high_bytes(request, own.memory_bytes)));
+            let weighed = requests.cpu_milli.or(limits.cpu_milli);
+            (
+                written.name.clone(),
+                Files {
+                    memory_high,
+                    ..files(weighed, Resources { requests, limits }, class, qos)
+                },
+            )
+        });
+    Cgroups {
+        pod: pod_files,
+        containers: containers.collect(),
+    }
 }
 
-fn files(weighed_milli: Option<u64>, resources: Resources, class: QosClass, qos: &MemoryQos) -> Files {
+fn files(
+    weighed_milli: Option<u64>,
+    resources: Resources,
+    class: QosClass,
+    qos: &MemoryQos,
+) -> Files {
     let Resources { requests, limits } = resources;
     let shares = cpu::shares(weighed_milli.unwrap_or(0));
-    let quota = limits.cpu_milli.and_then(|limit| cpu::quota_usec(limit, PERIOD));
+    let quota = limits
+        .cpu_milli
+        .and_then(|limit| cpu::quota_usec(limit, PERIOD));
     let memory_max = limits.memory_bytes.filter(|&limit| limit > 0);
     let protection = qos.protection(class, requests.memory_bytes.unwrap_or(0));
     Files {

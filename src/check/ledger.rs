@@ -18,22 +18,45 @@ pub(super) struct Ledger {
 impl Ledger {
     /// Policy in the input replaces the cluster's of the same name, unless the API server would refuse it.
     pub fn open(input: &Inventory, cluster: &Inventory, report: &mut Report) -> Self {
-        let unrestricted = Policy { classes: merged(&input.classes, &cluster.classes), ..Policy::default() };
-        let mut ledger = Self { policies: BTreeMap::new(), unrestricted, holdings: BTreeMap::new() };
+        let unrestricted = Policy {
+            classes: merged(&input.classes, &cluster.classes),
+            ..Policy::default()
+        };
+        let mut ledger = Self {
+            policies: BTreeMap::new(),
+            unrestricted,
+            holdings: BTreeMap::new(),
+        };
         let mut judge = |object: &Object, refusal: Option<Refusal>| {
-            let message = refusal.map(|refusal| refusal.message(&object.key.kind, &object.key.name));
-            report.policies.push(Verdict::new(object, message.clone(), None));
+            let message =
+                refusal.map(|refusal| refusal.message(&object.key.kind, &object.key.name));
+            report
+                .policies
+                .push(Verdict::new(object, message.clone(), None));
             message.is_none()
         };
-        let ranges: Vec<_> =
-            input.limit_ranges.iter().filter(|(o, range)| judge(o, range.own_refusal())).collect();
-        let quotas: Vec<_> = input.quotas.iter().filter(|(o, quota)| judge(o, quota.own_refusal())).collect();
+        let ranges: Vec<_> = input
+            .limit_ranges
+            .iter()
+            .filter(|(o, range)| judge(o, range.own_refusal()))
+            .collect();
+        let quotas: Vec<_> = input
+            .quotas
+            .iter()
+            .filter(|(o, quota)| judge(o, quota.own_refusal()))
+            .collect();
         let is_kept = |old: &Object| ranges.iter().all(|(new, _)| new.key != old.key);
-        let kept: Vec<_> = cluster.limit_ranges.iter().filter(|(old, _)| is_kept(old)).collect();
+        let kept: Vec<_> = cluster
+            .limit_ranges
+            .iter()
+            .filter(|(old, _)| is_kept(old))
+            .collect();
         for (object, range) in kept.into_iter().chain(ranges) {
             let ranges = &mut ledger.policy_mut(&object.key).limit_ranges;
             ranges.retain(|other| other.name != range.name);
-            report.warnings.extend(warnings::of_limit_range(object, range, ranges));
+            report
+                .warnings
+                .extend(warnings::of_limit_range(object, range, ranges));
             ranges.push(range.clone());
         }
         for (object, quota) in cluster.quotas.iter().chain(quotas) {
@@ -47,11 +70,15 @@ impl Ledger {
     }
 
     pub fn policy(&self, key: &Key) -> &Policy {
-        self.policies.get(&key.namespace).unwrap_or(&self.unrestricted)
+        self.policies
+            .get(&key.namespace)
+            .unwrap_or(&self.unrestricted)
     }
 
     fn policy_mut(&mut self, key: &Key) -> &mut Policy {
-        self.policies.entry(key.namespace.clone()).or_insert_with(|| self.unrestricted.clone())
+        self.policies
+            .entry(key.namespace.clone())
+            .or_insert_with(|| self.unrestricted.clone())
     }
 
     /// Gives back what the object holds now, since its new version replaces it.
@@ -65,53 +92,102 @@ impl Ledger {
         self.policy_mut(&object.key).charge(&demand, count);
         // Every use of `generateName` makes another object.
         if object.node.at("metadata.name").is_some() {
-            self.holdings.entry(object.key.clone()).or_default().push((demand, count));
+            self.holdings
+                .entry(object.key.clone())
+                .or_default()
+                .push((demand, count));
         }
     }
 
     pub fn quota_use(&self) -> Vec<QuotaUse> {
-        let quotas =
-            self.policies.iter().flat_map(|(name, policy)| policy.quotas.iter().map(move |q| (name, q)));
-        quotas.map(|(namespace, quota)| QuotaUse::new(namespace, quota)).collect()
+        let quotas = self
+            .policies
+            .iter()
+            .flat_map(|(name, policy)| policy.quotas.iter().map(move |q| (name, q)));
+        quotas
+            .map(|(namespace, quota)| QuotaUse::new(namespace, quota))
+            .collect()
     }
 
     fn hold(&mut self, holder: Key, demand: Demand, count: u64) {
-        self.policy_mut(&holder).quotas.iter_mut().for_each(|quota| quota.count_existing(&demand, count));
-        self.holdings.entry(holder).or_default().push((demand, count));
+        self.policy_mut(&holder)
+            .quotas
+            .iter_mut()
+            .for_each(|quota| quota.count_existing(&demand, count));
+        self.holdings
+            .entry(holder)
+            .or_default()
+            .push((demand, count));
     }
 
     /// Books the pods and claims that exist, each to the workload in the input that made it, if any.
     fn count_existing(&mut self, input: &Inventory, cluster: &Inventory) {
-        let applied = || input.workloads.iter().filter(|workload| workload.object.phase().is_none());
-        let replicas: BTreeMap<&Key, Option<u64>> = applied().map(|w| (&w.object.key, w.replicas)).collect();
+        let applied = || {
+            input
+                .workloads
+                .iter()
+                .filter(|workload| workload.object.phase().is_none())
+        };
+        let replicas: BTreeMap<&Key, Option<u64>> =
+            applied().map(|w| (&w.object.key, w.replicas)).collect();
         let mut holders = BTreeMap::new();
         for pod in cluster.workloads.iter().chain(&input.workloads) {
-            let (key, Some(phase)) = (&pod.object.key, pod.object.phase()) else { continue };
-            let owner = pod.object.owners().into_iter().rfind(|owner| replicas.contains_key(owner));
+            let (key, Some(phase)) = (&pod.object.key, pod.object.phase()) else {
+                continue;
+            };
+            let owner = pod
+                .object
+                .owners()
+                .into_iter()
+                .rfind(|owner| replicas.contains_key(owner));
             let holder = owner.unwrap_or_else(|| key.clone());
             if holders.insert(key.clone(), holder.clone()).is_none() {
                 let demand = Demand::of_pod(&pod.pod);
-                self.hold(holder, if has_ended(phase) { demand.ended() } else { demand }, 1);
+                self.hold(
+                    holder,
+                    if has_ended(phase) {
+                        demand.ended()
+                    } else {
+                        demand
+                    },
+                    1,
+                );
             }
         }
         let mut seen = BTreeSet::new();
         for (object, claim) in cluster.claims.iter().chain(&input.claims) {
             if object.phase().is_some() && seen.insert(&object.key) {
-                let pod = object.owners().iter().find_map(|owner| holders.get(owner)).cloned();
+                let pod = object
+                    .owners()
+                    .iter()
+                    .find_map(|owner| holders.get(owner))
+                    .cloned();
                 let holder = pod.or_else(|| stateful_set_of(&object.key, &replicas));
-                self.hold(holder.unwrap_or_else(|| object.key.clone()), Demand::of_claim(&claim.spec), 1);
+                self.hold(
+                    holder.unwrap_or_else(|| object.key.clone()),
+                    Demand::of_claim(&claim.spec),
+                    1,
+                );
             }
         }
         // An exported workload without its pods: they are taken to be like its template.
         let with_pods: BTreeSet<&Key> = holders.values().collect();
         for workload in applied().filter(|workload| workload.existing_replicas > 0) {
             let key = &workload.object.key;
-            let is_managed = workload.object.owners().iter().any(|owner| replicas.contains_key(owner));
+            let is_managed = workload
+                .object
+                .owners()
+                .iter()
+                .any(|owner| replicas.contains_key(owner));
             if !with_pods.contains(key) && !is_managed {
                 let policy = self.policy(key);
-                let claims = workload.claims.iter().filter(|_| !self.holdings.contains_key(key));
-                let mut demands: Vec<Demand> =
-                    claims.map(|claim| policy.admit_claim(&claim.spec).0).collect();
+                let claims = workload
+                    .claims
+                    .iter()
+                    .filter(|_| !self.holdings.contains_key(key));
+                let mut demands: Vec<Demand> = claims
+                    .map(|claim| policy.admit_claim(&claim.spec).0)
+                    .collect();
                 demands.push(Demand::of_pod(&policy.admit(&workload.pod).pod));
                 demands
                     .into_iter()
@@ -129,8 +205,14 @@ pub(super) fn has_ended(phase: &str) -> bool {
 fn stateful_set_of(claim: &Key, replicas: &BTreeMap<&Key, Option<u64>>) -> Option<Key> {
     let (stem, ordinal) = claim.name.rsplit_once('-')?;
     let ordinal: u64 = ordinal.parse().ok()?;
-    let mut sets = stem.match_indices('-').map(|(at, _)| claim.sibling("StatefulSet", &stem[at + 1..]));
-    sets.find(|set| replicas.get(set).is_some_and(|&count| count > Some(ordinal)))
+    let mut sets = stem
+        .match_indices('-')
+        .map(|(at, _)| claim.sibling("StatefulSet", &stem[at + 1..]));
+    sets.find(|set| {
+        replicas
+            .get(set)
+            .is_some_and(|&count| count > Some(ordinal))
+    })
 }
 
 fn merged(input: &Classes, cluster: &Classes) -> Classes {
@@ -142,6 +224,9 @@ fn merged(input: &Classes, cluster: &Classes) -> Classes {
             .default_priority_class
             .clone()
             .or(cluster.default_priority_class.clone()),
-        default_storage_class: input.default_storage_class.clone().or(cluster.default_storage_class.clone()),
+        default_storage_class: input
+            .default_storage_class
+            .clone()
+            .or(cluster.default_storage_class.clone()),
     }
 }

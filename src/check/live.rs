@@ -10,7 +10,12 @@ use crate::manifest::Inventory;
 
 const PAGE_SIZE: &str = "250";
 const TIMEOUT: Duration = Duration::from_secs(60);
-const NAMESPACED: [&str; 4] = ["limitranges", "resourcequotas", "pods", "persistentvolumeclaims"];
+const NAMESPACED: [&str; 4] = [
+    "limitranges",
+    "resourcequotas",
+    "pods",
+    "persistentvolumeclaims",
+];
 const CLUSTER_WIDE: [(&str, &str); 3] = [
     ("node.k8s.io", "runtimeclasses"),
     ("scheduling.k8s.io", "priorityclasses"),
@@ -34,21 +39,37 @@ pub async fn read(
     client: &kube::Client,
     input: &Inventory,
 ) -> anyhow::Result<(Inventory, Vec<&'static str>)> {
-    let namespaces: BTreeSet<&str> = input.objects().map(|object| object.key.namespace.as_str()).collect();
+    let namespaces: BTreeSet<&str> = input
+        .objects()
+        .map(|object| object.key.namespace.as_str())
+        .collect();
     let mut cluster = Inventory::default();
     for namespace in namespaces {
-        if !namespace.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
+        if !namespace
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        {
             bail!("{namespace:?} is not a namespace's name, which has only a-z, 0-9 and -");
         }
         for resource in NAMESPACED {
-            list(client, &format!("/api/v1/namespaces/{namespace}/{resource}"), &mut cluster)
-                .await
-                .with_context(|| format!("cannot list {resource} in namespace {namespace}"))?;
+            list(
+                client,
+                &format!("/api/v1/namespaces/{namespace}/{resource}"),
+                &mut cluster,
+            )
+            .await
+            .with_context(|| format!("cannot list {resource} in namespace {namespace}"))?;
         }
     }
     let mut forbidden = Vec::new();
     for (group, resource) in CLUSTER_WIDE {
-        match list(client, &format!("/apis/{group}/v1/{resource}"), &mut cluster).await {
+        match list(
+            client,
+            &format!("/apis/{group}/v1/{resource}"),
+            &mut cluster,
+        )
+        .await
+        {
             Err(error) if is_forbidden(&error) => forbidden.push(resource),
             other => other.with_context(|| format!("cannot list {resource}"))?,
         }
@@ -67,11 +88,16 @@ async fn list(client: &kube::Client, path: &str, cluster: &mut Inventory) -> any
     let mut next = String::new();
     loop {
         let pairs = [("limit", PAGE_SIZE), ("continue", &next)];
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(pairs)
+            .finish();
         let request = http::Request::get(format!("{path}?{query}")).body(Vec::new())?;
         let answer = tokio::time::timeout(TIMEOUT, client.request_text(request)).await;
         let text = answer.context("the API server did not answer within a minute")??;
-        next = serde_json::from_str::<Page>(&text).context("the answer is not a list")?.metadata.next;
+        next = serde_json::from_str::<Page>(&text)
+            .context("the answer is not a list")?
+            .metadata
+            .next;
         cluster.read_text(crate::manifest::CLUSTER, &text);
         if next.is_empty() {
             return Ok(());

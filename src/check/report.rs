@@ -30,7 +30,8 @@ pub struct Report {
 impl Report {
     pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
         let pods = self.pods.iter().map(|pod| &pod.verdict);
-        pods.chain(self.claims.iter().map(|claim| &claim.verdict)).chain(&self.policies)
+        pods.chain(self.claims.iter().map(|claim| &claim.verdict))
+            .chain(&self.policies)
     }
 }
 
@@ -52,7 +53,15 @@ impl Verdict {
     pub fn new(object: &Object, message: Option<String>, fix: Option<Fix>) -> Self {
         let key = object.key.clone();
         let (location, admitted) = (object.location(), message.is_none());
-        Self { kind: key.kind, namespace: key.namespace, name: key.name, location, admitted, message, fix }
+        Self {
+            kind: key.kind,
+            namespace: key.namespace,
+            name: key.name,
+            location,
+            admitted,
+            message,
+            fix,
+        }
     }
 }
 
@@ -133,11 +142,16 @@ impl PodReport {
         let (pod, origins) = admission.stored();
         let mut containers: Vec<_> = pod
             .all_containers()
-            .map(|(at, c)| ContainerName { name: c.name.clone(), kind: pod.kind(at) })
+            .map(|(at, c)| ContainerName {
+                name: c.name.clone(),
+                kind: pod.kind(at),
+            })
             .collect();
         containers.sort_by_key(|container| container.kind == ContainerKind::App);
         let defaulted = |(slot, origin): (&Slot, &Origin)| Defaulted {
-            container: pod.container(slot.place).map(|container| container.name.clone()),
+            container: pod
+                .container(slot.place)
+                .map(|container| container.name.clone()),
             field: format!("{}.{}", slot.side.key(), slot.resource),
             from: match origin {
                 Origin::Limit => "limit".into(),
@@ -146,11 +160,18 @@ impl PodReport {
             },
         };
         Self {
-            replicas: Replicas { wanted: 1, fit: verdict.admitted.into(), room: None },
+            replicas: Replicas {
+                wanted: 1,
+                fit: verdict.admitted.into(),
+                room: None,
+            },
             verdict,
             running: false,
             qos: admission.pod.qos_class(),
-            resources: pod.all_containers().map(|(_, c)| (c.name.clone(), c.resources.clone())).collect(),
+            resources: pod
+                .all_containers()
+                .map(|(_, c)| (c.name.clone(), c.resources.clone()))
+                .collect(),
             containers,
             pod_resources: pod.resources.clone(),
             overhead: pod.overhead.clone(),
@@ -184,7 +205,11 @@ impl QuotaUse {
             namespace: namespace.into(),
             name: quota.name.clone(),
             hard: quota.hard.clone(),
-            used: quota.hard.keys().map(|key| (key.clone(), quota.used_of(key))).collect(),
+            used: quota
+                .hard
+                .keys()
+                .map(|key| (key.clone(), quota.used_of(key)))
+                .collect(),
         }
     }
 }

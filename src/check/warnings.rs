@@ -56,7 +56,10 @@ struct Findings<'a> {
 
 impl<'a> Findings<'a> {
     fn new(object: &'a Object) -> Self {
-        Self { object, found: Vec::new() }
+        Self {
+            object,
+            found: Vec::new(),
+        }
     }
 
     fn add(&mut self, id: WarningKind, line: usize, message: String) {
@@ -75,8 +78,13 @@ impl<'a> Findings<'a> {
     fn unknown_keys(&mut self, mapping: &Node, known: &[&str]) {
         for (key, node) in mapping.entries().filter(|(key, _)| !known.contains(key)) {
             let guess = nearest(key, known).map(|near| format!("; did you mean {near}?"));
-            let advice = guess.unwrap_or_else(|| format!("; the keys here are {}", known.join(", ")));
-            self.add(WarningKind::UnknownKey, node.line, format!("{key:?} is not a field{advice}"));
+            let advice =
+                guess.unwrap_or_else(|| format!("; the keys here are {}", known.join(", ")));
+            self.add(
+                WarningKind::UnknownKey,
+                node.line,
+                format!("{key:?} is not a field{advice}"),
+            );
         }
     }
 
@@ -106,13 +114,18 @@ impl<'a> Findings<'a> {
                 );
             }
             let written = node.text().unwrap_or_default();
-            let size = written.parse::<Quantity>().ok().filter(|size| is_size(key) && size.is_positive());
+            let size = written
+                .parse::<Quantity>()
+                .ok()
+                .filter(|size| is_size(key) && size.is_positive());
             let number = written.trim_end_matches('m');
             if let Some(size) = size.filter(|size| size.value() < SMALLEST_LIKELY_SIZE)
                 && number.parse::<f64>().is_ok()
             {
-                let message =
-                    format!("{key}: {written} is {} bytes; did you mean {number}Mi?", size.as_f64());
+                let message = format!(
+                    "{key}: {written} is {} bytes; did you mean {number}Mi?",
+                    size.as_f64()
+                );
                 self.add(WarningKind::MemoryUnit, node.line, message);
             }
         }
@@ -120,12 +133,22 @@ impl<'a> Findings<'a> {
 
     fn resources_block(&mut self, block: &Node) {
         self.unknown_keys(block, &["requests", "limits", "claims"]);
-        Side::BOTH.iter().filter_map(|side| block.at(side.key())).for_each(|list| self.resource_list(list));
+        Side::BOTH
+            .iter()
+            .filter_map(|side| block.at(side.key()))
+            .for_each(|list| self.resource_list(list));
     }
 
-    fn wide_ratios(&mut self, workload: &Workload, place: Place, block: &Requirements, whose: &str) {
+    fn wide_ratios(
+        &mut self,
+        workload: &Workload,
+        place: Place,
+        block: &Requirements,
+        whose: &str,
+    ) {
         for (resource, widest) in WIDEST_RATIOS {
-            let (Some(&request), Some(&limit)) = (block.requests.get(resource), block.limits.get(resource))
+            let (Some(&request), Some(&limit)) =
+                (block.requests.get(resource), block.limits.get(resource))
             else {
                 continue;
             };
@@ -146,22 +169,39 @@ impl<'a> Findings<'a> {
     fn missing_requests(&mut self, pod: &PodSpec, place: Place, node: &Node, whose: &str) {
         let requested = |resource: &str| {
             let request = |place| pod.get(&Slot::new(place, Side::Requests, resource));
-            [place, Place::PodLevel].into_iter().filter_map(request).any(Quantity::is_positive)
+            [place, Place::PodLevel]
+                .into_iter()
+                .filter_map(request)
+                .any(Quantity::is_positive)
         };
-        let missing: Vec<&str> =
-            ["cpu", "memory"].into_iter().filter(|resource| !requested(resource)).collect();
+        let missing: Vec<&str> = ["cpu", "memory"]
+            .into_iter()
+            .filter(|resource| !requested(resource))
+            .collect();
         if !missing.is_empty() {
-            let message =
-                format!("{whose} requests no {}, so the scheduler reserves none", missing.join(" or "));
-            self.add(WarningKind::NoRequests, node.nearest_line("resources.requests", &[]), message);
+            let message = format!(
+                "{whose} requests no {}, so the scheduler reserves none",
+                missing.join(" or ")
+            );
+            self.add(
+                WarningKind::NoRequests,
+                node.nearest_line("resources.requests", &[]),
+                message,
+            );
         }
     }
 
     fn large_heaps(&mut self, pod: &PodSpec, place: Place, node: &Node, whose: &str) {
-        let limit =
-            |place| pod.get(&Slot::new(place, Side::Limits, "memory")).filter(|limit| limit.is_positive());
-        let Some(limit) = limit(place).or(limit(Place::PodLevel)) else { return };
-        for setting in heap::settings(node, limit.as_f64()).into_iter().filter(|s| s.bytes >= limit.as_f64())
+        let limit = |place| {
+            pod.get(&Slot::new(place, Side::Limits, "memory"))
+                .filter(|limit| limit.is_positive())
+        };
+        let Some(limit) = limit(place).or(limit(Place::PodLevel)) else {
+            return;
+        };
+        for setting in heap::settings(node, limit.as_f64())
+            .into_iter()
+            .filter(|s| s.bytes >= limit.as_f64())
         {
             let (flag, heap) = (setting.text, text::bytes(setting.bytes));
             let message = format!(
@@ -178,10 +218,17 @@ pub(super) fn of_workload(workload: &Workload, pod: &PodSpec, policy: &Policy) -
     let spec = workload.spec_node();
     for (place, block) in pod.blocks() {
         let field = place.field();
-        spec.at(&field).into_iter().for_each(|node| findings.resources_block(node));
-        let whose = pod.container(place).map_or("the pod".into(), |c| format!("container {}", c.name));
+        spec.at(&field)
+            .into_iter()
+            .for_each(|node| findings.resources_block(node));
+        let whose = pod
+            .container(place)
+            .map_or("the pod".into(), |c| format!("container {}", c.name));
         findings.wide_ratios(workload, place, block, &whose);
-        if let Some(node) = field.strip_suffix(".resources").and_then(|container| spec.at(container)) {
+        if let Some(node) = field
+            .strip_suffix(".resources")
+            .and_then(|container| spec.at(container))
+        {
             findings.container_keys(node);
             findings.missing_requests(pod, place, node, &whose);
             findings.large_heaps(pod, place, node, &whose);
@@ -191,26 +238,52 @@ pub(super) fn of_workload(workload: &Workload, pod: &PodSpec, policy: &Policy) -
         && pod.overhead.is_empty()
         && !policy.classes.runtime_overheads.contains_key(class)
     {
-        let message =
-            format!("RuntimeClass {class} is not in the input, so any overhead it adds is not counted");
-        findings.add(WarningKind::UnknownOverhead, spec.nearest_line("runtimeClassName", &[]), message);
+        let message = format!(
+            "RuntimeClass {class} is not in the input, so any overhead it adds is not counted"
+        );
+        findings.add(
+            WarningKind::UnknownOverhead,
+            spec.nearest_line("runtimeClassName", &[]),
+            message,
+        );
     }
     findings.found.sort_by_key(|warning| warning.location.line);
     findings.found
 }
 
 /// `earlier` are the namespace's other LimitRanges.
-pub(super) fn of_limit_range(object: &Object, range: &LimitRange, earlier: &[LimitRange]) -> Vec<Warning> {
+pub(super) fn of_limit_range(
+    object: &Object,
+    range: &LimitRange,
+    earlier: &[LimitRange],
+) -> Vec<Warning> {
     let mut findings = Findings::new(object);
-    object.node.at("spec").into_iter().for_each(|spec| findings.unknown_keys(spec, &["limits"]));
+    object
+        .node
+        .at("spec")
+        .into_iter()
+        .for_each(|spec| findings.unknown_keys(spec, &["limits"]));
     for item in object.node.items_at("spec.limits") {
-        findings
-            .unknown_keys(item, &["type", "min", "max", "default", "defaultRequest", "maxLimitRequestRatio"]);
-        let lists = ["max", "default", "defaultRequest"].into_iter().filter_map(|key| item.at(key));
+        findings.unknown_keys(
+            item,
+            &[
+                "type",
+                "min",
+                "max",
+                "default",
+                "defaultRequest",
+                "maxLimitRequestRatio",
+            ],
+        );
+        let lists = ["max", "default", "defaultRequest"]
+            .into_iter()
+            .filter_map(|key| item.at(key));
         lists.for_each(|list| findings.resource_list(list));
     }
     for (index, refusal) in range.defaults_against_ratio() {
-        let line = object.node.nearest_line(&format!("spec.limits[{index}].maxLimitRequestRatio"), &[]);
+        let line = object
+            .node
+            .nearest_line(&format!("spec.limits[{index}].maxLimitRequestRatio"), &[]);
         findings.add(
             WarningKind::DefaultRatio,
             line,
@@ -220,8 +293,11 @@ pub(super) fn of_limit_range(object: &Object, range: &LimitRange, earlier: &[Lim
     let own = range.container_defaults();
     for other in earlier {
         let theirs = other.container_defaults();
-        let differs =
-            |side| own[side].iter().any(|(name, ours)| theirs[side].get(name).is_some_and(|v| v != ours));
+        let differs = |side| {
+            own[side]
+                .iter()
+                .any(|(name, ours)| theirs[side].get(name).is_some_and(|v| v != ours))
+        };
         if Side::BOTH.into_iter().any(differs) {
             let name = &other.name;
             let message = format!(
@@ -241,18 +317,33 @@ pub(super) fn of_quota(object: &Object) -> Vec<Warning> {
     findings.found
 }
 
-pub(super) fn of_surge(workload: &Workload, &Surge { wanted, fit, stalls }: &Surge) -> Vec<Warning> {
+pub(super) fn of_surge(
+    workload: &Workload,
+    &Surge {
+        wanted,
+        fit,
+        stalls,
+    }: &Surge,
+) -> Vec<Warning> {
     let mut findings = Findings::new(&workload.object);
     let effect = match stalls {
-        true => "no old pod may stop first, so it will stall; raise the quota, or let maxUnavailable be 1",
+        true => {
+            "no old pod may stop first, so it will stall; raise the quota, or let maxUnavailable be 1"
+        }
         false => "it will go on, more slowly",
     };
     if fit < wanted {
-        let strategy =
-            ["spec.strategy", "spec.updateStrategy"].iter().find_map(|path| workload.object.node.at(path));
-        let message =
-            format!("the quota has room for {fit} of a rolling update's surge of {wanted}: {effect}");
-        findings.add(WarningKind::Surge, strategy.unwrap_or(&workload.object.node).line, message);
+        let strategy = ["spec.strategy", "spec.updateStrategy"]
+            .iter()
+            .find_map(|path| workload.object.node.at(path));
+        let message = format!(
+            "the quota has room for {fit} of a rolling update's surge of {wanted}: {effect}"
+        );
+        findings.add(
+            WarningKind::Surge,
+            strategy.unwrap_or(&workload.object.node).line,
+            message,
+        );
     }
     findings.found
 }

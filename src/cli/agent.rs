@@ -42,7 +42,12 @@ pub struct Args {
     no_inotify: bool,
 
     /// error, warn, info, debug or trace
-    #[arg(long, env = "CGSIGHT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    #[arg(
+        long,
+        env = "CGSIGHT_LOG_LEVEL",
+        value_name = "LEVEL",
+        default_value = "info"
+    )]
     log_level: tracing::Level,
 
     /// Serve HTTPS with this PEM certificate chain, read again when it rotates
@@ -66,7 +71,12 @@ pub struct Args {
     tls_key_file: Option<PathBuf>,
 
     /// Ask for this file's token on /metrics and /api, read again when it rotates
-    #[arg(long, env = "CGSIGHT_BEARER_TOKEN_FILE", value_name = "FILE", help_heading = "Security")]
+    #[arg(
+        long,
+        env = "CGSIGHT_BEARER_TOKEN_FILE",
+        value_name = "FILE",
+        help_heading = "Security"
+    )]
     bearer_token_file: Option<PathBuf>,
 
     /// Do not confine the agent with Landlock
@@ -79,9 +89,15 @@ pub struct Args {
 
 /// `:9753` means every interface, as it does to other exporters.
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let text = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.to_owned()
+    };
     let addresses = text.to_socket_addrs().into_iter().flatten();
-    addresses.min_by_key(SocketAddr::is_ipv6).ok_or("expected HOST:PORT, such as 127.0.0.1:9753 or [::]:9753")
+    addresses
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or("expected HOST:PORT, such as 127.0.0.1:9753 or [::]:9753")
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -92,20 +108,31 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 fn cpu_budget(text: &str) -> Result<f64, &'static str> {
-    let cores = text.parse::<crate::quantity::Quantity>().ok().map(|quantity| quantity.as_f64());
-    cores.filter(|cores| (0.001..=1.0).contains(cores)).ok_or("expected 1m to 1 core, such as 0.1 or 100m")
+    let cores = text
+        .parse::<crate::quantity::Quantity>()
+        .ok()
+        .map(|quantity| quantity.as_f64());
+    cores
+        .filter(|cores| (0.001..=1.0).contains(cores))
+        .ok_or("expected 1m to 1 core, such as 0.1 or 100m")
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let local = args.local;
     let selection = Selection::new(&args.metrics)?;
     let mount = local.tree.mount()?;
-    let recorder = local.tree.recorder(&mount, local.node_name.as_deref(), args.interval)?;
+    let recorder = local
+        .tree
+        .recorder(&mount, local.node_name.as_deref(), args.interval)?;
     let api = local.api()?;
     let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     agent::run(agent::Config {
         requires_pods: args.require_pods || is_in_pod || local.node_name.is_some(),
-        node_name: if api.is_some() { Some(local.node_name()) } else { local.node_name },
+        node_name: if api.is_some() {
+            Some(local.node_name())
+        } else {
+            local.node_name
+        },
         pods_file: local.tree.pods_file,
         listen: args.listen,
         interval: args.interval,

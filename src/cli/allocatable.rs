@@ -102,14 +102,25 @@ struct Figures {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    if args.disk.is_none() && args.pod.as_ref().is_some_and(|pod| pod.get(Resource::Storage).is_some()) {
+    if args.disk.is_none()
+        && args
+            .pod
+            .as_ref()
+            .is_some_and(|pod| pod.get(Resource::Storage).is_some())
+    {
         bail!("--pod asks for ephemeral-storage; give the node's with --disk");
     }
     let sizes = [(Resource::Cpu, args.cpu), (Resource::Memory, args.memory)];
-    let capacity =
-        Amounts(sizes.into_iter().chain(args.disk.map(|disk| (Resource::Storage, disk))).collect());
+    let capacity = Amounts(
+        sizes
+            .into_iter()
+            .chain(args.disk.map(|disk| (Resource::Storage, disk)))
+            .collect(),
+    );
     let mut node = Node::new(args.profile, capacity, args.max_pods);
-    node.kube_reserved.0.extend(args.kube_reserved.unwrap_or_default().0);
+    node.kube_reserved
+        .0
+        .extend(args.kube_reserved.unwrap_or_default().0);
     node.system_reserved = args.system_reserved.unwrap_or_default();
     node.set_thresholds(args.eviction_hard.unwrap_or_default());
 
@@ -118,12 +129,28 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     match args.output {
         Format::Text => write_text(&mut out, &report, args.pod.as_ref())?,
         Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?,
-        Format::Kubelet => write!(out, "{}", serde_saphyr::to_string(&report.kubelet_configuration)?)?,
+        Format::Kubelet => write!(
+            out,
+            "{}",
+            serde_saphyr::to_string(&report.kubelet_configuration)?
+        )?,
     }
-    let mut outcome =
-        if report.fit.is_some_and(|fit| fit.pods == 0) { Outcome::Findings } else { Outcome::Fine };
-    for (resource, _) in node.allocatable().0.into_iter().filter(|&(_, left)| left == 0) {
-        writeln!(io::stderr(), "cgsight: the reservations leave no {} for pods", resource.name())?;
+    let mut outcome = if report.fit.is_some_and(|fit| fit.pods == 0) {
+        Outcome::Findings
+    } else {
+        Outcome::Fine
+    };
+    for (resource, _) in node
+        .allocatable()
+        .0
+        .into_iter()
+        .filter(|&(_, left)| left == 0)
+    {
+        writeln!(
+            io::stderr(),
+            "cgsight: the reservations leave no {} for pods",
+            resource.name()
+        )?;
         outcome = Outcome::Findings;
     }
     Ok(outcome)
@@ -136,7 +163,10 @@ impl Report {
             Figures {
                 cpu_cores: amount(Resource::Cpu) as f64 / 1000.0,
                 memory_bytes: amount(Resource::Memory),
-                ephemeral_bytes: node.capacity.get(Resource::Storage).map(|_| amount(Resource::Storage)),
+                ephemeral_bytes: node
+                    .capacity
+                    .get(Resource::Storage)
+                    .map(|_| amount(Resource::Storage)),
             }
         };
         Self {
@@ -162,7 +192,10 @@ impl Figures {
 
     fn row(&self, label: &str) -> Vec<String> {
         let formats = [text::cores, text::bytes, text::bytes];
-        let cells = self.columns().zip(formats).map(|(value, format)| format(value));
+        let cells = self
+            .columns()
+            .zip(formats)
+            .map(|(value, format)| format(value));
         [label.into()].into_iter().chain(cells).collect()
     }
 }
@@ -178,10 +211,21 @@ fn write_text(out: &mut impl Write, report: &Report, pod: Option<&Amounts>) -> a
         report.allocatable.row("= allocatable"),
         ["  of capacity".into()].into_iter().chain(shares).collect(),
     ];
-    text::write_table(out, &["", "CPU", "MEMORY", "EPHEMERAL-STORAGE"][..rows[0].len()], &rows)?;
+    text::write_table(
+        out,
+        &["", "CPU", "MEMORY", "EPHEMERAL-STORAGE"][..rows[0].len()],
+        &rows,
+    )?;
     if let Some((fit, pod)) = report.fit.as_ref().zip(pod) {
         let (count, bound) = (fit.pods, fit.limited_by.join(" and "));
-        writeln!(out, "\nPods of {pod} that fit on the empty node: {count}, limited by {bound}")?;
+        writeln!(
+            out,
+            "\nPods of {pod} that fit on the empty node: {count}, limited by {bound}"
+        )?;
     }
-    Ok(write!(out, "\n{}", serde_saphyr::to_string(&report.kubelet_configuration)?)?)
+    Ok(write!(
+        out,
+        "\n{}",
+        serde_saphyr::to_string(&report.kubelet_configuration)?
+    )?)
 }

@@ -49,7 +49,12 @@ pub struct Args {
     quiet: bool,
 
     /// Switch these warnings off
-    #[arg(long, value_name = "WARNING", value_delimiter = ',', help_heading = "Warnings")]
+    #[arg(
+        long,
+        value_name = "WARNING",
+        value_delimiter = ',',
+        help_heading = "Warnings"
+    )]
     ignore: Vec<WarningKind>,
 
     /// Switch all warnings off
@@ -116,7 +121,8 @@ fn size(text: &str) -> anyhow::Result<u64> {
 
 impl MemoryArgs {
     fn settings(&self) -> MemoryQos {
-        let old_default = (self.memory_qos == Protection::MinForAll).then_some(OLD_THROTTLING_FACTOR);
+        let old_default =
+            (self.memory_qos == Protection::MinForAll).then_some(OLD_THROTTLING_FACTOR);
         MemoryQos {
             policy: match self.memory_qos {
                 Protection::None => ReservationPolicy::None,
@@ -134,11 +140,19 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (input, cluster) = if args.live {
         cluster::runtime()?.block_on(read_with_cluster(args))?
     } else {
-        (read_files(args, args.namespace.as_deref().unwrap_or("default"))?, Inventory::default())
+        (
+            read_files(args, args.namespace.as_deref().unwrap_or("default"))?,
+            Inventory::default(),
+        )
     };
-    let settings = Settings { nodes: args.nodes, memory_qos: args.memory.settings() };
+    let settings = Settings {
+        nodes: args.nodes,
+        memory_qos: args.memory.settings(),
+    };
     let mut report = check::run(input, &cluster, &settings);
-    report.warnings.retain(|warning| !args.no_warnings && !args.ignore.contains(&warning.id));
+    report
+        .warnings
+        .retain(|warning| !args.no_warnings && !args.ignore.contains(&warning.id));
 
     // A closed pipe, as with `| head`, must not turn a refusal into status 0.
     match write(&report, args) {
@@ -146,8 +160,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         _ => {}
     }
     for error in &report.errors {
-        let _ =
-            writeln!(io::stderr(), "{}", printable(&format!("{}: error: {}", error.location, error.message)));
+        let _ = writeln!(
+            io::stderr(),
+            "{}",
+            printable(&format!("{}: error: {}", error.location, error.message))
+        );
     }
     Ok(if !report.errors.is_empty() {
         Outcome::BadInput
@@ -165,20 +182,27 @@ fn read_files(args: &Args, namespace: &str) -> anyhow::Result<Inventory> {
     args.files.iter().for_each(|path| input.read_path(path));
     // Otherwise a failed `helm template` in front of the pipe would pass.
     if !input.has_seen_objects && input.problems.is_empty() {
-        bail!("the input holds no Kubernetes object; pass manifests, or a directory of .yaml or .json files");
+        bail!(
+            "the input holds no Kubernetes object; pass manifests, or a directory of .yaml or .json files"
+        );
     }
     Ok(input)
 }
 
 async fn read_with_cluster(args: &Args) -> anyhow::Result<(Inventory, Inventory)> {
     let client = args.cluster.client().await?;
-    let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
+    let namespace = args
+        .namespace
+        .as_deref()
+        .unwrap_or(client.default_namespace());
     let input = read_files(args, namespace)?;
     let (cluster, forbidden) = check::live::read(&client, &input).await?;
     if !forbidden.is_empty() {
         let resources = forbidden.join(", ");
-        let _ =
-            writeln!(io::stderr(), "cgsight: not allowed to list {resources}; only those in the input count");
+        let _ = writeln!(
+            io::stderr(),
+            "cgsight: not allowed to list {resources}; only those in the input count"
+        );
     }
     Ok((input, cluster))
 }

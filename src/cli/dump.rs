@@ -9,11 +9,13 @@ use crate::metrics::{Exposition, Format, Selection, SelectionArgs};
 
 /// Take one sample and print it in Prometheus text format
 #[derive(clap::Args, Debug)]
-#[command(after_help = "Rates and CPU peaks need two samples, so they are absent.
+#[command(
+    after_help = "Rates and CPU peaks need two samples, so they are absent.
 
 Examples:
   cgsight dump | grep working_set
-  cgsight dump --cgroup-root copy/ --pods-file pods.json -o json")]
+  cgsight dump --cgroup-root copy/ --pods-file pods.json -o json"
+)]
 pub struct Args {
     #[command(flatten)]
     local: LocalArgs,
@@ -29,22 +31,38 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let selection = Selection::new(&args.metrics)?.into();
     let mount = args.local.tree.mount()?;
-    let recorder = args.local.tree.recorder(&mount, args.local.node_name.as_deref(), Duration::ZERO)?;
+    let recorder =
+        args.local
+            .tree
+            .recorder(&mount, args.local.node_name.as_deref(), Duration::ZERO)?;
     // A kubeconfig that cannot be read is bad input; an API server that does not answer only costs the names.
     let api = args.local.api()?;
-    let log =
-        tracing_subscriber::fmt().without_time().with_target(false).with_max_level(tracing::Level::WARN);
+    let log = tracing_subscriber::fmt()
+        .without_time()
+        .with_target(false)
+        .with_max_level(tracing::Level::WARN);
     if let Err(error) = args.local.learn_names(api, &recorder) {
-        writeln!(io::stderr(), " WARN cannot list pods, so they go by uid: {error:#}")?;
+        writeln!(
+            io::stderr(),
+            " WARN cannot list pods, so they go by uid: {error:#}"
+        )?;
     }
     let _ = log.with_writer(io::stderr).try_init();
     sample_into(&mount, &recorder)?;
-    mount.missing_controllers().into_iter().for_each(|problem| tracing::warn!("{problem}"));
+    mount
+        .missing_controllers()
+        .into_iter()
+        .for_each(|problem| tracing::warn!("{problem}"));
 
     let snapshot = recorder.lock().snapshot();
     let mut out = io::BufWriter::new(io::stdout().lock());
     match args.output {
-        Output::Text => Exposition { snapshot, selection, health: None }.write(Format::Text, &mut out)?,
+        Output::Text => Exposition {
+            snapshot,
+            selection,
+            health: None,
+        }
+        .write(Format::Text, &mut out)?,
         Output::Json => writeln!(out, "{}", serde_json::to_string_pretty(&snapshot)?)?,
     }
     out.flush()?;

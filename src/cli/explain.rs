@@ -63,39 +63,76 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (Some(worst), Some(case)) = (explanations.first(), cases.first()) else {
         bail!("no {} was found", args.target)
     };
-    if args.target.pod_name().is_some() && explanations.iter().any(|other| other.namespace != worst.namespace)
+    if args.target.pod_name().is_some()
+        && explanations
+            .iter()
+            .any(|other| other.namespace != worst.namespace)
     {
         let names: Vec<String> = explanations.iter().map(Explanation::name).collect();
-        bail!("there are several such pods ({}); choose with -n", text::printable(&names.join(", ")));
+        bail!(
+            "there are several such pods ({}); choose with -n",
+            text::printable(&names.join(", "))
+        );
     }
     match args.output {
         Output::Text => render::explanations(&mut Console::stdout(), &explanations)?,
         Output::Json => console::write_json(&serde_json::json!({ "pods": explanations }))?,
         Output::Html => write!(io::stdout(), "{}", page::saved(case, &explanations)?)?,
     }
-    Ok(if worst.severity == Severity::Problem || !is_complete { Outcome::Findings } else { Outcome::Fine })
+    Ok(if worst.severity == Severity::Problem || !is_complete {
+        Outcome::Findings
+    } else {
+        Outcome::Fine
+    })
 }
 
 async fn explain_all(args: &Args) -> anyhow::Result<(Vec<Explained>, bool)> {
-    let reach = args.source.open().await?.reach(&args.scope, Some(&args.target)).await?;
-    let answers = source::ask_all(&reach.agents, async |agent| on_node(agent, &reach, args).await).await?;
-    let unscheduled = reach.pods.iter().filter(|(_, node)| node.is_none()).map(|(pod, _)| {
-        let case = Case::unseen(Suspect::of(Arc::new(pod.clone())), args.window);
-        (Explanation::new(&case, None, Timestamp::now()), case)
-    });
-    Ok((answers.values.into_iter().flatten().chain(unscheduled).collect(), answers.is_complete))
+    let reach = args
+        .source
+        .open()
+        .await?
+        .reach(&args.scope, Some(&args.target))
+        .await?;
+    let answers = source::ask_all(&reach.agents, async |agent| {
+        on_node(agent, &reach, args).await
+    })
+    .await?;
+    let unscheduled = reach
+        .pods
+        .iter()
+        .filter(|(_, node)| node.is_none())
+        .map(|(pod, _)| {
+            let case = Case::unseen(Suspect::of(Arc::new(pod.clone())), args.window);
+            (Explanation::new(&case, None, Timestamp::now()), case)
+        });
+    Ok((
+        answers
+            .values
+            .into_iter()
+            .flatten()
+            .chain(unscheduled)
+            .collect(),
+        answers.is_complete,
+    ))
 }
 
 async fn on_node(agent: &Agent, reach: &Reach, args: &Args) -> anyhow::Result<Vec<Explained>> {
     let snapshot = agent.snapshot().await?;
-    let here = reach.pods.iter().filter(|(_, node)| node.is_some() && node.as_deref() == agent.node());
-    let mut suspects: Vec<Suspect> = here.map(|(pod, _)| Suspect::of(Arc::new(pod.clone()))).collect();
+    let here = reach
+        .pods
+        .iter()
+        .filter(|(_, node)| node.is_some() && node.as_deref() == agent.node());
+    let mut suspects: Vec<Suspect> = here
+        .map(|(pod, _)| Suspect::of(Arc::new(pod.clone())))
+        .collect();
     if suspects.is_empty() {
         suspects = Suspect::find(agent, &snapshot, &reach.filter).await?;
     }
     if suspects.is_empty() {
-        let missing =
-            args.target.not_found(reach.filter.namespace.as_deref(), snapshot.pods.iter().map(|pod| &**pod));
+        let missing = args.target.not_found(
+            reach.filter.namespace.as_deref(),
+            snapshot.pods.iter().map(|pod| &**pod),
+        );
         let hint = if snapshot.pods.is_empty() {
             "it knows no pod's name, so give the pod's uid"
         } else {

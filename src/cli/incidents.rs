@@ -54,11 +54,17 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     cluster::runtime()?.block_on(async {
-        let Reach { agents, filter, .. } =
-            args.source.open().await?.reach(&args.scope, args.target.as_ref()).await?;
+        let Reach { agents, filter, .. } = args
+            .source
+            .open()
+            .await?
+            .reach(&args.scope, args.target.as_ref())
+            .await?;
         let first_look = async |agent: &Agent| {
             let mut feed = Feed::default();
-            let incidents = args.select(agent, &filter, feed.poll(agent, &filter).await?).await?;
+            let incidents = args
+                .select(agent, &filter, feed.poll(agent, &filter).await?)
+                .await?;
             Ok((agent.name().to_owned(), feed, incidents))
         };
         let answers = source::ask_all(&agents, first_look).await?;
@@ -69,21 +75,37 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         }
         incidents.sort_by_key(|incident| incident.start);
         if args.follow {
-            incidents.iter().try_for_each(|incident| args.print_line(incident))?;
-            let followers =
-                agents.iter().map(|agent| args.follow(agent, &filter, feeds.remove(agent.name())));
+            incidents
+                .iter()
+                .try_for_each(|incident| args.print_line(incident))?;
+            let followers = agents
+                .iter()
+                .map(|agent| args.follow(agent, &filter, feeds.remove(agent.name())));
             futures_util::future::try_join_all(followers).await?;
         } else if args.output == Output::Json {
             console::write_json(&incidents)?;
         } else if incidents.is_empty() {
-            let place =
-                filter.namespace.as_ref().map(|name| format!(" in namespace {name:?}; -A looks in all"));
+            let place = filter
+                .namespace
+                .as_ref()
+                .map(|name| format!(" in namespace {name:?}; -A looks in all"));
             console::warn(&format!("no incidents{}", place.unwrap_or_default()));
         } else {
-            let rows: Vec<Vec<String>> = incidents.iter().map(|incident| cells(incident).into()).collect();
-            text::write_table(&mut io::stdout(), &["START", "KIND", "CONTAINER", "WHAT HAPPENED"], &rows)?;
+            let rows: Vec<Vec<String>> = incidents
+                .iter()
+                .map(|incident| cells(incident).into())
+                .collect();
+            text::write_table(
+                &mut io::stdout(),
+                &["START", "KIND", "CONTAINER", "WHAT HAPPENED"],
+                &rows,
+            )?;
         }
-        Ok(if answers.is_complete { Outcome::Fine } else { Outcome::Findings })
+        Ok(if answers.is_complete {
+            Outcome::Fine
+        } else {
+            Outcome::Findings
+        })
     })
 }
 
@@ -100,7 +122,9 @@ impl Args {
         }
         let Snapshot { pods, time, .. } = agent.snapshot().await?;
         incidents.retain(|incident| {
-            let pod = pods.iter().find(|pod| Some(&pod.uid) == incident.subject.uid.as_ref());
+            let pod = pods
+                .iter()
+                .find(|pod| Some(&pod.uid) == incident.subject.uid.as_ref());
             let age = time.duration_since(incident.start).as_secs_f64() - incident.duration_seconds;
             filter.admits(&incident.subject, pod.map(|pod| &**pod))
                 && self.since.is_none_or(|since| age <= since.as_secs_f64())
@@ -109,12 +133,26 @@ impl Args {
     }
 
     /// Ends only when the output does. An agent that is away is waited for.
-    async fn follow(&self, agent: &Agent, filter: &Filter, feed: Option<Feed>) -> anyhow::Result<()> {
+    async fn follow(
+        &self,
+        agent: &Agent,
+        filter: &Filter,
+        feed: Option<Feed>,
+    ) -> anyhow::Result<()> {
         let (mut is_away, mut feed) = (feed.is_none(), feed.unwrap_or_default());
         loop {
-            tokio::time::sleep(if is_away { 5 * POLL_INTERVAL } else { POLL_INTERVAL }).await;
+            tokio::time::sleep(if is_away {
+                5 * POLL_INTERVAL
+            } else {
+                POLL_INTERVAL
+            })
+            .await;
             let mut next = feed.clone();
-            let news = async { self.select(agent, filter, next.poll(agent, filter).await?).await }.await;
+            let news = async {
+                self.select(agent, filter, next.poll(agent, filter).await?)
+                    .await
+            }
+            .await;
             match &news {
                 Ok(_) if is_away => console::warn(&format!("{} answers again", agent.name())),
                 Err(error) if !is_away => console::warn(&format!("{error:#}; trying again")),
@@ -123,7 +161,8 @@ impl Args {
             is_away = news.is_err();
             if let Ok(news) = news {
                 feed = next;
-                news.iter().try_for_each(|incident| self.print_line(incident))?;
+                news.iter()
+                    .try_for_each(|incident| self.print_line(incident))?;
             }
         }
     }
@@ -138,10 +177,18 @@ impl Args {
 }
 
 fn cells(incident: &Incident) -> [String; 4] {
-    let kind = incident.kind.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+    let kind = incident
+        .kind
+        .to_possible_value()
+        .map(|value| value.get_name().to_owned())
+        .unwrap_or_default();
     let ongoing = if incident.ongoing { " (ongoing)" } else { "" };
     let name = incident.subject.to_string();
-    let what = incident.summary.strip_prefix(&name).unwrap_or(&incident.summary).trim_start();
+    let what = incident
+        .summary
+        .strip_prefix(&name)
+        .unwrap_or(&incident.summary)
+        .trim_start();
     [utc(incident.start), kind, name, format!("{what}{ongoing}")]
 }
 
@@ -155,18 +202,29 @@ impl Feed {
     /// Those that are new, or have ended, since the last poll.
     async fn poll(&mut self, agent: &Agent, filter: &Filter) -> anyhow::Result<Vec<Incident>> {
         let ask = async |from: Option<u64>| {
-            let after = from.and_then(|id| id.checked_sub(1)).map(|id| id.to_string());
-            agent.incidents(&[("after", after.as_deref()), ("namespace", filter.namespace.as_deref())]).await
+            let after = from
+                .and_then(|id| id.checked_sub(1))
+                .map(|id| id.to_string());
+            agent
+                .incidents(&[
+                    ("after", after.as_deref()),
+                    ("namespace", filter.namespace.as_deref()),
+                ])
+                .await
         };
         let anchor = self.anchor();
         let mut incidents = ask(anchor.map(|(id, _)| id)).await?;
         // A restarted agent counts from the beginning again.
-        if anchor
-            .is_some_and(|anchor| !incidents.iter().any(|incident| (incident.id, incident.start) == anchor))
-        {
+        if anchor.is_some_and(|anchor| {
+            !incidents
+                .iter()
+                .any(|incident| (incident.id, incident.start) == anchor)
+        }) {
             incidents = ask(None).await?;
             self.told.retain(|&id, &mut (start, _)| {
-                incidents.iter().any(|incident| (incident.id, incident.start) == (id, start))
+                incidents
+                    .iter()
+                    .any(|incident| (incident.id, incident.start) == (id, start))
             });
         }
         incidents.retain(|incident| {
@@ -183,6 +241,8 @@ impl Feed {
     /// The earliest incident that may still change, or else the latest.
     fn anchor(&self) -> Option<(u64, Timestamp)> {
         let ongoing = self.told.iter().find(|(_, (_, is_ongoing))| *is_ongoing);
-        ongoing.or(self.told.last_key_value()).map(|(&id, &(start, _))| (id, start))
+        ongoing
+            .or(self.told.last_key_value())
+            .map(|(&id, &(start, _))| (id, start))
     }
 }

@@ -90,21 +90,40 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     })?;
     match (&answers.values[..], args.output) {
         ([report], Output::Json) if !args.all => console::write_json(report)?,
-        ([report], Output::Text) if !args.all => render::report(&mut Console::stdout(), report, SHORT_LIST)?,
-        ([report], Output::Wide) if !args.all => render::report(&mut Console::stdout(), report, usize::MAX)?,
+        ([report], Output::Text) if !args.all => {
+            render::report(&mut Console::stdout(), report, SHORT_LIST)?
+        }
+        ([report], Output::Wide) if !args.all => {
+            render::report(&mut Console::stdout(), report, usize::MAX)?
+        }
         (reports, Output::Json) => console::write_json(&reports)?,
         (reports, _) => render::overview(&mut io::stdout(), reports)?,
     }
     let is_fine = answers.is_complete && !answers.values.iter().any(Report::has_findings);
-    Ok(if is_fine { Outcome::Fine } else { Outcome::Findings })
+    Ok(if is_fine {
+        Outcome::Fine
+    } else {
+        Outcome::Findings
+    })
 }
 
 async fn agents(args: &Args) -> anyhow::Result<Vec<Agent>> {
-    let TreeArgs { cgroup_root, pods_file, node_file } = &args.tree;
-    if [cgroup_root, pods_file, node_file].iter().all(|path| path.is_none()) || args.source.is_replayed() {
+    let TreeArgs {
+        cgroup_root,
+        pods_file,
+        node_file,
+    } = &args.tree;
+    if [cgroup_root, pods_file, node_file]
+        .iter()
+        .all(|path| path.is_none())
+        || args.source.is_replayed()
+    {
         return args.source.open().await?.agents(args.name.as_deref()).await;
     }
-    ensure!(args.name.is_none(), "a cgroup tree is of one node; leave the node's name out");
+    ensure!(
+        args.name.is_none(),
+        "a cgroup tree is of one node; leave the node's name out"
+    );
     Ok(vec![Agent::local(args.tree.sample_once()?)])
 }
 
@@ -113,18 +132,32 @@ async fn report(agent: &Agent, args: &Args) -> anyhow::Result<Report> {
     let tree = Tree::new(&snapshot);
     let mut report = Report::new(&tree);
     if args.policy.is_some() || args.throttling_factor.is_some() {
-        let policy = args.policy.map_or(report.memory_qos.policy, |policy| match policy {
-            Policy::None => ReservationPolicy::None,
-            Policy::MinForAll => ReservationPolicy::MinForAll,
-            Policy::Tiered => ReservationPolicy::Tiered,
-        });
-        let ids: Vec<_> =
-            snapshot.cgroups.iter().filter(|c| c.level == Level::Container).map(|c| c.id).collect();
+        let policy = args
+            .policy
+            .map_or(report.memory_qos.policy, |policy| match policy {
+                Policy::None => ReservationPolicy::None,
+                Policy::MinForAll => ReservationPolicy::MinForAll,
+                Policy::Tiered => ReservationPolicy::Tiered,
+            });
+        let ids: Vec<_> = snapshot
+            .cgroups
+            .iter()
+            .filter(|c| c.level == Level::Container)
+            .map(|c| c.id)
+            .collect();
         // An agent gives whole steps only, so the latest part is asked for in finer ones.
         let (coarse, fine) = (Duration::from_secs(20), Duration::from_secs(1));
-        let mut history = agent.samples(&ids, Span::until(snapshot.time, HISTORY), coarse).await?;
-        history.extend(agent.samples(&ids, Span::until(snapshot.time, coarse + fine), fine).await?);
-        let factor = args.throttling_factor.or(report.memory_qos.throttling_factor);
+        let mut history = agent
+            .samples(&ids, Span::until(snapshot.time, HISTORY), coarse)
+            .await?;
+        history.extend(
+            agent
+                .samples(&ids, Span::until(snapshot.time, coarse + fine), fine)
+                .await?,
+        );
+        let factor = args
+            .throttling_factor
+            .or(report.memory_qos.throttling_factor);
         report.dry_run = Some(dry_run(&tree, policy, factor, &history));
     }
     Ok(report)

@@ -48,7 +48,13 @@ pub struct Args {
     workload: Vec<String>,
 
     /// The format; all but the table put their summary on stderr
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "table")]
+    #[arg(
+        short,
+        long,
+        value_enum,
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
     output: Format,
 
     /// In place of the table, show how each number was reached
@@ -70,12 +76,22 @@ pub struct Args {
     cluster: Option<String>,
 
     /// The label that names the cluster
-    #[arg(long, env = "CGSIGHT_CLUSTER_LABEL", value_name = "LABEL", default_value = "cluster")]
+    #[arg(
+        long,
+        env = "CGSIGHT_CLUSTER_LABEL",
+        value_name = "LABEL",
+        default_value = "cluster"
+    )]
     #[arg(value_parser = promql::parse_label_name)]
     cluster_label: String,
 
     /// How many queries to run at once
-    #[arg(long, env = "CGSIGHT_PROMETHEUS_CONCURRENCY", value_name = "N", default_value_t = 4)]
+    #[arg(
+        long,
+        env = "CGSIGHT_PROMETHEUS_CONCURRENCY",
+        value_name = "N",
+        default_value_t = 4
+    )]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
     concurrency: u8,
 
@@ -136,29 +152,46 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             .with_context(|| format!("cannot create {}", directory.display()))?;
     }
     let report = cluster::runtime()?.block_on(async {
-        let reads_cluster = args.read_cluster || args.api.kubeconfig.is_some() || args.api.context.is_some();
-        let cluster = if reads_cluster { Some(args.api.client().await?) } else { None };
+        let reads_cluster =
+            args.read_cluster || args.api.kubeconfig.is_some() || args.api.context.is_some();
+        let cluster = if reads_cluster {
+            Some(args.api.client().await?)
+        } else {
+            None
+        };
         recommend::run(&client, cluster.as_ref(), &request).await
     })?;
     if let Some(directory) = &args.patch_dir {
         let written = output::write_patch_files(directory, &report)?;
-        writeln!(io::stderr(), "Patch files written to {}: {written}", directory.display())?;
+        writeln!(
+            io::stderr(),
+            "Patch files written to {}: {written}",
+            directory.display()
+        )?;
     }
     args.write(&report)?;
     let has_advice = report.rows.iter().any(|row| row.status != Status::Refused);
-    Ok(if has_advice && report.failures.is_empty() { Outcome::Fine } else { Outcome::Findings })
+    Ok(if has_advice && report.failures.is_empty() {
+        Outcome::Fine
+    } else {
+        Outcome::Findings
+    })
 }
 
 impl Args {
     fn request(&self) -> anyhow::Result<Request> {
         let sizing = &self.sizing;
-        let min_history = sizing.min_history.unwrap_or(USUAL_MIN_HISTORY.min(self.window / 2));
+        let min_history = sizing
+            .min_history
+            .unwrap_or(USUAL_MIN_HISTORY.min(self.window / 2));
         ensure!(
             min_history <= self.window,
             "--min-history is longer than --window, so nothing could be advised"
         );
         // A whole minute lets a caching query front end reuse its answers.
-        let end = self.end.map_or(Timestamp::now().as_second() / 60 * 60, Timestamp::as_second);
+        let end = self
+            .end
+            .map_or(Timestamp::now().as_second() / 60 * 60, Timestamp::as_second);
         let without_kind = |name: &String| name.rsplit('/').next().unwrap_or(name).to_owned();
         Ok(Request {
             window: Window::new(end, self.window.as_secs() as i64),
@@ -216,17 +249,28 @@ fn parse_window(text: &str) -> Result<Duration, String> {
 }
 
 fn parse_time(text: &str) -> Result<Timestamp, String> {
-    text.parse().map_err(|_| "expected a time with its zone, such as 2026-01-31T12:00:00Z".into())
+    text.parse()
+        .map_err(|_| "expected a time with its zone, such as 2026-01-31T12:00:00Z".into())
 }
 
 /// The sign is required, since `0.5` could mean half a percent or a half.
 fn parse_percent(text: &str) -> Result<f64, String> {
-    let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    let percent = text
+        .trim()
+        .strip_suffix('%')
+        .and_then(|number| number.trim().parse::<f64>().ok());
     let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
-    percent.map(|percent| percent / 100.0).ok_or("expected a share from 0% to 100%, with its % sign".into())
+    percent
+        .map(|percent| percent / 100.0)
+        .ok_or("expected a share from 0% to 100%, with its % sign".into())
 }
 
 fn parse_floor(text: &str) -> Result<Quantity, String> {
-    let floor = text.parse::<Quantity>().map_err(|error| error.to_string())?;
-    floor.is_positive().then_some(floor).ok_or("must be above 0".into())
+    let floor = text
+        .parse::<Quantity>()
+        .map_err(|error| error.to_string())?;
+    floor
+        .is_positive()
+        .then_some(floor)
+        .ok_or("must be above 0".into())
 }

@@ -66,7 +66,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         };
         let agent = source::only(agents, "pass --node, or --pod with one pod's name")?;
         let is_onward = args.follow || args.duration.is_some();
-        let start = if is_onward && !args.with_history { Start::Now } else { Start::Held };
+        let start = if is_onward && !args.with_history {
+            Start::Now
+        } else {
+            Start::Held
+        };
 
         // The file is touched only once the agent has given something to put in it.
         let mut rehearsal = Writer::new(io::sink(), start);
@@ -74,15 +78,27 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         rehearsal.append(&first)?;
         let mut writer = Writer::new(args.create()?, start);
         writer.append(&first)?;
-        let ending = if is_onward { go_on(&agent, &mut writer, args.duration).await } else { Ok(()) };
+        let ending = if is_onward {
+            go_on(&agent, &mut writer, args.duration).await
+        } else {
+            Ok(())
+        };
         writer.finish()?.flush()?;
         if let Err(error) = &ending {
             console::warn(&format!("stopped early: {error:#}"));
         }
         if let Some(file) = args.file.metadata().ok().filter(|_| !args.is_to_stdout()) {
-            console::warn(&format!("saved {} ({})", args.file.display(), console::size(file.len())));
+            console::warn(&format!(
+                "saved {} ({})",
+                args.file.display(),
+                console::size(file.len())
+            ));
         }
-        Ok(if ending.is_ok() { Outcome::Fine } else { Outcome::Findings })
+        Ok(if ending.is_ok() {
+            Outcome::Fine
+        } else {
+            Outcome::Findings
+        })
     })
 }
 
@@ -93,14 +109,22 @@ impl Args {
 
     fn create(&self) -> anyhow::Result<Box<dyn Write>> {
         if self.is_to_stdout() {
-            ensure!(!io::stdout().is_terminal(), "a recording is not text; name a file or use a pipe");
+            ensure!(
+                !io::stdout().is_terminal(),
+                "a recording is not text; name a file or use a pipe"
+            );
             return Ok(Box::new(io::stdout()));
         }
-        match if self.force { File::create(&self.file) } else { File::create_new(&self.file) } {
+        match if self.force {
+            File::create(&self.file)
+        } else {
+            File::create_new(&self.file)
+        } {
             Ok(file) => Ok(Box::new(file)),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                Err(anyhow!("{} exists; choose another name, or pass --force", self.file.display()))
-            }
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(anyhow!(
+                "{} exists; choose another name, or pass --force",
+                self.file.display()
+            )),
             Err(error) => Err(anyhow!("cannot create {}: {error}", self.file.display())),
         }
     }
@@ -113,8 +137,14 @@ async fn go_on(
     duration: Option<Duration>,
 ) -> anyhow::Result<()> {
     const MOST_FAILURES: u32 = 6;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    console::warn(&format!("recording {}; Ctrl-C stops and keeps the file", agent.name()));
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    console::warn(&format!(
+        "recording {}; Ctrl-C stops and keeps the file",
+        agent.name()
+    ));
     let mut time_up = std::pin::pin!(tokio::time::sleep(duration.unwrap_or(Duration::MAX)));
     let mut failures = 0;
     loop {

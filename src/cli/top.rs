@@ -49,7 +49,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     ensure!(
-        args.refresh.is_none_or(|refresh| refresh.as_millis() >= 100),
+        args.refresh
+            .is_none_or(|refresh| refresh.as_millis() >= 100),
         "--refresh must be at least 100ms"
     );
     let is_live = args.output.is_none() && io::stdout().is_terminal();

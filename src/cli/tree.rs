@@ -46,9 +46,13 @@ pub struct LocalArgs {
 
 /// The name goes into a URL and a field selector.
 fn node_name(text: &str) -> Result<String, &'static str> {
-    let is_name =
-        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
-    is_name.then(|| text.to_owned()).ok_or("expected a name as `kubectl get nodes` shows it")
+    let is_name = !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    is_name
+        .then(|| text.to_owned())
+        .ok_or("expected a name as `kubectl get nodes` shows it")
 }
 
 impl TreeArgs {
@@ -63,11 +67,23 @@ impl TreeArgs {
         node_name: Option<&str>,
         interval: Duration,
     ) -> anyhow::Result<SharedRecorder> {
-        let node = self.node_file.as_ref().map(|path| pods::file::read_node(path, node_name)).transpose()?;
-        let given_name = node_name.map(str::to_owned).or_else(|| node.as_ref().map(|node| node.name.clone()));
-        let name = given_name.clone().or_else(|| host::hostname().filter(|_| mount.is_kernel));
+        let node = self
+            .node_file
+            .as_ref()
+            .map(|path| pods::file::read_node(path, node_name))
+            .transpose()?;
+        let given_name = node_name
+            .map(str::to_owned)
+            .or_else(|| node.as_ref().map(|node| node.name.clone()));
+        let name = given_name
+            .clone()
+            .or_else(|| host::hostname().filter(|_| mount.is_kernel));
         let mut recorder = Recorder::new(host::describe(mount, name, interval));
-        recorder.host.kernel = recorder.host.kernel.take().or_else(|| node.as_ref()?.kernel.clone());
+        recorder.host.kernel = recorder
+            .host
+            .kernel
+            .take()
+            .or_else(|| node.as_ref()?.kernel.clone());
         recorder.host.node_object = node;
         if let Some(path) = &self.pods_file {
             recorder.replace_pods(pods::file::read_pods(path, given_name.as_deref())?);
@@ -90,13 +106,21 @@ pub fn sample_into(
     recorder: &SharedRecorder,
 ) -> anyhow::Result<Arc<crate::health::Health>> {
     let health = Arc::default();
-    Sampler::start(Arc::clone(mount), sampler::Settings::ONCE, recorder.clone(), Arc::clone(&health))?;
+    Sampler::start(
+        Arc::clone(mount),
+        sampler::Settings::ONCE,
+        recorder.clone(),
+        Arc::clone(&health),
+    )?;
     Ok(health)
 }
 
 impl LocalArgs {
     pub fn node_name(&self) -> String {
-        self.node_name.clone().or_else(host::hostname).unwrap_or_default()
+        self.node_name
+            .clone()
+            .or_else(host::hostname)
+            .unwrap_or_default()
     }
 
     /// `~/.kube/config` is never taken by default: it is seldom this node's cluster.
@@ -106,7 +130,10 @@ impl LocalArgs {
         }
         let mut config = match &self.kubeconfig {
             Some(path) => {
-                let args = ClusterArgs { kubeconfig: Some(path.clone()), context: None };
+                let args = ClusterArgs {
+                    kubeconfig: Some(path.clone()),
+                    context: None,
+                };
                 Some(cluster::runtime()?.block_on(args.config())?)
             }
             None => kube::Config::incluster().ok(),
@@ -119,9 +146,14 @@ impl LocalArgs {
     }
 
     /// Lists the pods once, if an API server is in use.
-    pub fn learn_names(&self, api: Option<kube::Config>, recorder: &SharedRecorder) -> anyhow::Result<()> {
+    pub fn learn_names(
+        &self,
+        api: Option<kube::Config>,
+        recorder: &SharedRecorder,
+    ) -> anyhow::Result<()> {
         let Some(config) = api else { return Ok(()) };
-        let pods = cluster::runtime()?.block_on(pods::watch::list_once(config, &self.node_name()))?;
+        let pods =
+            cluster::runtime()?.block_on(pods::watch::list_once(config, &self.node_name()))?;
         let mut recorder = recorder.lock();
         recorder.set_name_source(NameSource::File);
         recorder.replace_pods(pods);

@@ -41,25 +41,47 @@ pub struct ContainerCase {
 impl Suspect {
     pub fn of(pod: Arc<Pod>) -> Self {
         let (uid, namespace, name) = (pod.uid.clone(), pod.namespace.clone(), pod.name.clone());
-        let subject =
-            Subject { uid: Some(uid), namespace: Some(namespace), pod: Some(name), ..Subject::default() };
-        Self { subject, pod: Some(pod) }
+        let subject = Subject {
+            uid: Some(uid),
+            namespace: Some(namespace),
+            pod: Some(name),
+            ..Subject::default()
+        };
+        Self {
+            subject,
+            pod: Some(pod),
+        }
     }
 
     /// The pods that the filter admits or, when there is none, the deleted ones that the agent remembers.
-    pub async fn find(agent: &Agent, snapshot: &Snapshot, filter: &Filter) -> anyhow::Result<Vec<Self>> {
+    pub async fn find(
+        agent: &Agent,
+        snapshot: &Snapshot,
+        filter: &Filter,
+    ) -> anyhow::Result<Vec<Self>> {
         let pods = snapshot.pods.iter().filter(|pod| filter.admits_pod(pod));
         let mut suspects: Vec<Self> = pods.cloned().map(Self::of).collect();
         if !suspects.is_empty() {
             return Ok(suspects);
         }
-        let incidents = agent.incidents(&[("namespace", filter.namespace.as_deref())]).await?;
-        let subjects =
-            snapshot.cgroups.iter().map(|c| &c.subject).chain(incidents.iter().map(|i| &i.subject));
-        for subject in subjects.filter(|subject| subject.uid.is_some() && filter.admits(subject, None)) {
+        let incidents = agent
+            .incidents(&[("namespace", filter.namespace.as_deref())])
+            .await?;
+        let subjects = snapshot
+            .cgroups
+            .iter()
+            .map(|c| &c.subject)
+            .chain(incidents.iter().map(|i| &i.subject));
+        for subject in
+            subjects.filter(|subject| subject.uid.is_some() && filter.admits(subject, None))
+        {
             if !suspects.iter().any(|suspect| suspect.owns(subject)) {
                 suspects.push(Self {
-                    subject: Subject { container: None, container_id: None, ..subject.clone() },
+                    subject: Subject {
+                        container: None,
+                        container_id: None,
+                        ..subject.clone()
+                    },
                     pod: None,
                 });
             }
@@ -69,17 +91,22 @@ impl Suspect {
 
     pub fn owns(&self, subject: &Subject) -> bool {
         subject.uid == self.subject.uid
-            || self.pod.as_ref().is_some_and(|pod| subject.uid.as_ref() == Some(&pod.cgroup_uid))
+            || self
+                .pod
+                .as_ref()
+                .is_some_and(|pod| subject.uid.as_ref() == Some(&pod.cgroup_uid))
     }
 
     /// The name of the container that a cgroup or an incident is of.
     pub fn container_name(&self, subject: &Subject) -> Option<Arc<str>> {
         match &self.pod {
-            Some(pod) => spec_of(pod, subject).map(|spec| spec.name.clone()).or(subject.container.clone()),
-            None => subject
-                .container
-                .clone()
-                .or(subject.container_id.as_ref().map(|id| format!("{id:.12}").into())),
+            Some(pod) => spec_of(pod, subject)
+                .map(|spec| spec.name.clone())
+                .or(subject.container.clone()),
+            None => subject.container.clone().or(subject
+                .container_id
+                .as_ref()
+                .map(|id| format!("{id:.12}").into())),
         }
     }
 }
@@ -91,15 +118,27 @@ impl Case {
         suspect: Suspect,
         window: Duration,
     ) -> anyhow::Result<Self> {
-        let name = suspect.subject.pod.as_deref().filter(|_| !snapshot.pods.is_empty());
+        let name = suspect
+            .subject
+            .pod
+            .as_deref()
+            .filter(|_| !snapshot.pods.is_empty());
         let mut incidents = agent.incidents(&[("pod", name)]).await?;
         incidents.retain(|incident| suspect.owns(&incident.subject));
-        let mut case = Self { incidents, ..Self::of(snapshot, suspect, window) };
+        let mut case = Self {
+            incidents,
+            ..Self::of(snapshot, suspect, window)
+        };
         let step = Duration::from_millis((window / POINTS).as_millis().div_ceil(100) as u64 * 100);
         for container in &mut case.containers {
             let ids: Vec<_> = container.runs.iter().map(|run| run.id).collect();
-            container.series = agent.samples(&ids, Span::until(snapshot.time, window), step).await?;
-            if let Some((run, span)) = container.live().zip(container.settled_span(snapshot.time, window)) {
+            container.series = agent
+                .samples(&ids, Span::until(snapshot.time, window), step)
+                .await?;
+            if let Some((run, span)) = container
+                .live()
+                .zip(container.settled_span(snapshot.time, window))
+            {
                 container.slowdown = agent.cause(run.id, span).await?;
             }
         }
@@ -109,14 +148,22 @@ impl Case {
     /// What the snapshot alone says.
     pub fn of(snapshot: &Snapshot, suspect: Suspect, window: Duration) -> Self {
         let mut case = Self::unseen(suspect, window);
-        let own = || snapshot.cgroups.iter().filter(|cgroup| case.suspect.owns(&cgroup.subject));
+        let own = || {
+            snapshot
+                .cgroups
+                .iter()
+                .filter(|cgroup| case.suspect.owns(&cgroup.subject))
+        };
         let mut runs: Vec<(Arc<str>, &Cgroup)> = own()
             .filter(|cgroup| cgroup.level == Level::Container)
             .filter_map(|cgroup| Some((case.suspect.container_name(&cgroup.subject)?, cgroup)))
             .collect();
         // Under gVisor or Kata, only the pod's totals mean anything.
         if runs.is_empty()
-            && case.containers.iter().any(|c| c.spec.as_ref().is_some_and(|spec| spec.started.is_some()))
+            && case
+                .containers
+                .iter()
+                .any(|c| c.spec.as_ref().is_some_and(|spec| spec.started.is_some()))
         {
             runs.extend(
                 own()
@@ -126,11 +173,16 @@ impl Case {
         }
         runs.sort_by_key(|(_, cgroup)| (cgroup.is_live, cgroup.id));
         for (name, cgroup) in runs {
-            match case.containers.iter_mut().find(|container| container.name == name) {
+            match case
+                .containers
+                .iter_mut()
+                .find(|container| container.name == name)
+            {
                 Some(container) => container.runs.push(cgroup.clone()),
-                None => case
-                    .containers
-                    .push(ContainerCase { runs: vec![cgroup.clone()], ..ContainerCase::new(name, None) }),
+                None => case.containers.push(ContainerCase {
+                    runs: vec![cgroup.clone()],
+                    ..ContainerCase::new(name, None)
+                }),
             }
         }
         case
@@ -139,9 +191,15 @@ impl Case {
     /// What the spec alone says, for a pod that is on no node.
     pub fn unseen(suspect: Suspect, window: Duration) -> Self {
         let specs = suspect.pod.iter().flat_map(|pod| &pod.containers);
-        let containers =
-            specs.map(|spec| ContainerCase::new(spec.name.clone(), Some(spec.clone()))).collect();
-        Self { suspect, containers, incidents: Vec::new(), window }
+        let containers = specs
+            .map(|spec| ContainerCase::new(spec.name.clone(), Some(spec.clone())))
+            .collect();
+        Self {
+            suspect,
+            containers,
+            incidents: Vec::new(),
+            window,
+        }
     }
 
     /// The incidents of one container or, with `None`, those that name the pod alone.
@@ -149,15 +207,21 @@ impl Case {
         &'a self,
         name: Option<&'a str>,
     ) -> impl DoubleEndedIterator<Item = &'a Incident> {
-        self.incidents
-            .iter()
-            .filter(move |incident| self.suspect.container_name(&incident.subject).as_deref() == name)
+        self.incidents.iter().filter(move |incident| {
+            self.suspect.container_name(&incident.subject).as_deref() == name
+        })
     }
 }
 
 impl ContainerCase {
     fn new(name: Arc<str>, spec: Option<Container>) -> Self {
-        Self { name, spec, runs: Vec::new(), series: Vec::new(), slowdown: None }
+        Self {
+            name,
+            spec,
+            runs: Vec::new(),
+            series: Vec::new(),
+            slowdown: None,
+        }
     }
 
     pub fn live(&self) -> Option<&Cgroup> {
@@ -171,10 +235,14 @@ impl ContainerCase {
     /// The part of the window that the present run spent past its start-up.
     fn settled_span(&self, now: Timestamp, window: Duration) -> Option<Span> {
         let run = self.live()?;
-        let spec =
-            self.spec.as_ref().filter(|spec| spec.id.as_deref() == run.subject.container_id.as_deref());
+        let spec = self
+            .spec
+            .as_ref()
+            .filter(|spec| spec.id.as_deref() == run.subject.container_id.as_deref());
         let started = run.started.max(spec.and_then(|spec| spec.started));
-        let Some(started) = started else { return Some(Span::until(now, window)) };
+        let Some(started) = started else {
+            return Some(Span::until(now, window));
+        };
         let settled = now.duration_since(started).saturating_sub(START_UP);
         (settled >= START_UP).then(|| Span::until(now, window.min(settled.unsigned_abs())))
     }

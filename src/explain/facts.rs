@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::case::{Case, ContainerCase};
 use crate::kubelet::{self, QosClass};
-use crate::model::{Amounts, Container, Field, Incident, IncidentKind, Pod, Point, Reading, Slowdown};
+use crate::model::{
+    Amounts, Container, Field, Incident, IncidentKind, Pod, Point, Reading, Slowdown,
+};
 use crate::node::{Tree, eviction};
 
 /// Of one container. Means and peaks are over the window; the rest is the latest sample.
@@ -65,18 +67,33 @@ pub struct Standing {
 impl Facts {
     pub fn of(case: &Case, container: &ContainerCase, tree: Option<&Tree>) -> Self {
         let (spec, last_run) = (container.spec.as_ref(), container.runs.last());
-        let requests =
-            spec.map(|spec| spec.requests).or(last_run.map(|run| run.requests)).unwrap_or_default();
+        let requests = spec
+            .map(|spec| spec.requests)
+            .or(last_run.map(|run| run.requests))
+            .unwrap_or_default();
         let limits = spec.map(|spec| spec.limits).unwrap_or_default();
-        let now = container.live().map(|run| run.kernel.clone()).unwrap_or_default();
-        let capacity = tree.map(|tree| tree.snapshot.node.capacity).unwrap_or_default();
-        let share = tree.zip(container.live()).and_then(|(tree, run)| tree.contended_cpu_share(run));
+        let now = container
+            .live()
+            .map(|run| run.kernel.clone())
+            .unwrap_or_default();
+        let capacity = tree
+            .map(|tree| tree.snapshot.node.capacity)
+            .unwrap_or_default();
+        let share = tree
+            .zip(container.live())
+            .and_then(|(tree, run)| tree.contended_cpu_share(run));
         // Start-up is left out of the CPU figures, as it is of the slowdown.
-        let settled =
-            container.slowdown.as_ref().map_or(i64::MIN, |slowdown| slowdown.start.as_millisecond());
+        let settled = container
+            .slowdown
+            .as_ref()
+            .map_or(i64::MIN, |slowdown| slowdown.start.as_millisecond());
         let cpu_points = || container.points().filter(|point| point.unix_ms > settled);
-        let total =
-            |field: fn(&Point) -> Option<u64>| cpu_points().filter_map(field).map(|n| n as f64).sum::<f64>();
+        let total = |field: fn(&Point) -> Option<u64>| {
+            cpu_points()
+                .filter_map(field)
+                .map(|n| n as f64)
+                .sum::<f64>()
+        };
         let highest = |field: fn(&Point) -> Option<u64>| container.points().filter_map(field).max();
         let rates: Vec<f64> = cpu_points().filter_map(|point| point.cpu_cores).collect();
         let periods = Some(total(|point| point.periods)).filter(|&periods| periods > 0.0);
@@ -90,11 +107,17 @@ impl Facts {
                 limit_cores: now
                     .cpu_limit_cores()
                     .or(limits.cpu_cores.filter(|_| container.live().is_none())),
-                mean_cores: (!rates.is_empty()).then(|| rates.iter().sum::<f64>() / rates.len() as f64),
-                peak_cores: cpu_points().filter_map(|point| point.cpu_peak_cores).reduce(f64::max),
-                throttle_ratio: periods.map(|periods| total(|point| point.throttled_periods) / periods),
+                mean_cores: (!rates.is_empty())
+                    .then(|| rates.iter().sum::<f64>() / rates.len() as f64),
+                peak_cores: cpu_points()
+                    .filter_map(|point| point.cpu_peak_cores)
+                    .reduce(f64::max),
+                throttle_ratio: periods
+                    .map(|periods| total(|point| point.throttled_periods) / periods),
                 weight: now.get(Field::CpuWeight),
-                contended_cores: share.zip(capacity.cpu_cores).map(|(share, cores)| share * cores),
+                contended_cores: share
+                    .zip(capacity.cpu_cores)
+                    .map(|(share, cores)| share * cores),
             },
             memory: Memory {
                 request_bytes: requests.memory_bytes,
@@ -119,8 +142,9 @@ impl Facts {
 
 /// Without swap: everything but page cache and reclaimable slab.
 fn unreclaimable_bytes(reading: &Reading) -> Option<u64> {
-    let reclaimable =
-        reading.get(Field::ActiveFile)?.saturating_add(reading.get(Field::SlabReclaimable).unwrap_or(0));
+    let reclaimable = reading
+        .get(Field::ActiveFile)?
+        .saturating_add(reading.get(Field::SlabReclaimable).unwrap_or(0));
     Some(reading.working_set_bytes()?.saturating_sub(reclaimable))
 }
 
@@ -129,33 +153,51 @@ fn oom_score_adj(pod: &Pod, container: &Container, capacity_bytes: Option<u64>) 
         requests: requests.into(),
         limits: limits.into(),
     };
-    let convert =
-        |c: &Container| kubelet::Container { kind: c.kind, resources: resources(c.requests, c.limits) };
+    let convert = |c: &Container| kubelet::Container {
+        kind: c.kind,
+        resources: resources(c.requests, c.limits),
+    };
     let whole = kubelet::Pod {
         containers: pod.containers.iter().map(convert).collect(),
         pod_level: resources(pod.pod_level_requests, pod.pod_level_limits),
         overhead: pod.overhead.into(),
     };
     let is_node_critical = pod.priority_class.as_deref() == Some("system-node-critical");
-    let class = if is_node_critical { QosClass::Guaranteed } else { pod.qos_class };
+    let class = if is_node_critical {
+        QosClass::Guaranteed
+    } else {
+        pod.qos_class
+    };
     let capacity_bytes = capacity_bytes.or((class != QosClass::Burstable).then_some(0))?;
-    Some(kubelet::memory::oom_score_adj(&whole, &convert(container), class, capacity_bytes))
+    Some(kubelet::memory::oom_score_adj(
+        &whole,
+        &convert(container),
+        class,
+        capacity_bytes,
+    ))
 }
 
 impl Qos {
     pub fn of(pod: &Pod) -> Self {
-        let is_pod_level =
-            pod.pod_level_requests != Amounts::default() || pod.pod_level_limits != Amounts::default();
+        let is_pod_level = pod.pod_level_requests != Amounts::default()
+            || pod.pod_level_limits != Amounts::default();
         let reason = match (pod.qos_class, is_pod_level) {
-            (QosClass::BestEffort, _) => Some("no container has a CPU or memory request or limit".to_owned()),
-            (QosClass::Guaranteed, true) => Some("the pod-level requests equal the limits".to_owned()),
-            (QosClass::Guaranteed, false) => Some("every container's requests equal its limits".to_owned()),
+            (QosClass::BestEffort, _) => {
+                Some("no container has a CPU or memory request or limit".to_owned())
+            }
+            (QosClass::Guaranteed, true) => {
+                Some("the pod-level requests equal the limits".to_owned())
+            }
+            (QosClass::Guaranteed, false) => {
+                Some("every container's requests equal its limits".to_owned())
+            }
             (QosClass::Burstable, true) => {
                 short_of_guaranteed("the pod", pod.pod_level_requests, pod.pod_level_limits)
             }
-            (QosClass::Burstable, false) => {
-                pod.containers.iter().find_map(|c| short_of_guaranteed(&c.name, c.requests, c.limits))
-            }
+            (QosClass::Burstable, false) => pod
+                .containers
+                .iter()
+                .find_map(|c| short_of_guaranteed(&c.name, c.requests, c.limits)),
         };
         Self {
             class: pod.qos_class,
@@ -165,15 +207,21 @@ impl Qos {
 }
 
 fn short_of_guaranteed(name: &str, requests: Amounts, limits: Amounts) -> Option<String> {
-    let (requests, limits) = (kubelet::Amounts::from(requests), kubelet::Amounts::from(limits));
+    let (requests, limits) = (
+        kubelet::Amounts::from(requests),
+        kubelet::Amounts::from(limits),
+    );
     let pairs = [
         ("CPU", requests.cpu_milli, limits.cpu_milli),
         ("memory", requests.memory_bytes, limits.memory_bytes),
     ];
-    pairs.into_iter().find_map(|(resource, request, limit)| match limit.unwrap_or(0) {
-        0 => Some(format!("{name} has no {resource} limit")),
-        _ => (request != limit).then(|| format!("{name} requests less {resource} than its limit")),
-    })
+    pairs
+        .into_iter()
+        .find_map(|(resource, request, limit)| match limit.unwrap_or(0) {
+            0 => Some(format!("{name} has no {resource} limit")),
+            _ => (request != limit)
+                .then(|| format!("{name} requests less {resource} than its limit")),
+        })
 }
 
 impl Standing {

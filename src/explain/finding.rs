@@ -98,7 +98,13 @@ impl Finding {
 
 /// A memory quantity to paste into a manifest: `bytes` and a margin, in steps of 16Mi.
 pub fn memory_quantity(bytes: u64, margin: f64) -> String {
-    format!("{}Mi", (bytes as f64 * margin / f64::from(16 << 20)).ceil().max(1.0) * 16.0)
+    format!(
+        "{}Mi",
+        (bytes as f64 * margin / f64::from(16 << 20))
+            .ceil()
+            .max(1.0)
+            * 16.0
+    )
 }
 
 /// A CPU quantity to paste into a manifest: `cores` and a margin, in steps of 50m.

@@ -50,10 +50,16 @@ impl Explanation {
     /// `tree` is that of the pod's node, if it has one.
     pub fn new(case: &Case, tree: Option<&Tree>, now: Timestamp) -> Self {
         let snapshot = tree.map(|tree| tree.snapshot);
-        let clock = Clock { now, watched_since: snapshot.map_or(now, |snapshot| snapshot.since) };
+        let clock = Clock {
+            now,
+            watched_since: snapshot.map_or(now, |snapshot| snapshot.since),
+        };
         let pod = case.suspect.pod.as_deref();
-        let containers: Vec<Facts> =
-            case.containers.iter().map(|container| Facts::of(case, container, tree)).collect();
+        let containers: Vec<Facts> = case
+            .containers
+            .iter()
+            .map(|container| Facts::of(case, container, tree))
+            .collect();
 
         let mut findings = Vec::from_iter(pod.and_then(exits::eviction));
         findings.extend(exits::unattributed_oom(case, clock));
@@ -61,10 +67,15 @@ impl Explanation {
             let own = exits::of_container(case, container, clock)
                 .into_iter()
                 .chain(slowness::of_container(case, container, facts));
-            findings
-                .extend(own.map(|finding| Finding { container: Some(container.name.clone()), ..finding }));
+            findings.extend(own.map(|finding| Finding {
+                container: Some(container.name.clone()),
+                ..finding
+            }));
         }
-        if findings.iter().all(|finding| finding.severity != Severity::Problem) {
+        if findings
+            .iter()
+            .all(|finding| finding.severity != Severity::Problem)
+        {
             let is_running = containers.iter().any(|container| container.is_running);
             findings.extend(pod.filter(|_| !is_running).and_then(exits::pod_state));
         }
@@ -77,8 +88,11 @@ impl Explanation {
         findings.sort_by_key(|finding| (finding.severity, finding.verdict));
 
         let subject = &case.suspect.subject;
-        let mut unknowns: Vec<String> =
-            containers.iter().flat_map(|c| &c.slowdown).flat_map(|s| s.unknowns.clone()).collect();
+        let mut unknowns: Vec<String> = containers
+            .iter()
+            .flat_map(|c| &c.slowdown)
+            .flat_map(|s| s.unknowns.clone())
+            .collect();
         unknowns.sort();
         unknowns.dedup();
         Self {
@@ -94,7 +108,9 @@ impl Explanation {
             summary: findings[0].summary.clone(),
             findings,
             qos: pod.map(Qos::of),
-            eviction: pod.zip(tree).and_then(|(pod, tree)| Standing::of(pod, tree)),
+            eviction: pod
+                .zip(tree)
+                .and_then(|(pod, tree)| Standing::of(pod, tree)),
             containers,
             unknowns,
             is_long_finished: pod.is_some_and(|pod| exits::is_long_finished(pod, clock)),
@@ -103,7 +119,12 @@ impl Explanation {
 
     /// Among a workload's pods, the lowest is the one to tell of.
     pub fn rank(&self) -> impl Ord + use<> {
-        (self.is_long_finished, self.severity, self.verdict, self.name())
+        (
+            self.is_long_finished,
+            self.severity,
+            self.verdict,
+            self.name(),
+        )
     }
 
     pub fn name(&self) -> String {
@@ -115,8 +136,10 @@ impl Explanation {
 }
 
 fn all_clear(containers: &[Facts], is_unseen: bool) -> Finding {
-    let measured: Vec<_> =
-        containers.iter().filter_map(|facts| Some((facts, facts.slowdown.as_ref()?))).collect();
+    let measured: Vec<_> = containers
+        .iter()
+        .filter_map(|facts| Some((facts, facts.slowdown.as_ref()?)))
+        .collect();
     if measured.is_empty() {
         let why = match (containers.iter().any(|facts| facts.is_running), is_unseen) {
             (true, _) => "It has only just started; ask again in a few seconds.",
@@ -127,14 +150,19 @@ fn all_clear(containers: &[Facts], is_unseen: bool) -> Finding {
         };
         return Finding::new(Verdict::Unknown, Severity::Notice, why);
     }
-    let summary = if measured.iter().any(|(_, slowdown)| slowdown.cause == SlowdownCause::Unknown) {
+    let summary = if measured
+        .iter()
+        .any(|(_, slowdown)| slowdown.cause == SlowdownCause::Unknown)
+    {
         "Nothing that this kernel measures is wrong: no CPU quota held it, and memory is not near a limit."
     } else {
         "Nothing is wrong with its CPU, memory or I/O. If it is slow, look elsewhere: its code, or what it calls."
     };
     let mut finding = Finding::new(Verdict::Healthy, Severity::Ok, summary);
     for (facts, slowdown) in measured {
-        finding.evidence.push(format!("{}: {}", facts.name, slowness::time_lost(slowdown)));
+        finding
+            .evidence
+            .push(format!("{}: {}", facts.name, slowness::time_lost(slowdown)));
         finding.evidence.extend(render::mostly_cache(facts));
     }
     finding

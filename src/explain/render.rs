@@ -18,7 +18,9 @@ pub struct Section {
 
 /// The first in full, and a line for each of the others.
 pub fn explanations(out: &mut Console<impl Write>, worst_first: &[Explanation]) -> io::Result<()> {
-    let Some((worst, others)) = worst_first.split_first() else { return Ok(()) };
+    let Some((worst, others)) = worst_first.split_first() else {
+        return Ok(());
+    };
     out.line(Tone::Strong, &title(worst))?;
     for finding in &worst.findings {
         let tone = match finding.severity {
@@ -27,42 +29,83 @@ pub fn explanations(out: &mut Console<impl Write>, worst_first: &[Explanation]) 
             Severity::Ok => Tone::Good,
         };
         out.blank()?;
-        out.line(tone, &format!("{}: {}", finding.verdict.label(), finding.summary))?;
-        finding.evidence.iter().try_for_each(|evidence| out.bullet(Tone::Plain, evidence))?;
+        out.line(
+            tone,
+            &format!("{}: {}", finding.verdict.label(), finding.summary),
+        )?;
+        finding
+            .evidence
+            .iter()
+            .try_for_each(|evidence| out.bullet(Tone::Plain, evidence))?;
         if !finding.advice.is_empty() {
             out.heading("What to change")?;
-            finding.advice.iter().try_for_each(|advice| out.bullet(Tone::Plain, advice))?;
+            finding
+                .advice
+                .iter()
+                .try_for_each(|advice| out.bullet(Tone::Plain, advice))?;
         }
     }
     for section in sections(worst) {
         out.heading(&section.title)?;
-        section.fields.iter().try_for_each(|(label, text)| out.field(label, text))?;
+        section
+            .fields
+            .iter()
+            .try_for_each(|(label, text)| out.field(label, text))?;
     }
     if others.is_empty() {
         return Ok(());
     }
     out.heading("Its other pods")?;
     let row = |other: &Explanation| {
-        vec![other.name(), other.node.clone().unwrap_or_default(), other.verdict.label().to_owned()]
+        vec![
+            other.name(),
+            other.node.clone().unwrap_or_default(),
+            other.verdict.label().to_owned(),
+        ]
     };
-    out.table(&["POD", "NODE", "VERDICT"], &others.iter().map(row).collect::<Vec<_>>())
+    out.table(
+        &["POD", "NODE", "VERDICT"],
+        &others.iter().map(row).collect::<Vec<_>>(),
+    )
 }
 
 pub fn title(explanation: &Explanation) -> String {
-    let node = explanation.node.as_ref().map(|node| format!(" on node {node}")).unwrap_or_default();
-    let replayed = if explanation.recording.is_some() { " (from a recording)" } else { "" };
-    format!("Pod {}{node}, at {}{replayed}", explanation.name(), utc(explanation.time))
+    let node = explanation
+        .node
+        .as_ref()
+        .map(|node| format!(" on node {node}"))
+        .unwrap_or_default();
+    let replayed = if explanation.recording.is_some() {
+        " (from a recording)"
+    } else {
+        ""
+    };
+    format!(
+        "Pod {}{node}, at {}{replayed}",
+        explanation.name(),
+        utc(explanation.time)
+    )
 }
 
 pub fn sections(explanation: &Explanation) -> Vec<Section> {
     let section = |title: String, fields: Vec<(&'static str, Option<String>)>| Section {
         title,
-        fields: fields.into_iter().filter_map(|(label, text)| Some((label, text?))).collect(),
+        fields: fields
+            .into_iter()
+            .filter_map(|(label, text)| Some((label, text?)))
+            .collect(),
     };
-    let seen = explanation.containers.iter().filter(|facts| facts.is_running || facts.last_oom.is_some());
+    let seen = explanation
+        .containers
+        .iter()
+        .filter(|facts| facts.is_running || facts.last_oom.is_some());
     let mut sections: Vec<Section> = seen
         .map(|facts| {
-            let state = if facts.is_running { "" } else { " (not running)" };
+            let state = if facts.is_running {
+                ""
+            } else {
+                " (not running)"
+            };
             let fields = vec![
                 ("CPU", cpu(facts)),
                 ("CPU weight", weight(facts)),
@@ -74,10 +117,24 @@ pub fn sections(explanation: &Explanation) -> Vec<Section> {
         })
         .collect();
     let mut fields = vec![
-        ("QoS class", explanation.qos.as_ref().map(|qos| format!("{}, because {}", qos.class, qos.reason))),
-        ("Eviction order", explanation.eviction.as_ref().map(standing)),
+        (
+            "QoS class",
+            explanation
+                .qos
+                .as_ref()
+                .map(|qos| format!("{}, because {}", qos.class, qos.reason)),
+        ),
+        (
+            "Eviction order",
+            explanation.eviction.as_ref().map(standing),
+        ),
     ];
-    fields.extend(explanation.unknowns.iter().map(|unknown| ("Not known", Some(unknown.clone()))));
+    fields.extend(
+        explanation
+            .unknowns
+            .iter()
+            .map(|unknown| ("Not known", Some(unknown.clone()))),
+    );
     sections.push(section("Pod".to_owned(), fields));
     sections.retain(|section| !section.fields.is_empty());
     sections
@@ -89,7 +146,10 @@ fn bounds(request: Option<String>, limit: Option<String>) -> String {
 }
 
 fn cpu(Facts { cpu, .. }: &Facts) -> Option<String> {
-    let peak = cpu.peak_cores.map(|peak| format!(", highest sample {}", cores(peak))).unwrap_or_default();
+    let peak = cpu
+        .peak_cores
+        .map(|peak| format!(", highest sample {}", cores(peak)))
+        .unwrap_or_default();
     Some(format!(
         "mean {}{peak}; {}",
         cores(cpu.mean_cores?),
@@ -104,23 +164,40 @@ fn weight(Facts { cpu, .. }: &Facts) -> Option<String> {
         } else {
             ""
         };
-        format!(": with everything on the node busy, its share is {}{capped}", cores(share))
+        format!(
+            ": with everything on the node busy, its share is {}{capped}",
+            cores(share)
+        )
     });
     Some(format!("{}{}", cpu.weight?, share.unwrap_or_default()))
 }
 
 fn memory(Facts { memory, .. }: &Facts) -> String {
-    let now = memory.working_set_bytes.map(|bytes| format!("working set {}", size(bytes)));
-    let peak = memory.working_set_peak_bytes.map(|bytes| format!("peak {}", size(bytes)));
+    let now = memory
+        .working_set_bytes
+        .map(|bytes| format!("working set {}", size(bytes)));
+    let peak = memory
+        .working_set_peak_bytes
+        .map(|bytes| format!("peak {}", size(bytes)));
     let used = Vec::from_iter(now.into_iter().chain(peak)).join(", ");
     let bounds = bounds(memory.request_bytes.map(size), memory.limit_bytes.map(size));
-    if used.is_empty() { bounds } else { format!("{used}; {bounds}") }
+    if used.is_empty() {
+        bounds
+    } else {
+        format!("{used}; {bounds}")
+    }
 }
 
 fn memory_kinds(Facts { memory, .. }: &Facts) -> Option<String> {
-    let (usage, working_set, firm) =
-        (memory.usage_bytes?, memory.working_set_bytes?, memory.unreclaimable_bytes?);
-    let (idle, active) = (usage.saturating_sub(working_set), working_set.saturating_sub(firm));
+    let (usage, working_set, firm) = (
+        memory.usage_bytes?,
+        memory.working_set_bytes?,
+        memory.unreclaimable_bytes?,
+    );
+    let (idle, active) = (
+        usage.saturating_sub(working_set),
+        working_set.saturating_sub(firm),
+    );
     Some(format!(
         "usage {} less {} of idle cache is the working set; less {} of cache in use, {} cannot be reclaimed",
         size(usage),
@@ -133,7 +210,9 @@ fn memory_kinds(Facts { memory, .. }: &Facts) -> Option<String> {
 /// The usual reason why a healthy container looks full.
 pub(super) fn mostly_cache(Facts { name, memory, .. }: &Facts) -> Option<String> {
     let (usage, firm) = (memory.usage_bytes?, memory.unreclaimable_bytes?);
-    let cache = usage.checked_sub(firm).filter(|&cache| cache > firm && cache >= 16 << 20)?;
+    let cache = usage
+        .checked_sub(firm)
+        .filter(|&cache| cache > firm && cache >= 16 << 20)?;
     let share = percent((cache as f64 / usage as f64).min(0.99));
     Some(format!(
         "{name}: Its memory usage of {} is {share} page cache, which the kernel drops before it kills anything. That is not a leak.",
@@ -151,7 +230,9 @@ fn oom_score_adj(score: i32) -> String {
 }
 
 fn standing(standing: &Standing) -> String {
-    let Some(rank) = standing.rank else { return "never evicted: it is static or critical".to_owned() };
+    let Some(rank) = standing.rank else {
+        return "never evicted: it is static or critical".to_owned();
+    };
     let use_against_request = match standing.excess_bytes {
         Some(excess @ 1..) => format!("{} above its request", size(excess.unsigned_abs())),
         Some(_) => "within its request".to_owned(),

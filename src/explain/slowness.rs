@@ -14,11 +14,14 @@ const SERIOUS_WAIT: f64 = 0.1;
 const SMALLEST_SPIKE_BYTES: u64 = 32 << 20;
 
 pub fn of_container(case: &Case, container: &ContainerCase, facts: &Facts) -> Vec<Finding> {
-    let Some(run) = container.live() else { return Vec::new() };
+    let Some(run) = container.live() else {
+        return Vec::new();
+    };
     let slowed = container.slowdown.as_ref().and_then(|slowdown| {
         let is_in_span = |incident: &&Incident| {
             incident.cgroup_id == run.id
-                && slowdown.start.duration_since(incident.start).as_secs_f64() < incident.duration_seconds
+                && slowdown.start.duration_since(incident.start).as_secs_f64()
+                    < incident.duration_seconds
         };
         let episodes: Vec<&Incident> = case.incidents.iter().filter(is_in_span).collect();
         let finding = held_at_high(facts, run, &episodes).or_else(|| match slowdown.cause {
@@ -32,12 +35,19 @@ pub fn of_container(case: &Case, container: &ContainerCase, facts: &Facts) -> Ve
         });
         Some(finding?.because(time_lost(slowdown)))
     });
-    slowed.into_iter().chain(near_limit(facts, run).or_else(|| spikes(container, facts))).collect()
+    slowed
+        .into_iter()
+        .chain(near_limit(facts, run).or_else(|| spikes(container, facts)))
+        .collect()
 }
 
 /// Never in minutes, so that the parts of one window can be compared.
 fn seconds(value: f64) -> String {
-    if value < 100.0 { text::seconds(value) } else { format!("{value:.0} s") }
+    if value < 100.0 {
+        text::seconds(value)
+    } else {
+        format!("{value:.0} s")
+    }
 }
 
 pub fn time_lost(slowdown: &Slowdown) -> String {
@@ -50,9 +60,18 @@ pub fn time_lost(slowdown: &Slowdown) -> String {
     ];
     let lost: Vec<String> = parts
         .iter()
-        .filter_map(|&(lost, to)| Some(format!("{} to {to}", seconds(lost.filter(|&s| s >= 0.001)?))))
+        .filter_map(|&(lost, to)| {
+            Some(format!(
+                "{} to {to}",
+                seconds(lost.filter(|&s| s >= 0.001)?)
+            ))
+        })
         .collect();
-    let lost = if lost.is_empty() { "no measurable time".to_owned() } else { lost.join(", ") };
+    let lost = if lost.is_empty() {
+        "no measurable time".to_owned()
+    } else {
+        lost.join(", ")
+    };
     format!(
         "In the last {} it ran for {} and lost {lost}.",
         seconds(slowdown.seconds),
@@ -79,26 +98,46 @@ fn throttled(
         })
         .collect();
     let (whose, limit) = match slowdown.cause {
-        SlowdownCause::PodQuota => {
-            ("the pod's", case.suspect.pod.as_ref().and_then(|pod| pod.limits.cpu_cores))
-        }
+        SlowdownCause::PodQuota => (
+            "the pod's",
+            case.suspect
+                .pod
+                .as_ref()
+                .and_then(|pod| pod.limits.cpu_cores),
+        ),
         _ => ("its", facts.cpu.limit_cores),
     };
     let limit = limit.or(episodes.last().and_then(|episode| episode.limit_cores));
     let named = format!(
         "{whose} CPU limit{}",
-        limit.map(|limit| format!(" of {}", cores(limit))).unwrap_or_default()
+        limit
+            .map(|limit| format!(" of {}", cores(limit)))
+            .unwrap_or_default()
     );
     let (name, mean) = (&facts.name, mean_cores(slowdown));
-    let is_steady = limit.is_none_or(|limit| mean > 0.7 * limit) || slowdown.cause == SlowdownCause::PodQuota;
-    let held = slowdown.own_quota_seconds.unwrap_or(0.0) + slowdown.pod_quota_seconds.unwrap_or(0.0);
-    let burst =
-        episodes.iter().map(|episode| episode.demand_cores).chain(burst_demand(container)).reduce(f64::max);
-    let wanted = if is_steady { slowdown.demand_cores } else { burst };
+    let is_steady =
+        limit.is_none_or(|limit| mean > 0.7 * limit) || slowdown.cause == SlowdownCause::PodQuota;
+    let held =
+        slowdown.own_quota_seconds.unwrap_or(0.0) + slowdown.pod_quota_seconds.unwrap_or(0.0);
+    let burst = episodes
+        .iter()
+        .map(|episode| episode.demand_cores)
+        .chain(burst_demand(container))
+        .reduce(f64::max);
+    let wanted = if is_steady {
+        slowdown.demand_cores
+    } else {
+        burst
+    };
 
     let summary = if is_steady {
-        let wants = wanted.map(|wanted| format!(" and wants about {}", cores(wanted))).unwrap_or_default();
-        format!("{name} is held back by {named}: it gets {}{wants}.", cores(mean))
+        let wants = wanted
+            .map(|wanted| format!(" and wants about {}", cores(wanted)))
+            .unwrap_or_default();
+        format!(
+            "{name} is held back by {named}: it gets {}{wants}.",
+            cores(mean)
+        )
     } else {
         let slower = (slowdown.ran_seconds + held) / slowdown.ran_seconds.max(0.001);
         format!(
@@ -106,9 +145,12 @@ fn throttled(
             cores(mean)
         )
     };
-    let attempt =
-        wanted.filter(|&wanted| Some(wanted) > limit).filter(|_| slowdown.cause == SlowdownCause::OwnQuota);
-    let attempt = attempt.map(|wanted| format!(" to {}", cpu_quantity(wanted, 1.1))).unwrap_or_default();
+    let attempt = wanted
+        .filter(|&wanted| Some(wanted) > limit)
+        .filter(|_| slowdown.cause == SlowdownCause::OwnQuota);
+    let attempt = attempt
+        .map(|wanted| format!(" to {}", cpu_quantity(wanted, 1.1)))
+        .unwrap_or_default();
     let is_under_requested = is_steady && facts.cpu.request_cores.unwrap_or(0.0) < 0.8 * mean;
     Finding::problem(Verdict::Throttled, summary)
         .because(
@@ -135,7 +177,10 @@ fn throttled(
 fn burst_demand(container: &ContainerCase) -> Option<f64> {
     let series = container.series.last()?;
     let demand = |point: &Point| {
-        Some(point.cpu_cores? + Some(point.held_seconds? / series.step_seconds).filter(|&held| held > 0.5)?)
+        Some(
+            point.cpu_cores?
+                + Some(point.held_seconds? / series.step_seconds).filter(|&held| held > 0.5)?,
+        )
     };
     let mut demands: Vec<f64> = series.points.iter().filter_map(demand).collect();
     demands.sort_by(f64::total_cmp);
@@ -149,8 +194,11 @@ fn contended(facts: &Facts, slowdown: &Slowdown) -> Finding {
         .first()
         .map(|neighbour| format!(", above all {}", neighbour.subject))
         .unwrap_or_default();
-    let neighbours: Vec<String> =
-        slowdown.neighbours.iter().map(|n| format!("{} ({})", n.subject, cores(n.cpu_cores))).collect();
+    let neighbours: Vec<String> = slowdown
+        .neighbours
+        .iter()
+        .map(|n| format!("{} ({})", n.subject, cores(n.cpu_cores)))
+        .collect();
     let wanted = (slowdown.ran_seconds + waited) / slowdown.seconds.max(0.001);
     let advice = match facts.cpu.request_cores {
         Some(request) if request >= wanted => "Its request covers its average, so it waits in bursts: raise the request further, or move it or its neighbours.".to_owned(),
@@ -173,12 +221,18 @@ fn contended(facts: &Facts, slowdown: &Slowdown) -> Finding {
 }
 
 fn held_at_high(facts: &Facts, run: &Cgroup, episodes: &[&Incident]) -> Option<Finding> {
-    let (incident, evidence) = episodes.iter().rev().find_map(|incident| match &incident.evidence {
-        Evidence::MemoryHigh(evidence) => Some((incident, evidence)),
-        _ => None,
-    })?;
-    let high =
-        evidence.high_bytes.or(run.kernel.get(Field::MemoryHigh)).map(|bytes| format!(" ({})", size(bytes)));
+    let (incident, evidence) =
+        episodes
+            .iter()
+            .rev()
+            .find_map(|incident| match &incident.evidence {
+                Evidence::MemoryHigh(evidence) => Some((incident, evidence)),
+                _ => None,
+            })?;
+    let high = evidence
+        .high_bytes
+        .or(run.kernel.get(Field::MemoryHigh))
+        .map(|bytes| format!(" ({})", size(bytes)));
     let is = if incident.ongoing { "is" } else { "was" };
     let summary = format!(
         "{} {is} held at memory.high{}: the kernel slows it down there and does not kill it.",
@@ -196,14 +250,19 @@ fn held_at_high(facts: &Facts, run: &Cgroup, episodes: &[&Incident]) -> Option<F
 }
 
 fn reclaiming(facts: &Facts, slowdown: &Slowdown) -> Finding {
-    let full = facts
-        .memory
-        .limit_bytes
-        .filter(|&limit| facts.memory.usage_peak_bytes.is_some_and(|peak| peak as f64 > 0.85 * limit as f64));
+    let full = facts.memory.limit_bytes.filter(|&limit| {
+        facts
+            .memory
+            .usage_peak_bytes
+            .is_some_and(|peak| peak as f64 > 0.85 * limit as f64)
+    });
     let (why, advice) = match full {
         Some(limit) => (
             format!("it has filled its limit of {}", size(limit)),
-            format!("Raise the memory limit; try {}.", memory_quantity(limit, 1.5)),
+            format!(
+                "Raise the memory limit; try {}.",
+                memory_quantity(limit, 1.5)
+            ),
         ),
         None => (
             "the pod or the node is short of memory".to_owned(),
@@ -213,23 +272,31 @@ fn reclaiming(facts: &Facts, slowdown: &Slowdown) -> Finding {
     let lost = seconds(slowdown.memory_seconds.unwrap_or(0.0));
     Finding::problem(
         Verdict::MemoryReclaim,
-        format!("{} spent {lost} reclaiming memory, because {why}.", facts.name),
+        format!(
+            "{} spent {lost} reclaiming memory, because {why}.",
+            facts.name
+        ),
     )
     .advise(advice)
 }
 
 fn waiting_for_io(facts: &Facts, slowdown: &Slowdown) -> Finding {
-    let summary =
-        format!("{} spent {} waiting for storage.", facts.name, seconds(slowdown.io_seconds.unwrap_or(0.0)));
-    let advice =
-        "More CPU will not help. Check the volume's IOPS and throughput limits, and who else uses the disk.";
+    let summary = format!(
+        "{} spent {} waiting for storage.",
+        facts.name,
+        seconds(slowdown.io_seconds.unwrap_or(0.0))
+    );
+    let advice = "More CPU will not help. Check the volume's IOPS and throughput limits, and who else uses the disk.";
     Finding::problem(Verdict::Io, summary).advise(advice.to_owned())
 }
 
 fn near_limit(facts: &Facts, run: &Cgroup) -> Option<Finding> {
     let limit = facts.memory.limit_bytes?;
     // A peak counts too, without the cache that the kernel could have dropped.
-    let peak = run.window.working_set_peak_bytes?.saturating_sub(run.kernel.get(Field::File).unwrap_or(0));
+    let peak = run
+        .window
+        .working_set_peak_bytes?
+        .saturating_sub(run.kernel.get(Field::File).unwrap_or(0));
     let firm = facts.memory.unreclaimable_bytes?.max(peak);
     let share = firm as f64 / limit.max(1) as f64;
     (share >= NEAR_LIMIT).then(|| {
@@ -246,8 +313,15 @@ fn near_limit(facts: &Facts, run: &Cgroup) -> Option<Finding> {
 }
 
 fn spikes(container: &ContainerCase, facts: &Facts) -> Option<Finding> {
-    let run = container.series.iter().find(|series| Some(series.id) == container.live().map(|run| run.id))?;
-    let mut levels: Vec<u64> = run.points.iter().filter_map(|point| point.working_set_bytes).collect();
+    let run = container
+        .series
+        .iter()
+        .find(|series| Some(series.id) == container.live().map(|run| run.id))?;
+    let mut levels: Vec<u64> = run
+        .points
+        .iter()
+        .filter_map(|point| point.working_set_bytes)
+        .collect();
     levels.sort_unstable();
     let usual = *levels.get(levels.len() / 2)?;
     let (at, peak) = run
@@ -256,10 +330,12 @@ fn spikes(container: &ContainerCase, facts: &Facts) -> Option<Finding> {
         .filter_map(|point| Some((point.unix_ms, point.working_set_peak_bytes?)))
         .max_by_key(|&(_, peak)| peak)?;
     // A rise that stays is growth, not a spike.
-    let fell_back = run
-        .points
-        .iter()
-        .any(|point| point.unix_ms >= at && point.working_set_bytes.is_some_and(|bytes| bytes < peak / 2));
+    let fell_back = run.points.iter().any(|point| {
+        point.unix_ms >= at
+            && point
+                .working_set_bytes
+                .is_some_and(|bytes| bytes < peak / 2)
+    });
     let request = facts.memory.request_bytes.unwrap_or(0);
     (fell_back && peak / 2 > usual && peak - usual >= SMALLEST_SPIKE_BYTES && peak > request).then(|| {
         let summary = format!("Nothing is failing, but {} spikes to {} from a usual {}, too briefly for scraped graphs to show.", facts.name, size(peak), size(usual));

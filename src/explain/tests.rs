@@ -1,7 +1,9 @@
 use std::time::Duration;
 
 use super::*;
-use crate::model::{Cause, Evidence, Exit, Field, Incident, Neighbour, OomEvidence, Pod, Slowdown, Subject};
+use crate::model::{
+    Cause, Evidence, Exit, Field, Incident, Neighbour, OomEvidence, Pod, Slowdown, Subject,
+};
 use crate::node::fixture::{MIB, Node, seconds_ago};
 
 /// One pod that requests 64 MiB of a 128 MiB limit, with nothing slowing it.
@@ -32,7 +34,11 @@ impl Scene {
             neighbours: Vec::new(),
             unknowns: Vec::new(),
         };
-        Self { node, incidents: Vec::new(), slowdown }
+        Self {
+            node,
+            incidents: Vec::new(),
+            slowdown,
+        }
     }
 
     fn pod(&mut self) -> &mut Pod {
@@ -40,14 +46,19 @@ impl Scene {
     }
 
     fn exited(mut self, code: i32, reason: &str, ago: i64) -> Self {
-        self.pod().containers[0].last_exit =
-            Some(Exit { code, reason: Some(reason.into()), time: Some(seconds_ago(ago)) });
+        self.pod().containers[0].last_exit = Some(Exit {
+            code,
+            reason: Some(reason.into()),
+            time: Some(seconds_ago(ago)),
+        });
         self
     }
 
     fn oom(mut self, cause: Cause, container: Option<&str>, ago: i64) -> Self {
-        let evidence =
-            Evidence::Oom(Box::new(OomEvidence { limit_bytes: Some(128 * MIB), ..Default::default() }));
+        let evidence = Evidence::Oom(Box::new(OomEvidence {
+            limit_bytes: Some(128 * MIB),
+            ..Default::default()
+        }));
         self.incidents.push(Incident {
             id: 1,
             kind: evidence.kind(),
@@ -69,45 +80,78 @@ impl Scene {
 
     fn explain(&self) -> Explanation {
         let snapshot = &self.node.snapshot;
-        let mut case = Case::of(snapshot, Suspect::of(snapshot.pods[0].clone()), Duration::from_secs(300));
+        let mut case = Case::of(
+            snapshot,
+            Suspect::of(snapshot.pods[0].clone()),
+            Duration::from_secs(300),
+        );
         case.incidents = self.incidents.clone();
         case.containers[0].slowdown = Some(self.slowdown.clone());
         Explanation::new(&case, Some(&Tree::new(snapshot)), snapshot.time)
     }
 
     fn verdicts(&self) -> Vec<Verdict> {
-        self.explain().findings.iter().map(|finding| finding.verdict).collect()
+        self.explain()
+            .findings
+            .iter()
+            .map(|finding| finding.verdict)
+            .collect()
     }
 }
 
 #[test]
 fn a_healthy_pod_is_told_so_with_its_standing() {
     let explanation = Scene::new().explain();
-    assert_eq!((explanation.verdict, explanation.severity), (Verdict::Healthy, Severity::Ok));
+    assert_eq!(
+        (explanation.verdict, explanation.severity),
+        (Verdict::Healthy, Severity::Ok)
+    );
     assert_eq!(explanation.qos.unwrap().reason, "app has no CPU limit");
     assert_eq!(explanation.eviction.unwrap().rank, Some(1));
     let app = &explanation.containers[0];
-    assert_eq!((app.oom_score_adj, app.cpu.contended_cores), (Some(993), Some(2.0)));
+    assert_eq!(
+        (app.oom_score_adj, app.cpu.contended_cores),
+        (Some(993), Some(2.0))
+    );
 }
 
 #[test]
 fn exit_137_is_an_oom_kill_only_when_the_kernel_counted_one() {
     let killed = || Scene::new().exited(137, "Error", 60);
     assert_eq!(killed().verdicts(), [Verdict::Killed]);
-    assert_eq!(killed().oom(Cause::ContainerLimit, Some("app"), 61).verdicts(), [Verdict::OomKilled]);
-    assert_eq!(killed().oom(Cause::ContainerLimit, None, 61).verdicts(), [Verdict::OomKilled]);
     assert_eq!(
-        killed().oom(Cause::ContainerLimit, Some("app"), 600).verdicts(),
+        killed()
+            .oom(Cause::ContainerLimit, Some("app"), 61)
+            .verdicts(),
+        [Verdict::OomKilled]
+    );
+    assert_eq!(
+        killed().oom(Cause::ContainerLimit, None, 61).verdicts(),
+        [Verdict::OomKilled]
+    );
+    assert_eq!(
+        killed()
+            .oom(Cause::ContainerLimit, Some("app"), 600)
+            .verdicts(),
         [Verdict::OomKilled, Verdict::Killed]
     );
-    assert_eq!(Scene::new().exited(1, "Error", 60).verdicts(), [Verdict::Crashed]);
-    assert_eq!(Scene::new().exited(0, "Completed", 60).verdicts(), [Verdict::Healthy]);
+    assert_eq!(
+        Scene::new().exited(1, "Error", 60).verdicts(),
+        [Verdict::Crashed]
+    );
+    assert_eq!(
+        Scene::new().exited(0, "Completed", 60).verdicts(),
+        [Verdict::Healthy]
+    );
 }
 
 #[test]
 fn a_kill_from_before_the_agent_is_not_cleared_of_being_an_oom() {
     let explanation = Scene::new().exited(137, "Error", 200_000).explain();
-    assert_eq!((explanation.verdict, explanation.severity), (Verdict::Killed, Severity::Notice));
+    assert_eq!(
+        (explanation.verdict, explanation.severity),
+        (Verdict::Killed, Severity::Notice)
+    );
     assert!(explanation.findings[0].evidence[1].contains("cannot be ruled out"));
 }
 
@@ -131,7 +175,11 @@ fn last_weeks_eviction_does_not_hide_a_workloads_running_pods() {
 
 #[test]
 fn the_advice_follows_whose_limit_it_was() {
-    let advice = |cause| Scene::new().oom(cause, Some("app"), 5).explain().findings[0].advice.join(" ");
+    let advice = |cause| {
+        Scene::new().oom(cause, Some("app"), 5).explain().findings[0]
+            .advice
+            .join(" ")
+    };
     assert!(advice(Cause::ContainerLimit).contains("Raise the memory limit; try 192Mi"));
     assert!(advice(Cause::PodLimit).contains("the pod's memory limit"));
     assert!(!advice(Cause::Node).contains("limit"));
@@ -143,10 +191,20 @@ fn throttling_asks_for_a_limit_and_contention_for_a_request() {
     let kernel = &mut scene.node.container("shop").kernel;
     kernel.set(Field::CpuQuotaUsec, Some(50_000));
     kernel.set(Field::CpuPeriodUsec, Some(100_000));
-    scene.slowdown = Slowdown { cause: SlowdownCause::OwnQuota, demand_cores: Some(1.0), ..scene.slowdown };
+    scene.slowdown = Slowdown {
+        cause: SlowdownCause::OwnQuota,
+        demand_cores: Some(1.0),
+        ..scene.slowdown
+    };
     assert!(scene.explain().findings[0].advice[0].starts_with("Raise its CPU limit to 1.1,"));
 
-    let hog = Neighbour { subject: Subject { cgroup: "/hog".into(), ..Subject::default() }, cpu_cores: 3.0 };
+    let hog = Neighbour {
+        subject: Subject {
+            cgroup: "/hog".into(),
+            ..Subject::default()
+        },
+        cpu_cores: 3.0,
+    };
     scene.slowdown = Slowdown {
         cause: SlowdownCause::Contention,
         contention_seconds: Some(30.0),

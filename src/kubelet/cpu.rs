@@ -23,7 +23,9 @@ pub fn quadratic_weight(shares: u64) -> u64 {
         MAX_SHARES.. => 10_000,
         _ => {
             let log = (shares as f64).log2();
-            10_f64.powf((log * log + 125.0 * log) / 612.0 - 7.0 / 34.0).ceil() as u64
+            10_f64
+                .powf((log * log + 125.0 * log) / 612.0 - 7.0 / 34.0)
+                .ceil() as u64
         }
     }
 }
@@ -45,10 +47,23 @@ mod tests {
 
     #[test]
     fn weights_match_both_generations_of_runtime() {
-        let weights = |milli| (linear_weight(shares(milli)), quadratic_weight(shares(milli)));
+        let weights = |milli| {
+            (
+                linear_weight(shares(milli)),
+                quadratic_weight(shares(milli)),
+            )
+        };
         assert_eq!(
             [0, 100, 250, 500, 1000, 2000, u64::MAX].map(weights),
-            [(1, 1), (4, 17), (10, 35), (20, 59), (39, 100), (79, 174), (10_000, 10_000)]
+            [
+                (1, 1),
+                (4, 17),
+                (10, 35),
+                (20, 59),
+                (39, 100),
+                (79, 174),
+                (10_000, 10_000)
+            ]
         );
     }
 
@@ -56,6 +71,9 @@ mod tests {
     fn quota_has_a_floor_and_systemd_rounds_it_up() {
         let quota = |milli| quota_usec(milli, DEFAULT_PERIOD_USEC);
         assert_eq!([0, 1, 255].map(quota), [None, Some(1000), Some(25_500)]);
-        assert_eq!([25_500, 50_000].map(|q| systemd_quota_usec(q, DEFAULT_PERIOD_USEC)), [26_000, 50_000]);
+        assert_eq!(
+            [25_500, 50_000].map(|q| systemd_quota_usec(q, DEFAULT_PERIOD_USEC)),
+            [26_000, 50_000]
+        );
     }
 }

@@ -15,7 +15,10 @@ impl Node {
     }
 
     fn locate<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
-        result.map_err(|error| Error { line: error.line.or(Some(self.line)), ..error })
+        result.map_err(|error| Error {
+            line: error.line.or(Some(self.line)),
+            ..error
+        })
     }
 
     fn unexpected<T>(&self, wanted: &dyn de::Expected) -> Result<T, Error> {
@@ -28,16 +31,27 @@ impl Node {
         self.locate(Err(de::Error::invalid_type(found, wanted)))
     }
 
-    fn visit_entries<'de, V: Visitor<'de>>(&self, keep_nulls: bool, visitor: V) -> Result<V::Value, Error> {
-        let Value::Map(_) = *self.value else { return self.unexpected(&"keys with values") };
-        let entries = self.entries().filter(|(_, node)| keep_nulls || !node.is_null());
+    fn visit_entries<'de, V: Visitor<'de>>(
+        &self,
+        keep_nulls: bool,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let Value::Map(_) = *self.value else {
+            return self.unexpected(&"keys with values");
+        };
+        let entries = self
+            .entries()
+            .filter(|(_, node)| keep_nulls || !node.is_null());
         self.locate(visitor.visit_map(MapDeserializer::new(entries)))
     }
 }
 
 impl de::Error for Error {
     fn custom<T: std::fmt::Display>(message: T) -> Self {
-        Self { line: None, message: message.to_string() }
+        Self {
+            line: None,
+            message: message.to_string(),
+        }
     }
 
     fn invalid_type(found: Unexpected, wanted: &dyn de::Expected) -> Self {
@@ -53,7 +67,9 @@ impl de::Error for Error {
 
 /// An integer as kubectl's YAML 1.1 reads it: `1_000`, `0x10`, and `010` for eight.
 fn integer(text: &str) -> Option<i64> {
-    let digits = text.starts_with(|c: char| c != '_').then(|| text.replace('_', ""))?;
+    let digits = text
+        .starts_with(|c: char| c != '_')
+        .then(|| text.replace('_', ""))?;
     let prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)];
     let prefixed = prefixes
         .iter()
@@ -93,13 +109,18 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let Value::List(_) = *self.value else { return self.unexpected(&"a list") };
+        let Value::List(_) = *self.value else {
+            return self.unexpected(&"a list");
+        };
         self.deserialize_any(visitor)
     }
 
     /// An unquoted number is fine as a name.
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.text().map_or_else(|| self.unexpected(&"text"), |text| self.locate(visitor.visit_str(text)))
+        self.text().map_or_else(
+            || self.unexpected(&"text"),
+            |text| self.locate(visitor.visit_str(text)),
+        )
     }
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -111,7 +132,11 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

@@ -20,7 +20,11 @@ pub struct Key {
 impl Key {
     /// Another object in the same namespace.
     pub fn sibling(&self, kind: &str, name: &str) -> Self {
-        Self { namespace: self.namespace.clone(), kind: kind.into(), name: name.into() }
+        Self {
+            namespace: self.namespace.clone(),
+            kind: kind.into(),
+            name: name.into(),
+        }
     }
 }
 
@@ -39,7 +43,10 @@ pub struct Object {
 
 impl Object {
     pub fn line(&self, line: usize) -> Location {
-        Location { file: self.file.clone(), line: Some(line).filter(|_| self.file != CLUSTER) }
+        Location {
+            file: self.file.clone(),
+            line: Some(line).filter(|_| self.file != CLUSTER),
+        }
     }
 
     pub fn location(&self) -> Location {
@@ -55,19 +62,32 @@ impl Object {
         let references = self.node.items_at("metadata.ownerReferences").iter();
         let mut owners: Vec<Key> = references
             .filter(|owner| owner.text_at("controller") == Some("true"))
-            .filter_map(|owner| Some(self.key.sibling(owner.text_at("kind")?, owner.text_at("name")?)))
+            .filter_map(|owner| {
+                Some(
+                    self.key
+                        .sibling(owner.text_at("kind")?, owner.text_at("name")?),
+                )
+            })
             .collect();
-        let deployment = owners.iter().find(|owner| owner.kind == "ReplicaSet").and_then(|set| {
-            let hash = self.node.text_at("metadata.labels.pod-template-hash")?;
-            Some(set.sibling("Deployment", set.name.strip_suffix(hash)?.strip_suffix('-')?))
-        });
+        let deployment = owners
+            .iter()
+            .find(|owner| owner.kind == "ReplicaSet")
+            .and_then(|set| {
+                let hash = self.node.text_at("metadata.labels.pod-template-hash")?;
+                Some(set.sibling(
+                    "Deployment",
+                    set.name.strip_suffix(hash)?.strip_suffix('-')?,
+                ))
+            });
         owners.extend(deployment);
         owners
     }
 
     /// `status.phase`, which only an object exported from a cluster has.
     pub fn phase(&self) -> Option<&str> {
-        self.node.text_at("status.phase").filter(|phase| !phase.is_empty())
+        self.node
+            .text_at("status.phase")
+            .filter(|phase| !phase.is_empty())
     }
 }
 
@@ -87,7 +107,10 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn new(default_namespace: &str) -> Self {
-        Self { default_namespace: default_namespace.into(), ..Self::default() }
+        Self {
+            default_namespace: default_namespace.into(),
+            ..Self::default()
+        }
     }
 
     /// The objects that live in a namespace.
@@ -108,12 +131,21 @@ impl Inventory {
     }
 
     fn note(&mut self, file: &str, Error { line, message }: Error) {
-        self.problems.push(Problem { location: Location { file: file.into(), line }, message });
+        self.problems.push(Problem {
+            location: Location {
+                file: file.into(),
+                line,
+            },
+            message,
+        });
     }
 
     /// The items of a `PodList` or the like do not repeat their kind, so it is `implied`.
     fn read_node(&mut self, file: &str, node: &Node, implied: Option<&str>) {
-        let kind = node.text_at("kind").or(implied).filter(|kind| !kind.is_empty());
+        let kind = node
+            .text_at("kind")
+            .or(implied)
+            .filter(|kind| !kind.is_empty());
         let outcome = match (&*node.value, kind) {
             (Value::Null, _) => Ok(()),
             (Value::List(items), _) => {
@@ -126,7 +158,10 @@ impl Inventory {
                     if let Err(error) = node.decode_at::<Vec<IgnoredAny>>("items") {
                         self.note(file, error);
                     }
-                    return list.items().iter().for_each(|item| self.read_node(file, item, Some(kind)));
+                    return list
+                        .items()
+                        .iter()
+                        .for_each(|item| self.read_node(file, item, Some(kind)));
                 }
                 None => self.read_object(file, node, kind),
             },
@@ -135,7 +170,10 @@ impl Inventory {
             }
             // Other settings, such as a chart's values, often lie beside manifests.
             (Value::Map(_), None) => Ok(()),
-            _ => Err(Error::at(node.line, "expected a Kubernetes object, but found plain text")),
+            _ => Err(Error::at(
+                node.line,
+                "expected a Kubernetes object, but found plain text",
+            )),
         };
         outcome.unwrap_or_else(|error| self.note(file, error));
     }
@@ -153,11 +191,20 @@ impl Inventory {
         }
         let text = |path| node.text_at(path).filter(|text| !text.is_empty());
         let key = Key {
-            namespace: text("metadata.namespace").unwrap_or(&self.default_namespace).into(),
+            namespace: text("metadata.namespace")
+                .unwrap_or(&self.default_namespace)
+                .into(),
             kind: kind.into(),
-            name: text("metadata.name").or(text("metadata.generateName")).unwrap_or_default().into(),
+            name: text("metadata.name")
+                .or(text("metadata.generateName"))
+                .unwrap_or_default()
+                .into(),
         };
-        let object = Object { key, file: file.into(), node: node.clone() };
+        let object = Object {
+            key,
+            file: file.into(),
+            node: node.clone(),
+        };
         match kind {
             "LimitRange" => self.limit_ranges.push((object, node.decode()?)),
             "ResourceQuota" => self.quotas.push((object, node.decode()?)),
@@ -167,7 +214,9 @@ impl Inventory {
             }
             "RuntimeClass" => {
                 let overhead = node.decode_at("overhead.podFixed")?.unwrap_or_default();
-                self.classes.runtime_overheads.insert(object.key.name, overhead);
+                self.classes
+                    .runtime_overheads
+                    .insert(object.key.name, overhead);
             }
             "PriorityClass" if node.text_at("globalDefault") == Some("true") => {
                 self.classes.default_priority_class = Some(object.key.name);
@@ -185,8 +234,21 @@ const DEFAULT_STORAGE_CLASS: &str = "storageclass.kubernetes.io/is-default-class
 
 /// Passing over `kind: limitrange` as some other kind would let everything through.
 fn misspelling(kind: &str) -> Option<String> {
-    let workloads = ["Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob"];
-    let others = ["LimitRange", "ResourceQuota", "PersistentVolumeClaim", "List"];
+    let workloads = [
+        "Pod",
+        "Deployment",
+        "StatefulSet",
+        "DaemonSet",
+        "ReplicaSet",
+        "Job",
+        "CronJob",
+    ];
+    let others = [
+        "LimitRange",
+        "ResourceQuota",
+        "PersistentVolumeClaim",
+        "List",
+    ];
     match nearest(kind.trim(), &[&workloads[..], &others].concat()) {
         Some(near) => (near != kind).then(|| format!("did you mean {near}?")),
         None if kind.bytes().all(|byte| byte.is_ascii_alphanumeric()) => None,
@@ -196,6 +258,15 @@ fn misspelling(kind: &str) -> Option<String> {
 
 /// Custom resources reuse kinds such as `Job` and `StatefulSet`, in groups of their own.
 fn is_built_in(api_version: &str) -> bool {
-    let groups = ["apps", "batch", "extensions", "node.k8s.io", "scheduling.k8s.io", "storage.k8s.io"];
-    api_version.split_once('/').is_none_or(|(group, _)| groups.contains(&group))
+    let groups = [
+        "apps",
+        "batch",
+        "extensions",
+        "node.k8s.io",
+        "scheduling.k8s.io",
+        "storage.k8s.io",
+    ];
+    api_version
+        .split_once('/')
+        .is_none_or(|(group, _)| groups.contains(&group))
 }

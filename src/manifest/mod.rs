@@ -59,18 +59,29 @@ impl Inventory {
 
     /// Hidden entries and links to directories are left out, so a walk always ends.
     fn read_directory(&mut self, directory: &Path) {
-        let list = || fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>();
+        let list = || {
+            fs::read_dir(directory)?
+                .map(|entry| Ok(entry?.path()))
+                .collect::<io::Result<_>>()
+        };
         let mut paths: Vec<PathBuf> = match list() {
             Ok(paths) => paths,
             Err(error) => return self.unreadable(&directory.display().to_string(), &error),
         };
-        paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
+        paths.retain(|path| {
+            path.file_name()
+                .is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+        });
         paths.sort();
         for path in paths {
             let extension = path.extension().unwrap_or_default();
-            let is_manifest = EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known));
+            let is_manifest = EXTENSIONS
+                .iter()
+                .any(|known| extension.eq_ignore_ascii_case(known));
             let is_broken_link = !path.exists();
-            if (path.is_dir() && !path.is_symlink()) || (is_manifest && (path.is_file() || is_broken_link)) {
+            if (path.is_dir() && !path.is_symlink())
+                || (is_manifest && (path.is_file() || is_broken_link))
+            {
                 self.read_path(&path);
             }
         }
@@ -85,7 +96,10 @@ impl Inventory {
 
     fn unreadable(&mut self, file: &str, error: &io::Error) {
         self.problems.push(Problem {
-            location: Location { file: file.into(), line: None },
+            location: Location {
+                file: file.into(),
+                line: None,
+            },
             message: format!("cannot read it: {error}"),
         });
     }

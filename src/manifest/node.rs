@@ -23,7 +23,10 @@ pub(super) enum Value {
 
 impl Node {
     pub(super) fn new(line: usize, value: Value) -> Self {
-        Self { line, value: Rc::new(value) }
+        Self {
+            line,
+            value: Rc::new(value),
+        }
     }
 
     pub(super) fn is_null(&self) -> bool {
@@ -39,13 +42,23 @@ impl Node {
 
     /// A list's items; none for anything else.
     pub fn items(&self) -> &[Node] {
-        if let Value::List(items) = &*self.value { items } else { &[] }
+        if let Value::List(items) = &*self.value {
+            items
+        } else {
+            &[]
+        }
     }
 
     /// A mapping's entries; none for anything else.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
-        let map = if let Value::Map(map) = &*self.value { Some(map) } else { None };
-        map.into_iter().flatten().map(|(key, node)| (key.as_str(), node))
+        let map = if let Value::Map(map) = &*self.value {
+            Some(map)
+        } else {
+            None
+        };
+        map.into_iter()
+            .flatten()
+            .map(|(key, node)| (key.as_str(), node))
     }
 
     /// The value under one key, which may hold dots.
@@ -59,7 +72,9 @@ impl Node {
 
     /// The value at a path such as `spec.containers[0].resources`, unless it is null.
     pub fn at(&self, path: &str) -> Option<&Node> {
-        steps(path).try_fold(self, Node::get).filter(|node| !node.is_null())
+        steps(path)
+            .try_fold(self, Node::get)
+            .filter(|node| !node.is_null())
     }
 
     pub fn text_at(&self, path: &str) -> Option<&str> {
@@ -95,6 +110,9 @@ pub struct Error {
 
 impl Error {
     pub fn at(line: usize, message: impl Into<String>) -> Self {
-        Self { line: Some(line), message: message.into() }
+        Self {
+            line: Some(line),
+            message: message.into(),
+        }
     }
 }

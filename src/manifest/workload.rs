@@ -72,18 +72,28 @@ impl Workload {
 
     /// The line of a request or limit, or of the nearest thing around it that is written.
     pub fn line_of(&self, slot: &Slot) -> usize {
-        self.spec_node().nearest_line(&slot.place.field(), &[slot.side.key(), &slot.resource])
+        self.spec_node()
+            .nearest_line(&slot.place.field(), &[slot.side.key(), &slot.resource])
     }
 }
 
 impl Claim {
     pub(super) fn read(name: &str, node: &Node) -> Result<Self, Error> {
         let mut spec: ClaimSpec = node.decode_at("spec")?.unwrap_or_default();
-        let old_style =
-            node.at("metadata.annotations").and_then(|a| a.get("volume.beta.kubernetes.io/storage-class"));
-        spec.storage_class_name = old_style.and_then(Node::text).map(Into::into).or(spec.storage_class_name);
+        let old_style = node
+            .at("metadata.annotations")
+            .and_then(|a| a.get("volume.beta.kubernetes.io/storage-class"));
+        spec.storage_class_name = old_style
+            .and_then(Node::text)
+            .map(Into::into)
+            .or(spec.storage_class_name);
         let line = node.nearest_line("spec.resources.requests.storage", &[]);
-        Ok(Self { name: name.into(), spec, line, is_ephemeral: false })
+        Ok(Self {
+            name: name.into(),
+            spec,
+            line,
+            is_ephemeral: false,
+        })
     }
 }
 
@@ -92,36 +102,78 @@ pub(super) fn read(object: Object) -> Result<Option<Workload>, Error> {
     let node = &object.node;
     let (field, replicas, status) = match object.key.kind.as_str() {
         "Pod" => ("spec", Some(1), None),
-        "Deployment" | "StatefulSet" | "ReplicaSet" => {
-            ("spec.template.spec", Some(count(node, "spec.replicas")?.unwrap_or(1)), Some("status.replicas"))
+        "Deployment" | "StatefulSet" | "ReplicaSet" => (
+            "spec.template.spec",
+            Some(count(node, "spec.replicas")?.unwrap_or(1)),
+            Some("status.replicas"),
+        ),
+        "DaemonSet" => (
+            "spec.template.spec",
+            None,
+            Some("status.currentNumberScheduled"),
+        ),
+        "Job" if node.at("status.completionTime").is_some() => {
+            ("spec.template.spec", Some(0), None)
         }
-        "DaemonSet" => ("spec.template.spec", None, Some("status.currentNumberScheduled")),
-        "Job" if node.at("status.completionTime").is_some() => ("spec.template.spec", Some(0), None),
-        "Job" => ("spec.template.spec", Some(job_width(node, "spec")?), Some("status.active")),
-        "CronJob" => {
-            ("spec.jobTemplate.spec.template.spec", Some(job_width(node, "spec.jobTemplate.spec")?), None)
-        }
+        "Job" => (
+            "spec.template.spec",
+            Some(job_width(node, "spec")?),
+            Some("status.active"),
+        ),
+        "CronJob" => (
+            "spec.jobTemplate.spec.template.spec",
+            Some(job_width(node, "spec.jobTemplate.spec")?),
+            None,
+        ),
         _ => return Ok(None),
     };
-    let missing = || Error::at(node.nearest_line(field, &[]), format!("{} has no {field}", object.key));
+    let missing = || {
+        Error::at(
+            node.nearest_line(field, &[]),
+            format!("{} has no {field}", object.key),
+        )
+    };
     let spec = node.at(field).ok_or_else(missing)?;
     let pod: PodSpec = spec.decode()?;
     if pod.all_containers().count() > MAX_CONTAINERS {
-        return Err(Error::at(spec.line, format!("more containers than the limit of {MAX_CONTAINERS}")));
+        return Err(Error::at(
+            spec.line,
+            format!("more containers than the limit of {MAX_CONTAINERS}"),
+        ));
     }
-    let existing_replicas = status.map(|path| count(node, path)).transpose()?.flatten().unwrap_or(0);
+    let existing_replicas = status
+        .map(|path| count(node, path))
+        .transpose()?
+        .flatten()
+        .unwrap_or(0);
     let (rollout, claims) = (rollout(&object)?, claims(node, spec)?);
-    Ok(Some(Workload { object, field, pod, replicas, existing_replicas, rollout, claims }))
+    Ok(Some(Workload {
+        object,
+        field,
+        pod,
+        replicas,
+        existing_replicas,
+        rollout,
+        claims,
+    }))
 }
 
 fn count(node: &Node, path: &str) -> Result<Option<u64>, Error> {
-    let negative = |_| Error::at(node.nearest_line(path, &[]), format!("{path} must not be negative"));
-    node.decode_at::<i64>(path)?.map(|number| u64::try_from(number).map_err(negative)).transpose()
+    let negative = |_| {
+        Error::at(
+            node.nearest_line(path, &[]),
+            format!("{path} must not be negative"),
+        )
+    };
+    node.decode_at::<i64>(path)?
+        .map(|number| u64::try_from(number).map_err(negative))
+        .transpose()
 }
 
 fn job_width(node: &Node, spec: &str) -> Result<u64, Error> {
     let parallelism = count(node, &format!("{spec}.parallelism"))?.unwrap_or(1);
-    Ok(count(node, &format!("{spec}.completions"))?.map_or(parallelism, |total| total.min(parallelism)))
+    Ok(count(node, &format!("{spec}.completions"))?
+        .map_or(parallelism, |total| total.min(parallelism)))
 }
 
 fn rollout(object: &Object) -> Result<Option<Rollout>, Error> {
@@ -130,7 +182,11 @@ fn rollout(object: &Object) -> Result<Option<Rollout>, Error> {
         "DaemonSet" => ("spec.updateStrategy", Share::Pods(0), true),
         _ => return Ok(None),
     };
-    if object.node.text_at(&format!("{strategy}.type")).is_some_and(|kind| kind != "RollingUpdate") {
+    if object
+        .node
+        .text_at(&format!("{strategy}.type"))
+        .is_some_and(|kind| kind != "RollingUpdate")
+    {
         return Ok(None);
     }
     let share = |key: &str| {
@@ -143,18 +199,32 @@ fn rollout(object: &Object) -> Result<Option<Rollout>, Error> {
             None => text.parse().map(Share::Pods),
         };
         parsed.map_err(|_| {
-            Error::at(node.line, format!("{key} must be a whole number, or a percentage such as 25%"))
+            Error::at(
+                node.line,
+                format!("{key} must be a whole number, or a percentage such as 25%"),
+            )
         })
     };
-    Ok(Some(Rollout { surge: share("maxSurge")?, unavailable: share("maxUnavailable")?, is_daemon_set }))
+    Ok(Some(Rollout {
+        surge: share("maxSurge")?,
+        unavailable: share("maxUnavailable")?,
+        is_daemon_set,
+    }))
 }
 
 fn claims(object: &Node, pod_spec: &Node) -> Result<Vec<Claim>, Error> {
     let templates = object.items_at("spec.volumeClaimTemplates").iter();
-    let kept = templates.map(|node| Claim::read(node.text_at("metadata.name").unwrap_or_default(), node));
+    let kept =
+        templates.map(|node| Claim::read(node.text_at("metadata.name").unwrap_or_default(), node));
     let ephemeral = pod_spec.items_at("volumes").iter().filter_map(|volume| {
-        let claim = Claim::read(volume.text_at("name")?, volume.at("ephemeral.volumeClaimTemplate")?);
-        Some(claim.map(|claim| Claim { is_ephemeral: true, ..claim }))
+        let claim = Claim::read(
+            volume.text_at("name")?,
+            volume.at("ephemeral.volumeClaimTemplate")?,
+        );
+        Some(claim.map(|claim| Claim {
+            is_ephemeral: true,
+            ..claim
+        }))
     });
     kept.chain(ephemeral).collect()
 }

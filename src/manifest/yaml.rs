@@ -32,7 +32,10 @@ fn json_values(text: &str) -> Option<Vec<&str>> {
     let (mut pieces, mut start) = (Vec::new(), 0);
     while let Some(value) = stream.next() {
         value.ok()?;
-        pieces.push(text.get(start..stream.byte_offset()).filter(|piece| piece.ends_with(['}', ']']))?);
+        pieces.push(
+            text.get(start..stream.byte_offset())
+                .filter(|piece| piece.ends_with(['}', ']']))?,
+        );
         start = stream.byte_offset();
     }
     Some(pieces)
@@ -58,7 +61,13 @@ impl<'a> Reader<'a> {
     fn new(text: &'a str, lines_before: usize) -> Self {
         let options = granit_parser::options! { emit_comments: false };
         let parser = Parser::new_from_str_with_options(text, options);
-        Self { text, parser, lines_before, anchors: HashMap::new(), aliased: 0 }
+        Self {
+            text,
+            parser,
+            lines_before,
+            anchors: HashMap::new(),
+            aliased: 0,
+        }
     }
 
     fn read_into(mut self, found: &mut Vec<Result<Node, Error>>) {
@@ -69,7 +78,10 @@ impl<'a> Reader<'a> {
             broken += usize::from(failed);
             if broken == MAX_BROKEN_DOCUMENTS {
                 let message = format!("stopped reading after {broken} broken documents");
-                return found.push(Err(Error { line: None, message }));
+                return found.push(Err(Error {
+                    line: None,
+                    message,
+                }));
             }
             if failed && !self.parser.proceed_next_document().unwrap_or(false) {
                 return;
@@ -78,10 +90,15 @@ impl<'a> Reader<'a> {
     }
 
     fn with_hint(&self, mut error: Error) -> Error {
-        let line =
-            error.line.and_then(|line| self.text.lines().nth(line.checked_sub(self.lines_before + 1)?));
+        let line = error.line.and_then(|line| {
+            self.text
+                .lines()
+                .nth(line.checked_sub(self.lines_before + 1)?)
+        });
         if line.is_some_and(|line| line.contains("{{")) {
-            error.message.push_str("; if this is a Helm template, check the output of `helm template`");
+            error
+                .message
+                .push_str("; if this is a Helm template, check the output of `helm template`");
         }
         error
     }
@@ -104,7 +121,9 @@ impl<'a> Reader<'a> {
         loop {
             match self.next()? {
                 (Event::StreamEnd, _) => return Ok(None),
-                (event, line) if event.is_node() => return Ok(Some(self.node(event, line, 0)?.node)),
+                (event, line) if event.is_node() => {
+                    return Ok(Some(self.node(event, line, 0)?.node));
+                }
                 _ => {}
             }
         }
@@ -118,10 +137,15 @@ impl<'a> Reader<'a> {
         let (value, size, height) = match event {
             Event::Alias(id) => {
                 let shared = self.alias(id, line)?;
-                return if depth + shared.height > MAX_DEPTH { Err(too_deep(line)) } else { Ok(shared) };
+                return if depth + shared.height > MAX_DEPTH {
+                    Err(too_deep(line))
+                } else {
+                    Ok(shared)
+                };
             }
             Event::Scalar(text, style, _, tag) => {
-                let is_plain = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix() != "str");
+                let is_plain =
+                    style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix() != "str");
                 let size = 1 + text.len() / BYTES_PER_VALUE;
                 (scalar(text.into_owned(), is_plain), size, 0)
             }
@@ -133,16 +157,27 @@ impl<'a> Reader<'a> {
                 let (children, size, height) = self.children(depth)?;
                 (mapping(&children, depth == 0)?, size, height)
             }
-            _ => return Err(Error::at(line, "not valid YAML or JSON: the document ends early")),
+            _ => {
+                return Err(Error::at(
+                    line,
+                    "not valid YAML or JSON: the document ends early",
+                ));
+            }
         };
-        let measured = Measured { node: Node::new(line, value), size, height };
+        let measured = Measured {
+            node: Node::new(line, value),
+            size,
+            height,
+        };
         self.anchors.extend(anchor.map(|id| (id, measured.clone())));
         Ok(measured)
     }
 
     fn alias(&mut self, id: usize, line: usize) -> Result<Measured, Error> {
-        let shared =
-            self.anchors.get(&id).ok_or_else(|| Error::at(line, "an alias refers to its own anchor"))?;
+        let shared = self
+            .anchors
+            .get(&id)
+            .ok_or_else(|| Error::at(line, "an alias refers to its own anchor"))?;
         self.aliased = self.aliased.saturating_add(shared.size);
         if self.aliased > MAX_ALIASED_VALUES {
             return Err(Error::at(
@@ -169,7 +204,10 @@ impl<'a> Reader<'a> {
 }
 
 fn too_deep(line: usize) -> Error {
-    Error::at(line, format!("nested deeper than the limit of {MAX_DEPTH} levels"))
+    Error::at(
+        line,
+        format!("nested deeper than the limit of {MAX_DEPTH} levels"),
+    )
 }
 
 fn scalar(text: String, is_plain: bool) -> Value {
@@ -187,18 +225,33 @@ fn mapping(keys_and_values: &[Node], is_document: bool) -> Result<Value, Error> 
         let name = match &*key.value {
             Value::Plain(name) if name == "<<" => {
                 for source in value.items().iter().rev().chain([value]) {
-                    map.extend(source.entries().map(|(name, node)| (name.to_owned(), node.clone())));
+                    map.extend(
+                        source
+                            .entries()
+                            .map(|(name, node)| (name.to_owned(), node.clone())),
+                    );
                 }
                 continue;
             }
             Value::Plain(name) | Value::Quoted(name) => name.as_str(),
             Value::Null => "null",
-            Value::List(_) | Value::Map(_) => return Err(Error::at(key.line, "a key must be text")),
+            Value::List(_) | Value::Map(_) => {
+                return Err(Error::at(key.line, "a key must be text"));
+            }
         };
-        let earlier = map.insert(name.to_owned(), Node { line: key.line, ..value.clone() });
+        let earlier = map.insert(
+            name.to_owned(),
+            Node {
+                line: key.line,
+                ..value.clone()
+            },
+        );
         let is_merged = || keys_and_values.iter().any(|node| node.text() == Some("<<"));
         if is_document && name == "kind" && earlier.is_some() && !is_merged() {
-            return Err(Error::at(key.line, "a second kind in one document; put --- between objects"));
+            return Err(Error::at(
+                key.line,
+                "a second kind in one document; put --- between objects",
+            ));
         }
     }
     Ok(Value::Map(map))
@@ -215,9 +268,16 @@ mod tests {
 
     #[test]
     fn merges_and_aliases_keep_the_lines_of_their_anchors() {
-        let node = only("a: &a\n  x: 1\n  y: 2\nb: &b {x: 9, z: 3}\nc:\n  <<: [*a, *b]\n  y: 4\n").unwrap();
-        assert_eq!(["c.x", "c.y", "c.z"].map(|path| node.text_at(path).unwrap()), ["1", "4", "3"]);
-        assert_eq!(["c.x", "c.y", "c.absent"].map(|path| node.nearest_line(path, &[])), [2, 7, 5]);
+        let node = only("a: &a\n  x: 1\n  y: 2\nb: &b {x: 9, z: 3}\nc:\n  <<: [*a, *b]\n  y: 4\n")
+            .unwrap();
+        assert_eq!(
+            ["c.x", "c.y", "c.z"].map(|path| node.text_at(path).unwrap()),
+            ["1", "4", "3"]
+        );
+        assert_eq!(
+            ["c.x", "c.y", "c.absent"].map(|path| node.nearest_line(path, &[])),
+            [2, 7, 5]
+        );
     }
 
     #[test]
@@ -230,23 +290,42 @@ mod tests {
     #[test]
     fn a_broken_document_costs_only_itself() {
         let found = documents("a: 1\n---\nb: [1\n---\n{{ c }}: 1\n---\nd: 1\n");
-        assert_eq!(found.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, false, true]);
-        assert!(found[2].as_ref().unwrap_err().message.contains("helm template"));
+        assert_eq!(
+            found.iter().map(Result::is_ok).collect::<Vec<_>>(),
+            [true, false, false, true]
+        );
+        assert!(
+            found[2]
+                .as_ref()
+                .unwrap_err()
+                .message
+                .contains("helm template")
+        );
     }
 
     #[test]
     fn depth_and_expansion_are_limited() {
         assert!(
-            only(&format!("a: {}{}", "[".repeat(220), "]".repeat(220))).unwrap_err().contains("200 levels")
+            only(&format!("a: {}{}", "[".repeat(220), "]".repeat(220)))
+                .unwrap_err()
+                .contains("200 levels")
         );
         let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(10));
         let laughs: String = (1..12).map(level).collect();
-        assert!(only(&format!("a0: &a0 ha\n{laughs}")).unwrap_err().starts_with("7: aliases expand"));
+        assert!(
+            only(&format!("a0: &a0 ha\n{laughs}"))
+                .unwrap_err()
+                .starts_with("7: aliases expand")
+        );
         assert!(only("a: &a [*a]").unwrap_err().contains("own anchor"));
     }
 
     #[test]
     fn a_forgotten_separator_is_an_error() {
-        assert!(only("kind: Pod\nspec: {}\nkind: Service\n").unwrap_err().starts_with("3: a second kind"));
+        assert!(
+            only("kind: Pod\nspec: {}\nkind: Service\n")
+                .unwrap_err()
+                .starts_with("3: a second kind")
+        );
     }
 }

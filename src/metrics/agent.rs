@@ -13,7 +13,10 @@ use crate::health::{Health, Number, TICK_BUCKET_BOUNDS};
 use crate::model::{Level, Snapshot, usec_to_seconds};
 
 pub const PREFIX: &str = "cgsight_agent_";
-pub const BUILD_INFO: (&str, &str) = ("cgsight_build_info", "Always 1, with the agent's version as a label.");
+pub const BUILD_INFO: (&str, &str) = (
+    "cgsight_build_info",
+    "Always 1, with the agent's version as a label.",
+);
 
 pub enum Source {
     One(fn(&Health, &Snapshot) -> Option<Value>),
@@ -66,20 +69,29 @@ fn cpu_seconds() -> Option<f64> {
 }
 
 fn unnamed_containers(snapshot: &Snapshot) -> u64 {
-    let containers = snapshot.live_cgroups().filter(|cgroup| cgroup.level == Level::Container);
-    containers.filter(|container| container.subject.container.is_none()).count() as u64
+    let containers = snapshot
+        .live_cgroups()
+        .filter(|cgroup| cgroup.level == Level::Container);
+    containers
+        .filter(|container| container.subject.container.is_none())
+        .count() as u64
 }
 
 pub fn write(snapshot: &Snapshot, health: Option<&Health>, out: &mut Output) -> fmt::Result {
-    out.family(BUILD_INFO.0, BUILD_INFO.1, [([("version", env!("CARGO_PKG_VERSION"))], Count(1))])?;
+    out.family(
+        BUILD_INFO.0,
+        BUILD_INFO.1,
+        [([("version", env!("CARGO_PKG_VERSION"))], Count(1))],
+    )?;
     let Some(health) = health else { return Ok(()) };
     for (suffix, source, help) in FAMILIES {
         let name = format!("{PREFIX}{suffix}");
         match source {
             One(value) => out.single(&name, help, value(health, snapshot))?,
             By(label, counts) => {
-                let series =
-                    counts(health).into_iter().map(|(value, count)| ([(*label, value)], Count(count.get())));
+                let series = counts(health)
+                    .into_iter()
+                    .map(|(value, count)| ([(*label, value)], Count(count.get())));
                 out.family(&name, help, series)?;
             }
             Source::TickHistogram => {

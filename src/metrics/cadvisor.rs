@@ -51,20 +51,35 @@ fn labels(cgroup: &Cgroup) -> Option<[(&'static str, &str); 6]> {
 fn device_names() -> HashMap<(u32, u32), String> {
     let partitions = procfs::partitions().unwrap_or_default().into_iter();
     partitions
-        .map(|entry| ((entry.major.into(), entry.minor.into()), format!("/dev/{}", entry.name)))
+        .map(|entry| {
+            (
+                (entry.major.into(), entry.minor.into()),
+                format!("/dev/{}", entry.name),
+            )
+        })
         .collect()
 }
 
 pub fn write(snapshot: &Snapshot, out: &mut Output) -> fmt::Result {
-    let rows: Vec<_> = snapshot.live_cgroups().filter_map(|cgroup| Some((labels(cgroup)?, cgroup))).collect();
+    let rows: Vec<_> = snapshot
+        .live_cgroups()
+        .filter_map(|cgroup| Some((labels(cgroup)?, cgroup)))
+        .collect();
     let names = device_names();
     let device = |io: &DeviceIo| {
-        names.get(&(io.major, io.minor)).cloned().unwrap_or_else(|| format!("{}:{}", io.major, io.minor))
+        names
+            .get(&(io.major, io.minor))
+            .cloned()
+            .unwrap_or_else(|| format!("{}:{}", io.major, io.minor))
     };
     for (name, source, help) in FAMILIES {
         match source {
             Container(value) => {
-                let extra: &[_] = if *name == CPU_USAGE { &[("cpu", "total")] } else { &[] };
+                let extra: &[_] = if *name == CPU_USAGE {
+                    &[("cpu", "total")]
+                } else {
+                    &[]
+                };
                 let series = rows.iter().filter_map(|(labels, cgroup)| {
                     Some(([&labels[..], extra].concat(), value(&cgroup.kernel)?))
                 });
@@ -72,7 +87,10 @@ pub fn write(snapshot: &Snapshot, out: &mut Output) -> fmt::Result {
             }
             Device(value) => {
                 let series = rows.iter().flat_map(|(labels, cgroup)| {
-                    cgroup.devices.iter().map(|io| ((*labels, [("device", device(io))]), Count(value(io))))
+                    cgroup
+                        .devices
+                        .iter()
+                        .map(|io| ((*labels, [("device", device(io))]), Count(value(io))))
                 });
                 out.family(name, help, series)?;
             }

@@ -20,16 +20,24 @@ fn prefix_of(level: Level) -> Option<usize> {
 }
 
 fn present<'a, const N: usize>(labels: [(&'static str, Option<&'a str>); N]) -> Labels<'a> {
-    labels.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    labels
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
 }
 
 fn labels(level: Level, subject: &Subject) -> Labels<'_> {
     let uid = ("uid", subject.uid.as_deref());
-    let (namespace, pod) = (("namespace", subject.namespace.as_deref()), ("pod", subject.pod.as_deref()));
+    let (namespace, pod) = (
+        ("namespace", subject.namespace.as_deref()),
+        ("pod", subject.pod.as_deref()),
+    );
     match (level, subject.container.as_deref()) {
         (Level::Pod, _) => present([uid, namespace, pod]),
         (Level::Container, name @ Some(_)) => present([uid, namespace, pod, ("container", name)]),
-        (Level::Container, None) => present([uid, ("container_id", subject.container_id.as_deref())]),
+        (Level::Container, None) => {
+            present([uid, ("container_id", subject.container_id.as_deref())])
+        }
         _ => vec![("cgroup", &subject.cgroup)],
     }
 }
@@ -42,17 +50,22 @@ fn info_labels(cgroup: &Cgroup) -> Labels<'_> {
             ("workload", pod.map(|pod| pod.workload.as_str())),
             ("workload_type", pod.map(|pod| pod.workload_type.as_str())),
         ]),
-        (_, Some(spec)) => {
-            present([("container_id", cgroup.subject.container_id.as_deref()), ("image", Some(&spec.image))])
-        }
+        (_, Some(spec)) => present([
+            ("container_id", cgroup.subject.container_id.as_deref()),
+            ("image", Some(&spec.image)),
+        ]),
         (_, None) => Vec::new(),
     }
 }
 
 pub fn write(snapshot: &Snapshot, selection: &Selection, out: &mut Output) -> fmt::Result {
     for level in 0..PREFIXES.len() {
-        let cgroups = snapshot.live_cgroups().filter(|cgroup| prefix_of(cgroup.level) == Some(level));
-        let rows: Vec<_> = cgroups.map(|cgroup| (labels(cgroup.level, &cgroup.subject), cgroup)).collect();
+        let cgroups = snapshot
+            .live_cgroups()
+            .filter(|cgroup| prefix_of(cgroup.level) == Some(level));
+        let rows: Vec<_> = cgroups
+            .map(|cgroup| (labels(cgroup.level, &cgroup.subject), cgroup))
+            .collect();
         for family in selection.families(level) {
             write_family(family, level, &rows, snapshot, out)?;
         }
@@ -67,16 +80,26 @@ fn write_family(
     snapshot: &Snapshot,
     out: &mut Output,
 ) -> fmt::Result {
-    let (name, help) = (&format!("{}{}", PREFIXES[level], family.suffix), family.help);
-    let rows = rows.iter().map(|(labels, cgroup)| (labels.as_slice(), *cgroup));
+    let (name, help) = (
+        &format!("{}{}", PREFIXES[level], family.suffix),
+        family.help,
+    );
+    let rows = rows
+        .iter()
+        .map(|(labels, cgroup)| (labels.as_slice(), *cgroup));
     match family.source {
-        Source::Gauge(value) | Source::Counter(value) => {
-            out.family(name, help, rows.filter_map(|(labels, cgroup)| Some((labels, value(cgroup)?))))
-        }
+        Source::Gauge(value) | Source::Counter(value) => out.family(
+            name,
+            help,
+            rows.filter_map(|(labels, cgroup)| Some((labels, value(cgroup)?))),
+        ),
         Source::Events(events) => {
             let series = rows.flat_map(|(labels, cgroup)| {
                 events.iter().filter_map(move |&(event, field)| {
-                    Some(((labels, [("event", event)]), Value::Count(cgroup.kernel.get(field)?)))
+                    Some((
+                        (labels, [("event", event)]),
+                        Value::Count(cgroup.kernel.get(field)?),
+                    ))
                 })
             });
             out.family(name, help, series)
@@ -88,16 +111,27 @@ fn write_family(
         ),
         Source::CpuHistogram => {
             let series = rows.filter_map(|(labels, cgroup)| {
-                cgroup.cpu_histogram.as_ref().map(|histogram| (labels, histogram.sum_cores, histogram.counts))
+                cgroup
+                    .cpu_histogram
+                    .as_ref()
+                    .map(|histogram| (labels, histogram.sum_cores, histogram.counts))
             });
             out.histogram(name, help, &CPU_BUCKET_BOUNDS, series)
         }
         Source::OomIncidents => {
-            let counts = snapshot.oom_counts.iter().filter(|count| prefix_of(count.level) == Some(level));
+            let counts = snapshot
+                .oom_counts
+                .iter()
+                .filter(|count| prefix_of(count.level) == Some(level));
             out.family(
                 name,
                 help,
-                counts.map(|count| (labels(count.level, &count.subject), Value::Count(count.count))),
+                counts.map(|count| {
+                    (
+                        labels(count.level, &count.subject),
+                        Value::Count(count.count),
+                    )
+                }),
             )
         }
     }

@@ -51,7 +51,12 @@ const fn family(
     source: Source,
     help: &'static str,
 ) -> Family {
-    Family { suffix, profiles, source, help }
+    Family {
+        suffix,
+        profiles,
+        source,
+        help,
+    }
 }
 
 const EVENTS: &[(&str, Field)] = &[
@@ -62,8 +67,11 @@ const EVENTS: &[(&str, Field)] = &[
     ("oom_kill", EventsOomKill),
     ("oom_group_kill", EventsOomGroupKill),
 ];
-const LOCAL_EVENTS: &[(&str, Field)] =
-    &[("high", LocalEventsHigh), ("max", LocalEventsMax), ("oom", LocalEventsOom)];
+const LOCAL_EVENTS: &[(&str, Field)] = &[
+    ("high", LocalEventsHigh),
+    ("max", LocalEventsMax),
+    ("oom", LocalEventsOom),
+];
 
 #[rustfmt::skip]
 pub static FAMILIES: &[Family] = &[

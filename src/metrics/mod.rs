@@ -16,7 +16,9 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, NoLabelSet, prometheus_text, text};
+use prometheus_client::encoding::{
+    DescriptorEncoder, EncodeLabelSet, NoLabelSet, prometheus_text, text,
+};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
@@ -81,7 +83,11 @@ struct IoText<W> {
 impl<W: io::Write> fmt::Write for IoText<W> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.error = self.out.write_all(text.as_bytes()).err();
-        if self.error.is_some() { Err(fmt::Error) } else { Ok(()) }
+        if self.error.is_some() {
+            Err(fmt::Error)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -107,14 +113,26 @@ impl Output<'_> {
             return Ok(());
         }
         let counter = name.strip_suffix("_total");
-        let kind = if counter.is_some() { MetricType::Counter } else { MetricType::Gauge };
-        let mut family = self.0.encode_descriptor(counter.unwrap_or(name), help, None, kind)?;
+        let kind = if counter.is_some() {
+            MetricType::Counter
+        } else {
+            MetricType::Gauge
+        };
+        let mut family = self
+            .0
+            .encode_descriptor(counter.unwrap_or(name), help, None, kind)?;
         for (labels, value) in series {
             let mut one = family.encode_family(&labels)?;
             match (value, counter) {
-                (Value::Count(count), Some(_)) => one.encode_counter::<NoLabelSet, _, u64>(&count, None)?,
-                (Value::Real(real), Some(_)) => one.encode_counter::<NoLabelSet, _, u64>(&real, None)?,
-                (Value::Count(count), None) => one.encode_gauge(&i64::try_from(count).unwrap_or(i64::MAX))?,
+                (Value::Count(count), Some(_)) => {
+                    one.encode_counter::<NoLabelSet, _, u64>(&count, None)?
+                }
+                (Value::Real(real), Some(_)) => {
+                    one.encode_counter::<NoLabelSet, _, u64>(&real, None)?
+                }
+                (Value::Count(count), None) => {
+                    one.encode_gauge(&i64::try_from(count).unwrap_or(i64::MAX))?
+                }
                 (Value::Real(real), None) => one.encode_gauge(&real)?,
             }
         }
@@ -137,15 +155,15 @@ impl Output<'_> {
         if series.peek().is_none() {
             return Ok(());
         }
-        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
+        let mut family = self
+            .0
+            .encode_descriptor(name, help, None, MetricType::Histogram)?;
         for (labels, sum, counts) in series {
-            let buckets: [(f64, u64); N] = std::array::from_fn(|index| (bounds[index], counts[index]));
-            family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(
-                sum,
-                counts.iter().sum(),
-                &buckets,
-                None,
-            )?;
+            let buckets: [(f64, u64); N] =
+                std::array::from_fn(|index| (bounds[index], counts[index]));
+            family
+                .encode_family(&labels)?
+                .encode_histogram::<NoLabelSet>(sum, counts.iter().sum(), &buckets, None)?;
         }
         Ok(())
     }

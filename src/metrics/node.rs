@@ -43,12 +43,16 @@ pub static FAMILIES: &[Row] = &[
 ];
 
 fn total(snapshot: &Snapshot, level: Level, field: Field) -> Option<u64> {
-    let cgroups = snapshot.live_cgroups().filter(|cgroup| cgroup.level == level);
-    cgroups.filter_map(|cgroup| cgroup.kernel.get(field)).reduce(u64::saturating_add)
+    let cgroups = snapshot
+        .live_cgroups()
+        .filter(|cgroup| cgroup.level == level);
+    cgroups
+        .filter_map(|cgroup| cgroup.kernel.get(field))
+        .reduce(u64::saturating_add)
 }
 
 pub fn write(snapshot: &Snapshot, out: &mut Output) -> fmt::Result {
-    FAMILIES
-        .iter()
-        .try_for_each(|(suffix, value, help)| out.single(&format!("{PREFIX}{suffix}"), help, value(snapshot)))
+    FAMILIES.iter().try_for_each(|(suffix, value, help)| {
+        out.single(&format!("{PREFIX}{suffix}"), help, value(snapshot))
+    })
 }

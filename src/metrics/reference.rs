@@ -18,14 +18,27 @@ fn kind(name: &str, is_histogram: bool) -> &'static str {
 
 fn tables() -> Result<String, std::fmt::Error> {
     let mut out = String::new();
-    for (level, title) in ["Containers", "Pods", "Other cgroups"].into_iter().enumerate() {
+    for (level, title) in ["Containers", "Pods", "Other cgroups"]
+        .into_iter()
+        .enumerate()
+    {
         let has_meaning = level == 0;
         writeln!(out, "\n## {title}\n")?;
         if !has_meaning {
-            writeln!(out, "Each means the same as the container's metric with its suffix.\n")?;
+            writeln!(
+                out,
+                "Each means the same as the container's metric with its suffix.\n"
+            )?;
         }
-        let (heading, rule) = if has_meaning { (" Meaning |", "---|") } else { ("", "") };
-        writeln!(out, "| Metric | Type | Profile |{heading}\n|---|---|---|{rule}")?;
+        let (heading, rule) = if has_meaning {
+            (" Meaning |", "---|")
+        } else {
+            ("", "")
+        };
+        writeln!(
+            out,
+            "| Metric | Type | Profile |{heading}\n|---|---|---|{rule}"
+        )?;
         for family in FAMILIES {
             let profile = match family.profiles[level] {
                 None => continue,
@@ -34,24 +47,42 @@ fn tables() -> Result<String, std::fmt::Error> {
                 Some(Profile::Full) => "full",
             };
             let kind = kind(family.suffix, matches!(family.source, Source::CpuHistogram));
-            let meaning = if has_meaning { format!(" {} |", family.help) } else { String::new() };
-            writeln!(out, "| `{}{}` | {kind} | {profile} |{meaning}", PREFIXES[level], family.suffix)?;
+            let meaning = if has_meaning {
+                format!(" {} |", family.help)
+            } else {
+                String::new()
+            };
+            writeln!(
+                out,
+                "| `{}{}` | {kind} | {profile} |{meaning}",
+                PREFIXES[level], family.suffix
+            )?;
         }
     }
-    let node =
-        node::FAMILIES.iter().map(|(suffix, _, help)| (format!("{}{suffix}", node::PREFIX), false, *help));
+    let node = node::FAMILIES
+        .iter()
+        .map(|(suffix, _, help)| (format!("{}{suffix}", node::PREFIX), false, *help));
     let agent = agent::FAMILIES.iter().map(|(suffix, source, help)| {
-        (format!("{}{suffix}", agent::PREFIX), matches!(source, agent::Source::TickHistogram), *help)
+        (
+            format!("{}{suffix}", agent::PREFIX),
+            matches!(source, agent::Source::TickHistogram),
+            *help,
+        )
     });
     let build = (agent::BUILD_INFO.0.to_owned(), false, agent::BUILD_INFO.1);
-    let cadvisor = cadvisor::FAMILIES.iter().map(|(name, _, help)| ((*name).to_owned(), false, *help));
+    let cadvisor = cadvisor::FAMILIES
+        .iter()
+        .map(|(name, _, help)| ((*name).to_owned(), false, *help));
     let sections: [(_, Vec<_>); 3] = [
         ("The node", node.collect()),
         ("The agent", [build].into_iter().chain(agent).collect()),
         ("With `--cadvisor-names`", cadvisor.collect()),
     ];
     for (title, rows) in sections {
-        writeln!(out, "\n## {title}\n\n| Metric | Type | Meaning |\n|---|---|---|")?;
+        writeln!(
+            out,
+            "\n## {title}\n\n| Metric | Type | Meaning |\n|---|---|---|"
+        )?;
         for (name, is_histogram, help) in rows {
             writeln!(out, "| `{name}` | {} | {help} |", kind(&name, is_histogram))?;
         }
@@ -68,15 +99,25 @@ fn the_reference_lists_every_family() {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, format!("{prose}{MARKER}{tables}")).unwrap();
     } else {
-        assert!(listed == tables, "docs/metrics.md is out of date; run UPDATE_DOCS=1 cargo test reference");
+        assert!(
+            listed == tables,
+            "docs/metrics.md is out of date; run UPDATE_DOCS=1 cargo test reference"
+        );
     }
 }
 
 #[test]
 fn counters_and_only_counters_end_in_total() {
     for family in FAMILIES {
-        let is_counter =
-            matches!(family.source, Source::Counter(_) | Source::Events(_) | Source::OomIncidents);
-        assert_eq!(is_counter, family.suffix.ends_with("_total"), "{}", family.suffix);
+        let is_counter = matches!(
+            family.source,
+            Source::Counter(_) | Source::Events(_) | Source::OomIncidents
+        );
+        assert_eq!(
+            is_counter,
+            family.suffix.ends_with("_total"),
+            "{}",
+            family.suffix
+        );
     }
 }

@@ -22,15 +22,31 @@ pub enum Profile {
 #[command(next_help_heading = "Metrics")]
 pub struct SelectionArgs {
     /// How many metric families to export
-    #[arg(long, env = "CGSIGHT_METRICS", value_name = "PROFILE", value_enum, default_value_t)]
+    #[arg(
+        long,
+        env = "CGSIGHT_METRICS",
+        value_name = "PROFILE",
+        value_enum,
+        default_value_t
+    )]
     metrics: Profile,
 
     /// Families to add, by suffix (pids) or whole name (cgsight_pod_pids)
-    #[arg(long, env = "CGSIGHT_ENABLE_METRICS", value_name = "NAMES", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "CGSIGHT_ENABLE_METRICS",
+        value_name = "NAMES",
+        value_delimiter = ','
+    )]
     enable_metrics: Vec<String>,
 
     /// Families to leave out, by suffix or whole name
-    #[arg(long, env = "CGSIGHT_DISABLE_METRICS", value_name = "NAMES", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "CGSIGHT_DISABLE_METRICS",
+        value_name = "NAMES",
+        value_delimiter = ','
+    )]
     disable_metrics: Vec<String>,
 
     /// Also export cAdvisor's container_* names. Drop the kubelet's copies first, or an HPA sees double
@@ -47,17 +63,25 @@ pub struct Selection {
 
 impl Selection {
     pub fn new(args: &SelectionArgs) -> anyhow::Result<Self> {
-        let in_profile =
-            |family: &Family| family.profiles.map(|least| least.is_some_and(|least| least <= args.metrics));
+        let in_profile = |family: &Family| {
+            family
+                .profiles
+                .map(|least| least.is_some_and(|least| least <= args.metrics))
+        };
         let mut enabled: Vec<_> = FAMILIES.iter().map(in_profile).collect();
         for (names, is_on) in [(&args.enable_metrics, true), (&args.disable_metrics, false)] {
-            for name in names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
+            for name in names
+                .iter()
+                .map(|name| name.trim())
+                .filter(|name| !name.is_empty())
+            {
                 let level = PREFIXES.iter().position(|prefix| name.starts_with(prefix));
                 let suffix = level.map_or(name, |level| &name[PREFIXES[level].len()..]);
                 let Some(index) = FAMILIES.iter().position(|family| family.suffix == suffix) else {
                     let nearest = FAMILIES.iter().map(|family| family.suffix);
-                    let nearest =
-                        nearest.min_by_key(|known| strsim::levenshtein(known, suffix)).unwrap_or_default();
+                    let nearest = nearest
+                        .min_by_key(|known| strsim::levenshtein(known, suffix))
+                        .unwrap_or_default();
                     bail!(
                         "there is no metric family {name:?}; did you mean {nearest:?}? docs/metrics.md lists them"
                     );
@@ -67,17 +91,28 @@ impl Selection {
                 }
             }
         }
-        Ok(Self { enabled, cadvisor_names: args.cadvisor_names })
+        Ok(Self {
+            enabled,
+            cadvisor_names: args.cadvisor_names,
+        })
     }
 
     pub fn families(&self, level: usize) -> impl Iterator<Item = &'static Family> {
-        FAMILIES.iter().zip(&self.enabled).filter(move |(_, on)| on[level]).map(|(family, _)| family)
+        FAMILIES
+            .iter()
+            .zip(&self.enabled)
+            .filter(move |(_, on)| on[level])
+            .map(|(family, _)| family)
     }
 
     /// Whether swap, pids or `io.stat` feed any series.
     pub fn exports_extras(&self) -> bool {
         let extras = ["memory_swap_bytes", "pids", "io_read", "io_writ"];
-        let is_extra = |family: &Family| extras.iter().any(|start| family.suffix.starts_with(start));
-        self.cadvisor_names || (0..PREFIXES.len()).flat_map(|level| self.families(level)).any(is_extra)
+        let is_extra =
+            |family: &Family| extras.iter().any(|start| family.suffix.starts_with(start));
+        self.cadvisor_names
+            || (0..PREFIXES.len())
+                .flat_map(|level| self.families(level))
+                .any(is_extra)
     }
 }

@@ -72,9 +72,18 @@ impl Subject {
         };
         match (level, &self.container) {
             (Level::Pod, _) => pod(true),
-            (Level::Container, Some(_)) => Self { container: self.container.clone(), ..pod(true) },
-            (Level::Container, None) => Self { container_id: self.container_id.clone(), ..pod(false) },
-            _ => Self { cgroup: Arc::clone(&self.cgroup), ..Self::default() },
+            (Level::Container, Some(_)) => Self {
+                container: self.container.clone(),
+                ..pod(true)
+            },
+            (Level::Container, None) => Self {
+                container_id: self.container_id.clone(),
+                ..pod(false)
+            },
+            _ => Self {
+                cgroup: Arc::clone(&self.cgroup),
+                ..Self::default()
+            },
         }
     }
 }

@@ -11,14 +11,14 @@ mod timeline;
 
 pub use cgroup::{CgroupId, CgroupInfo, Level, Subject};
 pub use incident::{
-    Cause, Evidence, Incident, IncidentKind, MemoryHighEvidence, MemoryPoint, MemorySplit, OomEvidence,
-    ThrottleEvidence,
+    Cause, Evidence, Incident, IncidentKind, MemoryHighEvidence, MemoryPoint, MemorySplit,
+    OomEvidence, ThrottleEvidence,
 };
 pub use pod::{Amounts, Container, Exit, NodeObject, Pod};
 pub use reading::{Field, Limit, Reading, Sample};
 pub use snapshot::{
-    CPU_BUCKET_BOUNDS, Cgroup, CpuHistogram, DeviceIo, Host, NodeFigures, OomCount, RecordingSpan, Snapshot,
-    Window,
+    CPU_BUCKET_BOUNDS, Cgroup, CpuHistogram, DeviceIo, Host, NodeFigures, OomCount, RecordingSpan,
+    Snapshot, Window,
 };
 pub use timeline::{Neighbour, Point, Series, Slowdown, SlowdownCause};
 

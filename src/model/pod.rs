@@ -17,14 +17,22 @@ pub struct Amounts {
 impl From<kubelet::Amounts> for Amounts {
     fn from(amounts: kubelet::Amounts) -> Self {
         let cpu_cores = amounts.cpu_milli.map(|milli| milli as f64 / 1000.0);
-        Self { cpu_cores, memory_bytes: amounts.memory_bytes }
+        Self {
+            cpu_cores,
+            memory_bytes: amounts.memory_bytes,
+        }
     }
 }
 
 impl From<Amounts> for kubelet::Amounts {
     fn from(amounts: Amounts) -> Self {
-        let cpu_milli = amounts.cpu_cores.map(|cores| (cores * 1000.0).round() as u64);
-        Self { cpu_milli, memory_bytes: amounts.memory_bytes }
+        let cpu_milli = amounts
+            .cpu_cores
+            .map(|cores| (cores * 1000.0).round() as u64);
+        Self {
+            cpu_milli,
+            memory_bytes: amounts.memory_bytes,
+        }
     }
 }
 
@@ -65,7 +73,9 @@ impl Pod {
     }
 
     pub fn container(&self, name: &str) -> Option<&Container> {
-        self.containers.iter().find(|container| &*container.name == name)
+        self.containers
+            .iter()
+            .find(|container| &*container.name == name)
     }
 
     /// The container whose current or previous run has this id.
@@ -96,8 +106,14 @@ pub struct Container {
 
 impl Container {
     pub fn for_kubelet(&self) -> kubelet::Container {
-        let resources = kubelet::Resources { requests: self.requests.into(), limits: self.limits.into() };
-        kubelet::Container { kind: self.kind, resources }
+        let resources = kubelet::Resources {
+            requests: self.requests.into(),
+            limits: self.limits.into(),
+        };
+        kubelet::Container {
+            kind: self.kind,
+            resources,
+        }
     }
 }
 

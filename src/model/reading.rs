@@ -108,7 +108,9 @@ pub struct Reading {
 
 impl Default for Reading {
     fn default() -> Self {
-        Self { slots: [0; Field::COUNT] }
+        Self {
+            slots: [0; Field::COUNT],
+        }
     }
 }
 
@@ -148,22 +150,31 @@ impl Reading {
 
     /// The working set, as the kubelet computes it.
     pub fn working_set_bytes(&self) -> Option<u64> {
-        Some(self.get(Field::MemoryCurrent)?.saturating_sub(self.get(Field::InactiveFile)?))
+        Some(
+            self.get(Field::MemoryCurrent)?
+                .saturating_sub(self.get(Field::InactiveFile)?),
+        )
     }
 
     /// The highest working set that this sample stands for.
     pub fn working_set_peak_bytes(&self) -> Option<u64> {
-        self.working_set_bytes().max(self.get(Field::WorkingSetPeak))
+        self.working_set_bytes()
+            .max(self.get(Field::WorkingSetPeak))
     }
 
     /// The highest `memory.current` that this sample stands for.
     pub fn usage_peak_bytes(&self) -> Option<u64> {
-        let between = self.get(Field::WorkingSetPeak).zip(self.get(Field::InactiveFile));
-        self.get(Field::MemoryCurrent).max(between.map(|(peak, inactive)| peak.saturating_add(inactive)))
+        let between = self
+            .get(Field::WorkingSetPeak)
+            .zip(self.get(Field::InactiveFile));
+        self.get(Field::MemoryCurrent)
+            .max(between.map(|(peak, inactive)| peak.saturating_add(inactive)))
     }
 
     pub fn cpu_limit_cores(&self) -> Option<f64> {
-        let period = self.get(Field::CpuPeriodUsec).filter(|&period| period > 0)?;
+        let period = self
+            .get(Field::CpuPeriodUsec)
+            .filter(|&period| period > 0)?;
         Some(self.get(Field::CpuQuotaUsec)? as f64 / period as f64)
     }
 
@@ -176,7 +187,9 @@ impl Reading {
 impl<const N: usize> From<[(Field, u64); N]> for Reading {
     fn from(values: [(Field, u64); N]) -> Self {
         let mut reading = Self::default();
-        values.into_iter().for_each(|(field, value)| reading.set(field, Some(value)));
+        values
+            .into_iter()
+            .for_each(|(field, value)| reading.set(field, Some(value)));
         reading
     }
 }
@@ -190,10 +203,14 @@ enum JsonValue<Text> {
 
 impl Serialize for Reading {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(Field::ALL.iter().filter_map(|&field| match self.limit(field)? {
-            Limit::At(number) => Some((field.name(), JsonValue::Number(number))),
-            Limit::Max => Some((field.name(), JsonValue::Max("max"))),
-        }))
+        serializer.collect_map(
+            Field::ALL
+                .iter()
+                .filter_map(|&field| match self.limit(field)? {
+                    Limit::At(number) => Some((field.name(), JsonValue::Number(number))),
+                    Limit::Max => Some((field.name(), JsonValue::Max("max"))),
+                }),
+        )
     }
 }
 
@@ -202,7 +219,9 @@ impl<'de> Deserialize<'de> for Reading {
         let mut reading = Self::default();
         for (name, value) in BTreeMap::<String, JsonValue<String>>::deserialize(deserializer)? {
             // A newer agent may know more fields.
-            let Some(field) = Field::from_name(&name) else { continue };
+            let Some(field) = Field::from_name(&name) else {
+                continue;
+            };
             match value {
                 JsonValue::Number(number) => reading.set(field, Some(number)),
                 JsonValue::Max(_) => reading.set_limit(field, Some(Limit::Max)),
@@ -233,12 +252,21 @@ mod tests {
         let json = serde_json::to_string(&reading).unwrap();
         assert_eq!(json, r#"{"memory_min":0,"memory_max":"max"}"#);
         assert_eq!(serde_json::from_str::<Reading>(&json).unwrap(), reading);
-        assert_eq!((reading.get(Field::MemoryMax), reading.limit(Field::MemoryHigh)), (None, None));
+        assert_eq!(
+            (
+                reading.get(Field::MemoryMax),
+                reading.limit(Field::MemoryHigh)
+            ),
+            (None, None)
+        );
     }
 
     #[test]
     fn the_working_set_is_never_negative() {
-        let reading = Reading::from([(Field::MemoryCurrent, 524_288), (Field::InactiveFile, 1_048_576)]);
+        let reading = Reading::from([
+            (Field::MemoryCurrent, 524_288),
+            (Field::InactiveFile, 1_048_576),
+        ]);
         assert_eq!(reading.working_set_bytes(), Some(0));
     }
 }

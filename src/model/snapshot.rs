@@ -105,7 +105,9 @@ pub struct Cgroup {
 impl Cgroup {
     /// A named container's entry in its pod. Unset in a snapshot read back from JSON.
     pub fn spec(&self) -> Option<&Container> {
-        self.named_pod.as_ref()?.container(self.subject.container.as_ref()?)
+        self.named_pod
+            .as_ref()?
+            .container(self.subject.container.as_ref()?)
     }
 }
 
@@ -130,8 +132,22 @@ pub struct Window {
 }
 
 /// Upper bounds in cores. They are fixed, so that histograms add up across nodes.
-pub const CPU_BUCKET_BOUNDS: [f64; 14] =
-    [0.0, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 8.0, 16.0, f64::INFINITY];
+pub const CPU_BUCKET_BOUNDS: [f64; 14] = [
+    0.0,
+    0.05,
+    0.1,
+    0.25,
+    0.5,
+    0.75,
+    1.0,
+    1.5,
+    2.0,
+    3.0,
+    4.0,
+    8.0,
+    16.0,
+    f64::INFINITY,
+];
 
 /// CPU use in cores, one observation per 100 ms.
 #[derive(Clone, Debug, Default, PartialEq)]

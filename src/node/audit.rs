@@ -62,15 +62,31 @@ pub fn audit(tree: &Tree) -> Audit {
     if qos.policy != ReservationPolicy::None {
         findings.extend(chains.iter().flat_map(|chain| voided(tree, chain)));
     }
-    for (pod, cgroup) in tree.active_pods().filter_map(|pod| Some((pod, tree.pod_cgroup(pod)?))) {
-        findings.extend(wrong_protection(pod, cgroup, pod.requests.memory_bytes.unwrap_or(0), qos));
+    for (pod, cgroup) in tree
+        .active_pods()
+        .filter_map(|pod| Some((pod, tree.pod_cgroup(pod)?)))
+    {
+        findings.extend(wrong_protection(
+            pod,
+            cgroup,
+            pod.requests.memory_bytes.unwrap_or(0),
+            qos,
+        ));
     }
     for container in &containers {
-        findings.extend(wrong_protection(container.pod, container.cgroup, policy::request(container), qos));
+        findings.extend(wrong_protection(
+            container.pod,
+            container.cgroup,
+            policy::request(container),
+            qos,
+        ));
         findings.extend(wrong_high(container, qos));
         findings.extend(pinned_cache(container.cgroup));
     }
-    if containers.iter().any(|container| container.cgroup.kernel.get(Field::MemoryHigh).is_some()) {
+    if containers
+        .iter()
+        .any(|container| container.cgroup.kernel.get(Field::MemoryHigh).is_some())
+    {
         findings.extend(old_kernel(tree));
     }
 
@@ -85,11 +101,21 @@ pub fn audit(tree: &Tree) -> Audit {
         effective_low_bytes: chains[1].effective_bytes(cgroup),
     };
     let containers = containers.iter().map(files).collect();
-    Audit { policy: qos.policy, throttling_factor: qos.throttling_factor, findings, containers }
+    Audit {
+        policy: qos.policy,
+        throttling_factor: qos.throttling_factor,
+        findings,
+        containers,
+    }
 }
 
 fn finding(kind: FindingKind, cgroup: &Cgroup, field: Field, message: String) -> Finding {
-    Finding { kind, subject: cgroup.subject.clone(), file: file_name(field), message }
+    Finding {
+        kind,
+        subject: cgroup.subject.clone(),
+        file: file_name(field),
+        message,
+    }
 }
 
 fn file_name(field: Field) -> &'static str {
@@ -127,27 +153,45 @@ fn wrong_protection(
     qos: MemoryQos,
 ) -> impl Iterator<Item = Finding> {
     let expected = qos.protection(pod.qos_class, request);
-    [(Field::MemoryMin, expected.min_bytes), (Field::MemoryLow, expected.low_bytes)]
-        .into_iter()
-        .filter(|&(field, bytes)| cgroup.kernel.limit(field).is_some() && setting(cgroup, field) != bytes)
-        .map(move |(field, bytes)| mismatch(cgroup, field, bytes, qos.policy != ReservationPolicy::None))
+    [
+        (Field::MemoryMin, expected.min_bytes),
+        (Field::MemoryLow, expected.low_bytes),
+    ]
+    .into_iter()
+    .filter(|&(field, bytes)| {
+        cgroup.kernel.limit(field).is_some() && setting(cgroup, field) != bytes
+    })
+    .map(move |(field, bytes)| {
+        mismatch(cgroup, field, bytes, qos.policy != ReservationPolicy::None)
+    })
 }
 
 fn wrong_high(container: &Running, qos: MemoryQos) -> Option<Finding> {
     let expected = policy::expected_high(container, qos).unwrap_or(u64::MAX);
-    (!policy::has_expected_high(container, qos))
-        .then(|| mismatch(container.cgroup, Field::MemoryHigh, expected, qos.throttling_factor.is_some()))
+    (!policy::has_expected_high(container, qos)).then(|| {
+        mismatch(
+            container.cgroup,
+            Field::MemoryHigh,
+            expected,
+            qos.throttling_factor.is_some(),
+        )
+    })
 }
 
 fn voided(tree: &Tree, chain: &Chain) -> Vec<Finding> {
-    let above_kubepods = tree.at_level(Level::Kubepods).filter_map(|kubepods| tree.parent(kubepods));
-    let parents =
-        [Level::Kubepods, Level::Tier, Level::Pod].into_iter().flat_map(|level| tree.at_level(level));
+    let above_kubepods = tree
+        .at_level(Level::Kubepods)
+        .filter_map(|kubepods| tree.parent(kubepods));
+    let parents = [Level::Kubepods, Level::Tier, Level::Pod]
+        .into_iter()
+        .flat_map(|level| tree.at_level(level));
     let check = |cgroup: &Cgroup| {
         let claims = size(chain.denied_claims(cgroup)?);
         let (file, set) = (file_name(chain.field), setting(cgroup, chain.field));
         let effect = match chain.effective_bytes(cgroup) {
-            0 => format!("voids the {file} of everything below it: none of the {claims} claimed there is"),
+            0 => format!(
+                "voids the {file} of everything below it: none of the {claims} claimed there is"
+            ),
             effective => format!(
                 "cuts the {file} of everything below it: {} of the {claims} claimed there is",
                 size(effective)
@@ -159,12 +203,19 @@ fn voided(tree: &Tree, chain: &Chain) -> Vec<Finding> {
         );
         Some(finding(FindingKind::Voided, cgroup, chain.field, message))
     };
-    above_kubepods.filter(|cgroup| cgroup.level != Level::Root).chain(parents).filter_map(check).collect()
+    above_kubepods
+        .filter(|cgroup| cgroup.level != Level::Root)
+        .chain(parents)
+        .filter_map(check)
+        .collect()
 }
 
 fn pinned_cache(cgroup: &Cgroup) -> Option<Finding> {
     let max = cgroup.kernel.get(Field::MemoryMax)?;
-    let cache = cgroup.kernel.get(Field::File)?.saturating_sub(cgroup.kernel.get(Field::Shmem).unwrap_or(0));
+    let cache = cgroup
+        .kernel
+        .get(Field::File)?
+        .saturating_sub(cgroup.kernel.get(Field::Shmem).unwrap_or(0));
     (setting(cgroup, Field::MemoryMin) >= max && cache > max / 4).then(|| {
         let message = format!(
             "memory.min equals memory.max ({}) and {} of it is page cache, which the node can never take back; \
@@ -178,8 +229,13 @@ fn pinned_cache(cgroup: &Cgroup) -> Option<Finding> {
 
 pub fn old_kernel(tree: &Tree) -> Option<Finding> {
     let host = &tree.snapshot.host;
-    let release = host.kernel.as_ref().or(host.node_object.as_ref().and_then(|node| node.kernel.as_ref()))?;
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
+    let release = host.kernel.as_ref().or(host
+        .node_object
+        .as_ref()
+        .and_then(|node| node.kernel.as_ref()))?;
+    let mut numbers = release
+        .split(|c: char| !c.is_ascii_digit())
+        .map(str::parse::<u32>);
     ((numbers.next()?.ok()?, numbers.next()?.ok()?) < (5, 9)).then(|| Finding {
         kind: FindingKind::OldKernel,
         subject: Subject { cgroup: "/".into(), ..Subject::default() },
@@ -214,7 +270,10 @@ mod tests {
 
     fn found(node: &Node) -> Vec<(FindingKind, String, &'static str)> {
         let findings = audit(&Tree::new(&node.snapshot)).findings;
-        findings.iter().map(|finding| (finding.kind, finding.subject.to_string(), finding.file)).collect()
+        findings
+            .iter()
+            .map(|finding| (finding.kind, finding.subject.to_string(), finding.file))
+            .collect()
     }
 
     #[test]
@@ -223,7 +282,10 @@ mod tests {
             for factor in [None, Some(0.9), Some(0.625), Some(1.0)] {
                 let node = node(policy, factor);
                 let audit = audit(&Tree::new(&node.snapshot));
-                assert_eq!((audit.policy, audit.throttling_factor, found(&node)), (policy, factor, vec![]));
+                assert_eq!(
+                    (audit.policy, audit.throttling_factor, found(&node)),
+                    (policy, factor, vec![])
+                );
             }
         }
     }
@@ -231,8 +293,12 @@ mod tests {
     #[test]
     fn tampered_values_are_named() {
         let mut node = node(MinForAll, Some(0.9));
-        node.container("burstable").kernel.set(Field::MemoryHigh, Some(300 * MIB));
-        node.container("small").kernel.set(Field::MemoryMin, Some(0));
+        node.container("burstable")
+            .kernel
+            .set(Field::MemoryHigh, Some(300 * MIB));
+        node.container("small")
+            .kernel
+            .set(Field::MemoryMin, Some(0));
         let expected = [
             (Differs, "default/burstable/app".into(), "memory.high"),
             (Differs, "default/small/app".into(), "memory.min"),
@@ -246,14 +312,19 @@ mod tests {
         node.at("/kubepods").set(Field::MemoryLow, Some(0));
         assert_eq!(found(&node), [(Voided, "/kubepods".into(), "memory.low")]);
         let files = audit(&Tree::new(&node.snapshot)).containers;
-        assert_eq!((files[0].effective_min_bytes, files[1].effective_low_bytes), (30 * MIB, 0));
+        assert_eq!(
+            (files[0].effective_min_bytes, files[1].effective_low_bytes),
+            (30 * MIB, 0)
+        );
     }
 
     #[test]
     fn a_short_parent_scales_its_children_unless_protection_is_recursive() {
         let mut node = node(MinForAll, None);
-        node.at("/kubepods/burstable").set(Field::MemoryMin, Some(85 * MIB));
-        let protected = |node: &Node| audit(&Tree::new(&node.snapshot)).containers[1].effective_min_bytes;
+        node.at("/kubepods/burstable")
+            .set(Field::MemoryMin, Some(85 * MIB));
+        let protected =
+            |node: &Node| audit(&Tree::new(&node.snapshot)).containers[1].effective_min_bytes;
         assert_eq!(protected(&node), 50 * MIB);
         node.snapshot.host.has_recursive_protection = true;
         assert_eq!((protected(&node), found(&node)), (100 * MIB, vec![]));
@@ -263,23 +334,39 @@ mod tests {
     fn a_rollback_leaves_stale_values_however_many_pods_have_them() {
         let mut zeroed = node(Tiered, None);
         for path in ["/kubepods", "/kubepods/burstable"] {
-            [Field::MemoryMin, Field::MemoryLow].into_iter().for_each(|f| zeroed.at(path).set(f, Some(0)));
+            [Field::MemoryMin, Field::MemoryLow]
+                .into_iter()
+                .for_each(|f| zeroed.at(path).set(f, Some(0)));
         }
         let mut with_newer_pod = node(MinForAll, Some(0.9));
         with_newer_pod.add("newer", 32, 64, 10).containers[0].started = Some(seconds_ago(5));
         for (node, stale) in [(zeroed, 8), (with_newer_pod, 11)] {
-            assert_eq!(audit(&Tree::new(&node.snapshot)).policy, ReservationPolicy::None);
-            assert_eq!(found(&node).iter().map(|finding| finding.0).collect::<Vec<_>>(), vec![Stale; stale]);
+            assert_eq!(
+                audit(&Tree::new(&node.snapshot)).policy,
+                ReservationPolicy::None
+            );
+            assert_eq!(
+                found(&node)
+                    .iter()
+                    .map(|finding| finding.0)
+                    .collect::<Vec<_>>(),
+                vec![Stale; stale]
+            );
         }
     }
 
     #[test]
     fn hazards_are_found_on_a_node_that_follows_its_policy() {
         let mut node = node(MinForAll, Some(0.9));
-        node.container("guaranteed").kernel.set(Field::File, Some(25 * MIB));
+        node.container("guaranteed")
+            .kernel
+            .set(Field::File, Some(25 * MIB));
         node.snapshot.host.kernel = Some("5.4.0-150-generic".into());
         assert_eq!(
-            found(&node).iter().map(|finding| finding.0).collect::<Vec<_>>(),
+            found(&node)
+                .iter()
+                .map(|finding| finding.0)
+                .collect::<Vec<_>>(),
             [PinnedCache, OldKernel]
         );
         node.snapshot.host.kernel = Some("5.10.0".into());

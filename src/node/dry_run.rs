@@ -42,30 +42,57 @@ struct Peaks {
 }
 
 /// `history` holds the samples of the node's containers, those that have ended included.
-pub fn dry_run(tree: &Tree, policy: ReservationPolicy, factor: Option<f64>, history: &[Series]) -> DryRun {
+pub fn dry_run(
+    tree: &Tree,
+    policy: ReservationPolicy,
+    factor: Option<f64>,
+    history: &[Series],
+) -> DryRun {
     let snapshot = tree.snapshot;
-    let qos = MemoryQos { policy, throttling_factor: factor, ..policy::baseline(tree) };
-    let containers = snapshot.cgroups.iter().filter(|cgroup| cgroup.level == Level::Container);
-    let latest =
-        containers.map(|c| (&c.subject, c.kernel.get(Field::MemoryCurrent), c.kernel.working_set_bytes()));
+    let qos = MemoryQos {
+        policy,
+        throttling_factor: factor,
+        ..policy::baseline(tree)
+    };
+    let containers = snapshot
+        .cgroups
+        .iter()
+        .filter(|cgroup| cgroup.level == Level::Container);
+    let latest = containers.map(|c| {
+        (
+            &c.subject,
+            c.kernel.get(Field::MemoryCurrent),
+            c.kernel.working_set_bytes(),
+        )
+    });
     let earlier = history.iter().flat_map(|series| {
-        series
-            .points
-            .iter()
-            .map(|point| (&series.subject, point.usage_peak_bytes, point.working_set_peak_bytes))
+        series.points.iter().map(|point| {
+            (
+                &series.subject,
+                point.usage_peak_bytes,
+                point.working_set_peak_bytes,
+            )
+        })
     });
     let mut peaks: FxHashMap<_, Peaks> = FxHashMap::default();
     for (subject, usage, working_set) in latest.chain(earlier) {
-        let peak = peaks.entry((subject.uid.as_deref(), subject.container.as_deref())).or_default();
+        let peak = peaks
+            .entry((subject.uid.as_deref(), subject.container.as_deref()))
+            .or_default();
         *peak = Peaks {
             usage: peak.usage.max(usage).max(working_set),
             working_set: peak.working_set.max(working_set),
         };
     }
 
-    let specs = tree.active_pods().flat_map(|pod| pod.containers.iter().map(move |spec| (pod, spec)));
+    let specs = tree
+        .active_pods()
+        .flat_map(|pod| pod.containers.iter().map(move |spec| (pod, spec)));
     let proposals = specs.map(|(pod, spec)| {
-        let peaks = peaks.get(&(Some(&*pod.uid), Some(&*spec.name))).copied().unwrap_or_default();
+        let peaks = peaks
+            .get(&(Some(&*pod.uid), Some(&*spec.name)))
+            .copied()
+            .unwrap_or_default();
         propose(pod, spec, peaks, qos)
     });
     DryRun {
@@ -77,7 +104,11 @@ pub fn dry_run(tree: &Tree, policy: ReservationPolicy, factor: Option<f64>, hist
             .as_secs_f64()
             .min(super::HISTORY.as_secs_f64()),
         containers: proposals.collect(),
-        warnings: factor.and(audit::old_kernel(tree)).map(|finding| finding.message).into_iter().collect(),
+        warnings: factor
+            .and(audit::old_kernel(tree))
+            .map(|finding| finding.message)
+            .into_iter()
+            .collect(),
     }
 }
 
@@ -86,7 +117,9 @@ fn propose(pod: &Pod, spec: &Container, peaks: Peaks, qos: MemoryQos) -> Proposa
     let protection = qos.protection(pod.qos_class, request);
     let is_left_to_the_pod =
         spec.limits.memory_bytes.is_none() && pod.pod_level_limits.memory_bytes.is_some();
-    let high_bytes = qos.high_bytes(request, spec.limits.memory_bytes).filter(|_| !is_left_to_the_pod);
+    let high_bytes = qos
+        .high_bytes(request, spec.limits.memory_bytes)
+        .filter(|_| !is_left_to_the_pod);
     let crosses = |peak: Option<u64>| peak.zip(high_bytes).is_some_and(|(peak, high)| peak > high);
     Proposal {
         namespace: pod.namespace.clone(),
@@ -114,16 +147,39 @@ mod tests {
         let history = [("calm", 300, 300), ("cache", 500, 100), ("spike", 500, 500)].map(
             |(name, usage, working_set)| {
                 node.add(name, 256, 512, 10);
-                let (usage_peak_bytes, working_set_peak_bytes) = (Some(usage * MIB), Some(working_set * MIB));
-                let points = vec![Point { usage_peak_bytes, working_set_peak_bytes, ..Point::default() }];
+                let (usage_peak_bytes, working_set_peak_bytes) =
+                    (Some(usage * MIB), Some(working_set * MIB));
+                let points = vec![Point {
+                    usage_peak_bytes,
+                    working_set_peak_bytes,
+                    ..Point::default()
+                }];
                 let subject = node.container(name).subject.clone();
-                Series { id: 0, level: Level::Container, subject, step_seconds: 60.0, points }
+                Series {
+                    id: 0,
+                    level: Level::Container,
+                    subject,
+                    step_seconds: 60.0,
+                    points,
+                }
             },
         );
-        let run = dry_run(&Tree::new(&node.snapshot), ReservationPolicy::Tiered, Some(0.9), &history);
+        let run = dry_run(
+            &Tree::new(&node.snapshot),
+            ReservationPolicy::Tiered,
+            Some(0.9),
+            &history,
+        );
         let calm = &run.containers[0];
-        assert_eq!((calm.min_bytes, calm.low_bytes, calm.high_bytes), (0, 256 * MIB, Some(510_025_728)));
-        let outcomes: Vec<_> = run.containers.iter().map(|c| (c.would_cross_high, c.would_stall)).collect();
+        assert_eq!(
+            (calm.min_bytes, calm.low_bytes, calm.high_bytes),
+            (0, 256 * MIB, Some(510_025_728))
+        );
+        let outcomes: Vec<_> = run
+            .containers
+            .iter()
+            .map(|c| (c.would_cross_high, c.would_stall))
+            .collect();
         assert_eq!(outcomes, [(false, false), (true, false), (true, true)]);
     }
 }

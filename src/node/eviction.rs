@@ -42,15 +42,26 @@ pub fn order(tree: &Tree) -> Vec<Candidate> {
     let mut candidates: Vec<Candidate> = evictable.map(|pod| candidate(tree, pod)).collect();
     candidates.sort_by_cached_key(|c| {
         let name = (c.namespace.clone(), c.pod.clone());
-        (c.excess_bytes.is_some(), !c.is_above_request(), c.priority, Reverse(c.excess_bytes), name)
+        (
+            c.excess_bytes.is_some(),
+            !c.is_above_request(),
+            c.priority,
+            Reverse(c.excess_bytes),
+            name,
+        )
     });
     candidates
 }
 
 fn candidate(tree: &Tree, pod: &Pod) -> Candidate {
-    let working_set_bytes = tree.pod_cgroup(pod).and_then(|cgroup| cgroup.kernel.working_set_bytes());
+    let working_set_bytes = tree
+        .pod_cgroup(pod)
+        .and_then(|cgroup| cgroup.kernel.working_set_bytes());
     // Overhead counts only on top of a request.
-    let total = pod.requests.memory_bytes.filter(|&total| Some(total) != pod.overhead.memory_bytes);
+    let total = pod
+        .requests
+        .memory_bytes
+        .filter(|&total| Some(total) != pod.overhead.memory_bytes);
     let request_bytes = total.unwrap_or(0);
     Candidate {
         namespace: pod.namespace.clone(),
@@ -70,7 +81,10 @@ mod tests {
     use crate::node::fixture::{MIB, Node};
 
     fn names(node: &Node) -> Vec<String> {
-        order(&Tree::new(&node.snapshot)).iter().map(|candidate| candidate.pod.to_string()).collect()
+        order(&Tree::new(&node.snapshot))
+            .iter()
+            .map(|candidate| candidate.pod.to_string())
+            .collect()
     }
 
     #[test]
@@ -83,7 +97,13 @@ mod tests {
         node.add("far-over", 10, 1000, 100);
         assert_eq!(
             names(&node),
-            ["far-over", "a-little-over", "best-effort", "at-request", "within-request"]
+            [
+                "far-over",
+                "a-little-over",
+                "best-effort",
+                "at-request",
+                "within-request"
+            ]
         );
     }
 
@@ -95,9 +115,16 @@ mod tests {
         node.add("critical", 0, 0, 900).priority = CRITICAL_PRIORITY;
         node.add("done", 0, 0, 900).phase = Some("Succeeded".into());
         node.add("deleted", 0, 0, 900);
-        node.snapshot.cgroups.iter_mut().rev().take(2).for_each(|cgroup| cgroup.is_live = false);
+        node.snapshot
+            .cgroups
+            .iter_mut()
+            .rev()
+            .take(2)
+            .for_each(|cgroup| cgroup.is_live = false);
         node.add("starting", 10, 0, 0).priority = 5;
-        node.snapshot.cgroups.retain(|cgroup| cgroup.subject.pod.as_deref() != Some("starting"));
+        node.snapshot
+            .cgroups
+            .retain(|cgroup| cgroup.subject.pod.as_deref() != Some("starting"));
         assert_eq!(names(&node), ["starting", "over"]);
     }
 

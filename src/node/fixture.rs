@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use crate::kubelet::memory::MemoryQos;
 use crate::kubelet::{ContainerKind, QosClass};
 use crate::model::{
-    Amounts, Cgroup, CgroupId, Container, Field, Host, Level, Limit, Pod, Reading, Snapshot, Subject,
+    Amounts, Cgroup, CgroupId, Container, Field, Host, Level, Limit, Pod, Reading, Snapshot,
+    Subject,
 };
 
 pub const MIB: u64 = 1 << 20;
@@ -26,19 +27,34 @@ pub fn seconds_ago(seconds: i64) -> Timestamp {
 
 impl Node {
     pub fn new() -> Self {
-        let capacity = Amounts { cpu_cores: Some(4.0), memory_bytes: Some(CAPACITY) };
+        let capacity = Amounts {
+            cpu_cores: Some(4.0),
+            memory_bytes: Some(CAPACITY),
+        };
         let snapshot = Snapshot {
             time: seconds_ago(0),
             since: seconds_ago(100_000),
             recording: None,
-            host: Host { page_bytes: 4096, capacity, node_name: Some("node-1".into()), ..Host::default() },
-            node: crate::model::NodeFigures { capacity, allocatable: capacity, ..Default::default() },
+            host: Host {
+                page_bytes: 4096,
+                capacity,
+                node_name: Some("node-1".into()),
+                ..Host::default()
+            },
+            node: crate::model::NodeFigures {
+                capacity,
+                allocatable: capacity,
+                ..Default::default()
+            },
             pods: Vec::new(),
             cgroups: Vec::new(),
             oom_counts: Vec::new(),
         };
         let mut node = Self { snapshot };
-        let at = |path: &str| Subject { cgroup: path.into(), ..Subject::default() };
+        let at = |path: &str| Subject {
+            cgroup: path.into(),
+            ..Subject::default()
+        };
         node.cgroup(None, Level::Root, at("/"), 0);
         node.cgroup(Some(0), Level::Kubepods, at("/kubepods"), 0)
             .kernel
@@ -50,13 +66,17 @@ impl Node {
 
     /// A pod with one container, `app`. Sizes are in MiB, and 0 leaves a request or limit out.
     pub fn add(&mut self, name: &str, request: u64, limit: u64, used: u64) -> &mut Pod {
-        let amounts = |mib: u64| Amounts { cpu_cores: None, memory_bytes: (mib > 0).then_some(mib * MIB) };
+        let amounts = |mib: u64| Amounts {
+            cpu_cores: None,
+            memory_bytes: (mib > 0).then_some(mib * MIB),
+        };
         let (qos_class, tier) = match (request, limit) {
             (0, 0) => (QosClass::BestEffort, BEST_EFFORT),
             _ if request == limit => (QosClass::Guaranteed, KUBEPODS),
             _ => (QosClass::Burstable, BURSTABLE),
         };
-        let (uid, namespace): (Arc<str>, Arc<str>) = (format!("uid-{name}").into(), "default".into());
+        let (uid, namespace): (Arc<str>, Arc<str>) =
+            (format!("uid-{name}").into(), "default".into());
         let subject = Subject {
             uid: Some(uid.clone()),
             namespace: Some(namespace.clone()),
@@ -64,14 +84,24 @@ impl Node {
             cgroup: format!("/pod-{name}").into(),
             ..Subject::default()
         };
-        let pod_id = self.cgroup(Some(tier), Level::Pod, subject.clone(), used * MIB).id;
-        let subject = Subject { container: Some("app".into()), ..subject };
+        let pod_id = self
+            .cgroup(Some(tier), Level::Pod, subject.clone(), used * MIB)
+            .id;
+        let subject = Subject {
+            container: Some("app".into()),
+            ..subject
+        };
         let cgroup = self.cgroup(Some(pod_id), Level::Container, subject, used * MIB);
         cgroup.requests = amounts(request);
-        cgroup
-            .kernel
-            .set_limit(Field::MemoryMax, Some(amounts(limit).memory_bytes.map_or(Limit::Max, Limit::At)));
-        for id in if tier == KUBEPODS { vec![KUBEPODS] } else { vec![KUBEPODS, tier] } {
+        cgroup.kernel.set_limit(
+            Field::MemoryMax,
+            Some(amounts(limit).memory_bytes.map_or(Limit::Max, Limit::At)),
+        );
+        for id in if tier == KUBEPODS {
+            vec![KUBEPODS]
+        } else {
+            vec![KUBEPODS, tier]
+        } {
             self.raise(id, Field::MemoryCurrent, used * MIB);
         }
         let container = Container {
@@ -116,7 +146,9 @@ impl Node {
         for pod in self.snapshot.pods.clone() {
             let request = pod.requests.memory_bytes.unwrap_or(0);
             let protection = qos.protection(pod.qos_class, request);
-            let high = qos.high_bytes(request, pod.limits.memory_bytes).map_or(Limit::Max, Limit::At);
+            let high = qos
+                .high_bytes(request, pod.limits.memory_bytes)
+                .map_or(Limit::Max, Limit::At);
             let container = self.container(&pod.name);
             container.kernel.set_limit(Field::MemoryHigh, Some(high));
             let mut next = Some(container.id);
@@ -129,11 +161,21 @@ impl Node {
     }
 
     pub fn container(&mut self, pod: &str) -> &mut Cgroup {
-        self.snapshot.cgroups.iter_mut().rfind(|cgroup| cgroup.subject.pod.as_deref() == Some(pod)).unwrap()
+        self.snapshot
+            .cgroups
+            .iter_mut()
+            .rfind(|cgroup| cgroup.subject.pod.as_deref() == Some(pod))
+            .unwrap()
     }
 
     pub fn at(&mut self, path: &str) -> &mut Reading {
-        &mut self.snapshot.cgroups.iter_mut().find(|cgroup| &*cgroup.subject.cgroup == path).unwrap().kernel
+        &mut self
+            .snapshot
+            .cgroups
+            .iter_mut()
+            .find(|cgroup| &*cgroup.subject.cgroup == path)
+            .unwrap()
+            .kernel
     }
 
     fn raise(&mut self, id: CgroupId, field: Field, by: u64) {
@@ -141,7 +183,13 @@ impl Node {
         kernel.set(field, kernel.get(field).map(|value| value + by));
     }
 
-    fn cgroup(&mut self, parent: Option<CgroupId>, level: Level, subject: Subject, used: u64) -> &mut Cgroup {
+    fn cgroup(
+        &mut self,
+        parent: Option<CgroupId>,
+        level: Level,
+        subject: Subject,
+        used: u64,
+    ) -> &mut Cgroup {
         use Field::*;
         let mut kernel = Reading::from([(MemoryCurrent, used), (Anon, used), (CpuWeight, 100)]);
         [InactiveFile, ActiveFile, File, Shmem, MemoryMin, MemoryLow]

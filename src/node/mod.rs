@@ -86,11 +86,25 @@ pub struct Service {
 impl Report {
     pub fn new(tree: &Tree) -> Self {
         let (snapshot, node) = (tree.snapshot, &tree.snapshot.node);
-        let hugepages = snapshot.host.node_object.as_ref().map_or(0, |object| object.hugepages_bytes);
-        let withheld = node.eviction_threshold_bytes.unwrap_or(0).saturating_add(hugepages);
-        let withheld = Amounts { cpu_cores: Some(0.0), memory_bytes: Some(withheld) };
+        let hugepages = snapshot
+            .host
+            .node_object
+            .as_ref()
+            .map_or(0, |object| object.hugepages_bytes);
+        let withheld = node
+            .eviction_threshold_bytes
+            .unwrap_or(0)
+            .saturating_add(hugepages);
+        let withheld = Amounts {
+            cpu_cores: Some(0.0),
+            memory_bytes: Some(withheld),
+        };
         let exempt = tree.active_pods().filter(|pod| eviction::is_exempt(pod));
-        let known_pods = snapshot.pods.iter().filter(|pod| tree.pod_cgroup(pod).is_some()).count();
+        let known_pods = snapshot
+            .pods
+            .iter()
+            .filter(|pod| tree.pod_cgroup(pod).is_some())
+            .count();
         Self {
             node: snapshot.host.node_name.clone(),
             time: snapshot.time,
@@ -111,7 +125,10 @@ impl Report {
             eviction_headroom_bytes: node.eviction_headroom_bytes,
             eviction_order: eviction::order(tree),
             never_evicted: exempt
-                .map(|pod| PodName { namespace: pod.namespace.clone(), pod: pod.name.clone() })
+                .map(|pod| PodName {
+                    namespace: pod.namespace.clone(),
+                    pod: pod.name.clone(),
+                })
                 .collect(),
             idle_requests: idle_requests(tree),
             system_services: services(tree),
@@ -122,7 +139,8 @@ impl Report {
     }
 
     pub fn is_under_pressure(&self) -> bool {
-        self.eviction_headroom_bytes.is_some_and(|headroom| headroom < 0)
+        self.eviction_headroom_bytes
+            .is_some_and(|headroom| headroom < 0)
     }
 
     pub fn has_findings(&self) -> bool {
@@ -133,23 +151,45 @@ impl Report {
 /// The difference, at least 0.
 fn less(whole: Amounts, part: Amounts) -> Amounts {
     Amounts {
-        cpu_cores: whole.cpu_cores.zip(part.cpu_cores).map(|(a, b)| ((a - b).max(0.0) * 1e6).round() / 1e6),
-        memory_bytes: whole.memory_bytes.zip(part.memory_bytes).map(|(a, b)| a.saturating_sub(b)),
+        cpu_cores: whole
+            .cpu_cores
+            .zip(part.cpu_cores)
+            .map(|(a, b)| ((a - b).max(0.0) * 1e6).round() / 1e6),
+        memory_bytes: whole
+            .memory_bytes
+            .zip(part.memory_bytes)
+            .map(|(a, b)| a.saturating_sub(b)),
     }
 }
 
 fn ratios(part: Amounts, whole: Amounts) -> Ratios {
-    let ratio = |part: Option<f64>, whole: Option<f64>| Some(part? / whole.filter(|&whole| whole > 0.0)?);
+    let ratio =
+        |part: Option<f64>, whole: Option<f64>| Some(part? / whole.filter(|&whole| whole > 0.0)?);
     let memory = |amounts: Amounts| amounts.memory_bytes.map(|bytes| bytes as f64);
-    Ratios { cpu: ratio(part.cpu_cores, whole.cpu_cores), memory: ratio(memory(part), memory(whole)) }
+    Ratios {
+        cpu: ratio(part.cpu_cores, whole.cpu_cores),
+        memory: ratio(memory(part), memory(whole)),
+    }
 }
 
 /// Those that idle the largest share of the node, in either resource, come first.
 fn idle_requests(tree: &Tree) -> Vec<IdleRequest> {
     let mut pods: Vec<IdleRequest> = Vec::new();
-    for (pod, cgroup) in tree.active_pods().filter_map(|pod| Some((pod, tree.pod_cgroup(pod)?))) {
-        let peak = cgroup.window.working_set_peak_bytes.max(cgroup.kernel.working_set_bytes());
-        let idle = less(pod.requests, Amounts { cpu_cores: cgroup.window.cpu_cores, memory_bytes: peak });
+    for (pod, cgroup) in tree
+        .active_pods()
+        .filter_map(|pod| Some((pod, tree.pod_cgroup(pod)?)))
+    {
+        let peak = cgroup
+            .window
+            .working_set_peak_bytes
+            .max(cgroup.kernel.working_set_bytes());
+        let idle = less(
+            pod.requests,
+            Amounts {
+                cpu_cores: cgroup.window.cpu_cores,
+                memory_bytes: peak,
+            },
+        );
         if idle.cpu_cores > Some(0.0) || idle.memory_bytes > Some(0) {
             pods.push(IdleRequest {
                 namespace: pod.namespace.clone(),
@@ -163,21 +203,34 @@ fn idle_requests(tree: &Tree) -> Vec<IdleRequest> {
         let Ratios { cpu, memory } = ratios(pod.idle, tree.snapshot.node.allocatable);
         cpu.unwrap_or(0.0).max(memory.unwrap_or(0.0))
     };
-    pods.sort_by(|a, b| share(b).total_cmp(&share(a)).then(b.idle.memory_bytes.cmp(&a.idle.memory_bytes)));
+    pods.sort_by(|a, b| {
+        share(b)
+            .total_cmp(&share(a))
+            .then(b.idle.memory_bytes.cmp(&a.idle.memory_bytes))
+    });
     pods
 }
 
 /// The root's CPU time is sampled by tick, and can fall short of what the services alone have used.
 fn used_by_system(tree: &Tree) -> Amounts {
     let rest = less(tree.snapshot.node.used, tree.snapshot.node.used_by_pods);
-    let services: f64 = tree.at_level(Level::Service).filter_map(|service| service.window.cpu_cores).sum();
-    Amounts { cpu_cores: rest.cpu_cores.map(|cores| cores.max(services)), ..rest }
+    let services: f64 = tree
+        .at_level(Level::Service)
+        .filter_map(|service| service.window.cpu_cores)
+        .sum();
+    Amounts {
+        cpu_cores: rest.cpu_cores.map(|cores| cores.max(services)),
+        ..rest
+    }
 }
 
 fn services(tree: &Tree) -> Vec<Service> {
     let service = |cgroup: &Cgroup| Service {
         cgroup: cgroup.subject.cgroup.clone(),
-        used: Amounts { cpu_cores: cgroup.window.cpu_cores, memory_bytes: cgroup.kernel.working_set_bytes() },
+        used: Amounts {
+            cpu_cores: cgroup.window.cpu_cores,
+            memory_bytes: cgroup.kernel.working_set_bytes(),
+        },
     };
     let mut services: Vec<Service> = tree.at_level(Level::Service).map(service).collect();
     services.sort_by_key(|service| std::cmp::Reverse(service.used.memory_bytes));
@@ -197,13 +250,27 @@ mod tests {
         node.add("idle", 500, 0, 10);
         let spiky = node.container("spiky").parent.unwrap() as usize;
         node.snapshot.cgroups[spiky].window.working_set_peak_bytes = Some(900 * MIB);
-        node.snapshot.node.allocatable =
-            Amounts { cpu_cores: Some(3.9), memory_bytes: Some(CAPACITY - 600 * MIB) };
+        node.snapshot.node.allocatable = Amounts {
+            cpu_cores: Some(3.9),
+            memory_bytes: Some(CAPACITY - 600 * MIB),
+        };
         node.snapshot.node.eviction_threshold_bytes = Some(100 * MIB);
         let report = Report::new(&Tree::new(&node.snapshot));
-        assert_eq!(report.reserved, Amounts { cpu_cores: Some(0.1), memory_bytes: Some(500 * MIB) });
-        let idle: Vec<_> =
-            report.idle_requests.iter().map(|pod| (&*pod.pod, pod.idle.memory_bytes)).collect();
-        assert_eq!(idle, [("idle", Some(490 * MIB)), ("spiky", Some(100 * MIB))]);
+        assert_eq!(
+            report.reserved,
+            Amounts {
+                cpu_cores: Some(0.1),
+                memory_bytes: Some(500 * MIB)
+            }
+        );
+        let idle: Vec<_> = report
+            .idle_requests
+            .iter()
+            .map(|pod| (&*pod.pod, pod.idle.memory_bytes))
+            .collect();
+        assert_eq!(
+            idle,
+            [("idle", Some(490 * MIB)), ("spiky", Some(100 * MIB))]
+        );
     }
 }

@@ -16,9 +16,20 @@ pub struct Chain<'a> {
 
 impl<'a> Chain<'a> {
     pub fn new(tree: &'a Tree<'a>, field: Field) -> Self {
-        let mut chain = Self { tree, field, effective: FxHashMap::default() };
-        for cgroup in tree.snapshot.live_cgroups().filter(|cgroup| cgroup.level != Level::Root) {
-            if tree.parent(cgroup).is_none_or(|parent| parent.level == Level::Root) {
+        let mut chain = Self {
+            tree,
+            field,
+            effective: FxHashMap::default(),
+        };
+        for cgroup in tree
+            .snapshot
+            .live_cgroups()
+            .filter(|cgroup| cgroup.level != Level::Root)
+        {
+            if tree
+                .parent(cgroup)
+                .is_none_or(|parent| parent.level == Level::Root)
+            {
                 chain.effective.insert(cgroup.id, chain.setting(cgroup));
             }
             chain.share_out(cgroup);
@@ -59,7 +70,11 @@ impl<'a> Chain<'a> {
     }
 
     fn claims(&self, parent: &Cgroup) -> f64 {
-        self.tree.children(parent).iter().map(|child| self.claim(child)).sum()
+        self.tree
+            .children(parent)
+            .iter()
+            .map(|child| self.claim(child))
+            .sum()
     }
 
     fn claim(&self, cgroup: &Cgroup) -> f64 {

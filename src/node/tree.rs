@@ -23,12 +23,26 @@ pub struct Running<'a> {
 impl<'a> Tree<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let (by_id, children, pod_cgroups) = Default::default();
-        let ended = snapshot.cgroups.iter().filter(|cgroup| cgroup.level == Level::Pod && !cgroup.is_live);
-        let ended_pods = ended.filter_map(|cgroup| cgroup.subject.uid.as_deref()).collect();
-        let mut tree = Self { snapshot, by_id, children, pod_cgroups, ended_pods };
+        let ended = snapshot
+            .cgroups
+            .iter()
+            .filter(|cgroup| cgroup.level == Level::Pod && !cgroup.is_live);
+        let ended_pods = ended
+            .filter_map(|cgroup| cgroup.subject.uid.as_deref())
+            .collect();
+        let mut tree = Self {
+            snapshot,
+            by_id,
+            children,
+            pod_cgroups,
+            ended_pods,
+        };
         for cgroup in snapshot.live_cgroups() {
             // Linking only to a parent already seen keeps a damaged file from making a cycle.
-            if let Some(parent) = cgroup.parent.filter(|parent| tree.by_id.contains_key(parent)) {
+            if let Some(parent) = cgroup
+                .parent
+                .filter(|parent| tree.by_id.contains_key(parent))
+            {
                 tree.children.entry(parent).or_default().push(cgroup);
             }
             tree.by_id.insert(cgroup.id, cgroup);
@@ -48,24 +62,40 @@ impl<'a> Tree<'a> {
     }
 
     pub fn at_level(&self, level: Level) -> impl Iterator<Item = &'a Cgroup> + use<'a> {
-        self.snapshot.live_cgroups().filter(move |cgroup| cgroup.level == level)
+        self.snapshot
+            .live_cgroups()
+            .filter(move |cgroup| cgroup.level == level)
     }
 
     /// A snapshot keeps a deleted pod for as long as its ended cgroups.
     pub fn active_pods(&self) -> impl Iterator<Item = &'a Pod> {
-        let is_gone = |pod: &Pod| self.pod_cgroup(pod).is_none() && self.ended_pods.contains(&*pod.uid);
-        self.snapshot.pods.iter().map(|pod| &**pod).filter(move |pod| !pod.is_finished() && !is_gone(pod))
+        let is_gone =
+            |pod: &Pod| self.pod_cgroup(pod).is_none() && self.ended_pods.contains(&*pod.uid);
+        self.snapshot
+            .pods
+            .iter()
+            .map(|pod| &**pod)
+            .filter(move |pod| !pod.is_finished() && !is_gone(pod))
     }
 
     pub fn pod_cgroup(&self, pod: &Pod) -> Option<&'a Cgroup> {
-        self.pod_cgroups.get(&*pod.uid).or_else(|| self.pod_cgroups.get(&*pod.cgroup_uid)).copied()
+        self.pod_cgroups
+            .get(&*pod.uid)
+            .or_else(|| self.pod_cgroups.get(&*pod.cgroup_uid))
+            .copied()
     }
 
     pub fn running_containers(&self) -> Vec<Running<'a>> {
         let of_pod = |pod: &'a Pod| {
-            let cgroups = self.pod_cgroup(pod).map_or(&[][..], |cgroup| self.children(cgroup));
+            let cgroups = self
+                .pod_cgroup(pod)
+                .map_or(&[][..], |cgroup| self.children(cgroup));
             cgroups.iter().filter_map(move |&cgroup| {
-                Some(Running { pod, spec: spec_of(pod, &cgroup.subject)?, cgroup })
+                Some(Running {
+                    pod,
+                    spec: spec_of(pod, &cgroup.subject)?,
+                    cgroup,
+                })
             })
         };
         self.active_pods().flat_map(of_pod).collect()
@@ -75,10 +105,16 @@ impl<'a> Tree<'a> {
     pub fn contended_cpu_share(&self, cgroup: &'a Cgroup) -> Option<f64> {
         const DEEPEST: usize = 32;
         let weight = |cgroup: &Cgroup| cgroup.kernel.get(Field::CpuWeight);
-        let lineage = std::iter::successors(Some(cgroup), |cgroup| self.parent(cgroup)).take(DEEPEST);
+        let lineage =
+            std::iter::successors(Some(cgroup), |cgroup| self.parent(cgroup)).take(DEEPEST);
         let mut share = 1.0;
         for (own, parent) in lineage.filter_map(|own| Some((own, self.parent(own)?))) {
-            let total: f64 = self.children(parent).iter().filter_map(|c| weight(c)).map(|w| w as f64).sum();
+            let total: f64 = self
+                .children(parent)
+                .iter()
+                .filter_map(|c| weight(c))
+                .map(|w| w as f64)
+                .sum();
             share *= weight(own)? as f64 / total.max(1.0);
         }
         Some(share)

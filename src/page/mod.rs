@@ -40,22 +40,41 @@ struct Saved<'a> {
 
 /// The page for one pod, as a file that loads nothing. `case` is that of the first explanation.
 pub fn saved(case: &Case, worst_first: &[Explanation]) -> anyhow::Result<String> {
-    let Some((explanation, others)) = worst_first.split_first() else { return Ok(String::new()) };
+    let Some((explanation, others)) = worst_first.split_first() else {
+        return Ok(String::new());
+    };
     let data = Saved {
         title: render::title(explanation),
         explanation,
-        labels: explanation.findings.iter().map(|finding| finding.verdict.label()).collect(),
+        labels: explanation
+            .findings
+            .iter()
+            .map(|finding| finding.verdict.label())
+            .collect(),
         sections: render::sections(explanation),
-        others: others.iter().map(|other| [other.name(), other.verdict.label().to_owned()]).collect(),
-        cgroups: case.containers.iter().flat_map(|container| &container.runs).collect(),
-        series: case.containers.iter().flat_map(|container| &container.series).collect(),
+        others: others
+            .iter()
+            .map(|other| [other.name(), other.verdict.label().to_owned()])
+            .collect(),
+        cgroups: case
+            .containers
+            .iter()
+            .flat_map(|container| &container.runs)
+            .collect(),
+        series: case
+            .containers
+            .iter()
+            .flat_map(|container| &container.series)
+            .collect(),
         incidents: &case.incidents,
     };
     // Only `<` can end a script element, and in JSON it occurs only within strings.
     let json = serde_json::to_string(&data)?.replace('<', "\\u003c");
     let mut text = Vec::new();
     render::explanations(&mut Console::plain(&mut text), worst_first)?;
-    let text = String::from_utf8_lossy(&text).replace('&', "&amp;").replace('<', "&lt;");
+    let text = String::from_utf8_lossy(&text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;");
 
     let nonce = format!("{:032x}", fastrand::u128(..));
     let policy = format!(
@@ -68,5 +87,7 @@ pub fn saved(case: &Case, worst_first: &[Explanation]) -> anyhow::Result<String>
         "<noscript><pre>{text}</pre></noscript>\n<script type=\"application/json\" id=\"saved\">{json}</script>\n\
          <script type=\"module\" nonce=\"{nonce}\">\n{SCRIPT}</script>"
     );
-    Ok(HTML.replacen(STYLE_LINK, &head, 1).replacen(SCRIPT_LINK, &tail, 1))
+    Ok(HTML
+        .replacen(STYLE_LINK, &head, 1)
+        .replacen(SCRIPT_LINK, &tail, 1))
 }

@@ -29,9 +29,15 @@ pub fn read_pods(path: &Path, node_name: Option<&str>) -> anyhow::Result<Vec<Arc
         let has_items = !objects.is_empty();
         // `kubectl get all` mixes kinds.
         objects.retain(|object| object.kind.as_deref().is_none_or(|kind| kind == "Pod"));
-        let on_node = |pod: &&ApiPod| node_name.zip(pod.node_name()).is_none_or(|(ours, its)| ours == its);
+        let on_node = |pod: &&ApiPod| {
+            node_name
+                .zip(pod.node_name())
+                .is_none_or(|(ours, its)| ours == its)
+        };
         // A file of one node's pods is taken as it is, whatever that node is called.
-        let is_one_node = objects.windows(2).all(|pair| pair[0].node_name() == pair[1].node_name());
+        let is_one_node = objects
+            .windows(2)
+            .all(|pair| pair[0].node_name() == pair[1].node_name());
         let wanted = objects.iter().filter(|pod| is_one_node || on_node(pod));
         let pods: Vec<_> = wanted.filter_map(ApiPod::to_model).map(Arc::new).collect();
         if has_items && objects.iter().all(|pod| pod.metadata.uid.is_none()) {
@@ -49,12 +55,16 @@ pub fn read_pods(path: &Path, node_name: Option<&str>) -> anyhow::Result<Vec<Arc
 
 pub fn read_node(path: &Path, node_name: Option<&str>) -> anyhow::Result<NodeObject> {
     let read = || {
-        let mut nodes: Vec<_> =
-            read_objects::<ApiNode>(path, "Node")?.iter().map(ApiNode::to_model).collect();
+        let mut nodes: Vec<_> = read_objects::<ApiNode>(path, "Node")?
+            .iter()
+            .map(ApiNode::to_model)
+            .collect();
         if nodes.len() > 1 {
             nodes.retain(|node| Some(node.name.as_str()) == node_name);
         }
-        nodes.pop().context("it does not hold exactly one node, and --node-name picks none")
+        nodes
+            .pop()
+            .context("it does not hold exactly one node, and --node-name picks none")
     };
     read().map_err(|error| {
         anyhow!(
@@ -72,7 +82,12 @@ fn read_objects<T: DeserializeOwned>(path: &Path, kind: &str) -> anyhow::Result<
     }
     let (mut objects, mut start) = (Vec::new(), 0);
     let mut documents = serde_json::Deserializer::from_str(&text).into_iter::<IgnoredAny>();
-    while documents.next().transpose().context("it is not valid JSON")?.is_some() {
+    while documents
+        .next()
+        .transpose()
+        .context("it is not valid JSON")?
+        .is_some()
+    {
         let document = text[start..documents.byte_offset()].trim_start();
         start = documents.byte_offset();
         if document.starts_with('[') {
@@ -85,7 +100,10 @@ fn read_objects<T: DeserializeOwned>(path: &Path, kind: &str) -> anyhow::Result<
             (Some(items), _) => objects.extend(items),
             (None, Some(found)) if found.ends_with("List") => {}
             (None, Some(found)) if found == kind => objects.push(serde_json::from_str(document)?),
-            (None, found) => bail!("it holds {:?} and not {kind}s", found.as_deref().unwrap_or("no kind")),
+            (None, found) => bail!(
+                "it holds {:?} and not {kind}s",
+                found.as_deref().unwrap_or("no kind")
+            ),
         }
     }
     Ok(objects)

@@ -41,7 +41,9 @@ impl Watch {
             if let Interruption::Failed(reason) = interruption {
                 self.set_source(NameSource::ApiDown);
                 if logged.as_ref() != Some(&reason) {
-                    tracing::warn!("cannot watch pods, so new ones go by uid until it works again: {reason}");
+                    tracing::warn!(
+                        "cannot watch pods, so new ones go by uid until it works again: {reason}"
+                    );
                     logged = Some(reason);
                 }
             }
@@ -56,7 +58,10 @@ impl Watch {
 
     fn set_source(&self, source: NameSource) {
         self.recorder.lock().set_name_source(source);
-        self.health.api_connected.get_or_init(Default::default).store(source == NameSource::Api, Relaxed);
+        self.health
+            .api_connected
+            .get_or_init(Default::default)
+            .store(source == NameSource::Api, Relaxed);
     }
 
     /// A new client each time, so that a rotated token or certificate is read at once.
@@ -73,12 +78,17 @@ impl Watch {
 
     async fn follow_pods(&self, client: kube::Client, logged: &mut Option<String>) -> Interruption {
         // From the server's cache, as the kubelet lists: a whole cluster's agents must not load etcd.
-        let config =
-            watcher::Config::default().fields(&format!("spec.nodeName={}", self.node_name)).any_semantic();
+        let config = watcher::Config::default()
+            .fields(&format!("spec.nodeName={}", self.node_name))
+            .any_semantic();
         let mut events = std::pin::pin!(watcher::watcher(kube::Api::<ApiPod>::all(client), config));
         let mut listed = Some(Vec::new());
         loop {
-            let limit = if listed.is_some() { LIST_TIMEOUT } else { Duration::MAX };
+            let limit = if listed.is_some() {
+                LIST_TIMEOUT
+            } else {
+                Duration::MAX
+            };
             let event = match tokio::time::timeout(limit, events.next()).await {
                 Ok(Some(Ok(event))) => event,
                 Ok(Some(Err(watcher::Error::WatchError(status)))) if status.code == 410 => {
@@ -86,11 +96,15 @@ impl Watch {
                 }
                 Ok(Some(Err(error))) => return Interruption::Failed(describe(&error)),
                 Ok(None) => return Interruption::Expired,
-                Err(_) => return Interruption::Failed(format!("no list of pods within {LIST_TIMEOUT:?}")),
+                Err(_) => {
+                    return Interruption::Failed(format!("no list of pods within {LIST_TIMEOUT:?}"));
+                }
             };
             match event {
                 Event::Init => listed = Some(Vec::new()),
-                Event::InitApply(pod) => listed.get_or_insert_default().extend(pod.to_model().map(Arc::new)),
+                Event::InitApply(pod) => listed
+                    .get_or_insert_default()
+                    .extend(pod.to_model().map(Arc::new)),
                 Event::InitDone => {
                     let pods = listed.take().unwrap_or_default();
                     if pods.is_empty() {
@@ -98,20 +112,24 @@ impl Watch {
                             "the API server knows no pod on {:?}; check --node-name",
                             self.node_name
                         );
-                    } else if logged.take().is_some() || self.recorder.lock().name_source() != NameSource::Api
+                    } else if logged.take().is_some()
+                        || self.recorder.lock().name_source() != NameSource::Api
                     {
                         tracing::info!("watching {} pods on {:?}", pods.len(), self.node_name);
                     }
                     self.recorder.lock().replace_pods(pods);
                     self.set_source(NameSource::Api);
                 }
-                Event::Apply(pod) => {
-                    pod.to_model().into_iter().for_each(|pod| self.recorder.lock().set_pod(pod.into()))
-                }
+                Event::Apply(pod) => pod
+                    .to_model()
+                    .into_iter()
+                    .for_each(|pod| self.recorder.lock().set_pod(pod.into())),
                 Event::Delete(gone) => {
                     let mut recorder = self.recorder.lock();
                     // Its last status may be the only one that names a container.
-                    gone.to_model().into_iter().for_each(|pod| recorder.learn_names(&pod.into()));
+                    gone.to_model()
+                        .into_iter()
+                        .for_each(|pod| recorder.learn_names(&pod.into()));
                     recorder.retain_pods(|pod| Some(&*pod.uid) != gone.metadata.uid.as_deref());
                 }
             }
@@ -121,11 +139,14 @@ impl Watch {
     /// The Node object is optional: without it, allocatable is estimated from kubepods' files.
     async fn follow_node(&self, client: kube::Client) -> std::convert::Infallible {
         loop {
-            let request = http::Request::get(format!("/api/v1/nodes/{}", self.node_name)).body(Vec::new());
+            let request =
+                http::Request::get(format!("/api/v1/nodes/{}", self.node_name)).body(Vec::new());
             if let Ok(request) = request {
                 match tokio::time::timeout(LIST_TIMEOUT, client.request::<ApiNode>(request)).await {
                     Ok(Ok(node)) => self.recorder.lock().host.node_object = Some(node.to_model()),
-                    Ok(Err(error)) => tracing::debug!("cannot read the Node object: {}", describe(&error)),
+                    Ok(Err(error)) => {
+                        tracing::debug!("cannot read the Node object: {}", describe(&error))
+                    }
                     Err(_) => {}
                 }
             }
@@ -142,19 +163,32 @@ pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
         _ => None,
     });
     let text = match status {
-        Some(status) if status.code == 403 => format!("{}; grant it list and watch on pods", status.message),
-        Some(status) => format!("the API server answered {}: {}", status.code, status.message),
+        Some(status) if status.code == 403 => {
+            format!("{}; grant it list and watch on pods", status.message)
+        }
+        Some(status) => format!(
+            "the API server answered {}: {}",
+            status.code, status.message
+        ),
         None => chain().last().unwrap_or(error).to_string(),
     };
     crate::text::printable(&text).chars().take(400).collect()
 }
 
 /// One list, for commands that take a single sample.
-pub async fn list_once(config: kube::Config, node_name: &str) -> anyhow::Result<Vec<Arc<crate::model::Pod>>> {
+pub async fn list_once(
+    config: kube::Config,
+    node_name: &str,
+) -> anyhow::Result<Vec<Arc<crate::model::Pod>>> {
     let api = kube::Api::<ApiPod>::all(kube::Client::try_from(config)?);
     let params = kube::api::ListParams::default().fields(&format!("spec.nodeName={node_name}"));
     match tokio::time::timeout(Duration::from_secs(10), api.list(&params)).await {
-        Ok(Ok(list)) => Ok(list.items.iter().filter_map(ApiPod::to_model).map(Arc::new).collect()),
+        Ok(Ok(list)) => Ok(list
+            .items
+            .iter()
+            .filter_map(ApiPod::to_model)
+            .map(Arc::new)
+            .collect()),
         Ok(Err(error)) => anyhow::bail!(describe(&error)),
         Err(_) => anyhow::bail!("the API server gave no list of pods within 10 s"),
     }

@@ -17,8 +17,11 @@ pub use connection::ConnectionArgs;
 pub use response::{Answer, Point, Series};
 
 /// The pauses before each new attempt at a query.
-const BACKOFF: [Duration; 3] =
-    [Duration::from_millis(250), Duration::from_millis(1000), Duration::from_millis(3000)];
+const BACKOFF: [Duration; 3] = [
+    Duration::from_millis(250),
+    Duration::from_millis(1000),
+    Duration::from_millis(3000),
+];
 /// Failed queries in a row after which the server is left alone. Silence counts for several.
 const MAX_STRIKES: u32 = 40;
 const STRIKES_FOR_SILENCE: u32 = 8;
@@ -68,7 +71,9 @@ impl Client {
 
     pub async fn query(&self, expression: &str, when: When) -> Result<Answer, Error> {
         if self.strikes.get() >= MAX_STRIKES {
-            return Err(Error::Busy("not sent, because the queries before it kept failing".into()));
+            return Err(Error::Busy(
+                "not sent, because the queries before it kept failing".into(),
+            ));
         }
         let mut pauses = BACKOFF.into_iter();
         loop {
@@ -84,14 +89,20 @@ impl Client {
                 continue;
             }
             let penalty = if silent { STRIKES_FOR_SILENCE } else { 1 };
-            self.strikes.set(if result.is_ok() { 0 } else { self.strikes.get() + penalty });
+            self.strikes.set(if result.is_ok() {
+                0
+            } else {
+                self.strikes.get() + penalty
+            });
             return result;
         }
     }
 
     fn timed_out(&self) -> Error {
         let waited = crate::text::seconds(self.timeout.as_secs_f64());
-        Error::TooLarge(format!("no answer within {waited}; raise --timeout if the server is just slow"))
+        Error::TooLarge(format!(
+            "no answer within {waited}; raise --timeout if the server is just slow"
+        ))
     }
 
     async fn send(&self, expression: &str, when: When) -> Result<Answer, Error> {
@@ -99,20 +110,33 @@ impl Client {
         form.append_pair("query", expression);
         let (endpoint, times) = match when {
             When::At(time) => ("query", vec![("time", time)]),
-            When::Every { step, first, last } => {
-                ("query_range", vec![("start", first), ("end", last), ("step", step)])
-            }
+            When::Every { step, first, last } => (
+                "query_range",
+                vec![("start", first), ("end", last), ("step", step)],
+            ),
         };
-        form.extend_pairs(times.into_iter().map(|(name, value)| (name, value.to_string())));
+        form.extend_pairs(
+            times
+                .into_iter()
+                .map(|(name, value)| (name, value.to_string())),
+        );
         let mut request = Request::post(format!("{}/api/v1/{endpoint}", self.base))
             .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
             .header(header::ACCEPT_ENCODING, "gzip")
-            .header(header::USER_AGENT, concat!("cgsight/", env!("CARGO_PKG_VERSION")))
+            .header(
+                header::USER_AGENT,
+                concat!("cgsight/", env!("CARGO_PKG_VERSION")),
+            )
             .body(Full::from(form.finish()))
             .map_err(|error| Error::Refused(error.to_string()))?;
         request.headers_mut().extend(self.headers.clone());
         self.sent.set(self.sent.get() + 1);
-        let (head, body) = self.http.request(request).await.map_err(|error| broken(&error))?.into_parts();
+        let (head, body) = self
+            .http
+            .request(request)
+            .await
+            .map_err(|error| broken(&error))?
+            .into_parts();
         match Limited::new(body, response::MAX_BYTES).collect().await {
             Ok(body) => response::read(&head, &body.to_bytes()),
             Err(error) if error.is::<LengthLimitError>() => Err(response::oversized()),

@@ -8,23 +8,39 @@ pub fn quoted(text: &str) -> String {
 /// A matcher for exactly these values. Prometheus looks a plain alternation up in its index.
 pub fn one_of<'a>(label: &str, values: impl IntoIterator<Item = &'a str>) -> String {
     let literal = |value: &str| {
-        let escape = |c: char| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]);
+        let escape = |c: char| {
+            r"\.+*?()|[]{}^$"
+                .contains(c)
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        };
         value.chars().flat_map(escape).collect::<String>()
     };
-    let pattern = values.into_iter().map(literal).collect::<Vec<_>>().join("|");
+    let pattern = values
+        .into_iter()
+        .map(literal)
+        .collect::<Vec<_>>()
+        .join("|");
     format!("{label}=~{}", quoted(&pattern))
 }
 
 /// `metric{a,b}`, from matchers that may be empty.
 pub fn selector(metric: &str, matchers: &[&str]) -> String {
-    let present: Vec<&str> = matchers.iter().copied().filter(|matcher| !matcher.is_empty()).collect();
+    let present: Vec<&str> = matchers
+        .iter()
+        .copied()
+        .filter(|matcher| !matcher.is_empty())
+        .collect();
     format!("{metric}{{{}}}", present.join(","))
 }
 
 pub fn parse_label_name(text: &str) -> Result<String, String> {
     let is_valid = text.starts_with(|c: char| !c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    is_valid.then(|| text.to_owned()).ok_or_else(|| "a label name has only letters, digits and _".into())
+    is_valid
+        .then(|| text.to_owned())
+        .ok_or_else(|| "a label name has only letters, digits and _".into())
 }
 
 #[cfg(test)]
@@ -33,9 +49,16 @@ mod tests {
 
     #[test]
     fn names_cannot_end_a_string_or_act_as_a_pattern() {
-        assert_eq!(one_of("pod", ["a.b", r#"x"}|.*"#]), r#"pod=~"a\\.b|x\"\\}\\|\\.\\*""#);
+        assert_eq!(
+            one_of("pod", ["a.b", r#"x"}|.*"#]),
+            r#"pod=~"a\\.b|x\"\\}\\|\\.\\*""#
+        );
         assert_eq!(selector("up", &["", r#"a="b""#]), r#"up{a="b"}"#);
         assert!(parse_label_name("k8s_cluster").is_ok());
-        assert!(["", "1a", "a) or (b"].iter().all(|name| parse_label_name(name).is_err()));
+        assert!(
+            ["", "1a", "a) or (b"]
+                .iter()
+                .all(|name| parse_label_name(name).is_err())
+        );
     }
 }

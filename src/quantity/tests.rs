@@ -36,8 +36,18 @@ fn prints_as_kubernetes_does() {
 
 #[test]
 fn views_round_away_from_zero() {
-    assert_eq!((q("400m").value(), q("-400m").value(), q("100u").milli_value()), (1, -1, 1));
-    assert_eq!((q("1.5Gi").value(), q("1E").milli_value()), (1_610_612_736, i64::MAX));
+    assert_eq!(
+        (
+            q("400m").value(),
+            q("-400m").value(),
+            q("100u").milli_value()
+        ),
+        (1, -1, 1)
+    );
+    assert_eq!(
+        (q("1.5Gi").value(), q("1E").milli_value()),
+        (1_610_612_736, i64::MAX)
+    );
     assert_eq!(q("1500u").rounded_up_to_milli().to_string(), "2m");
     assert_eq!(q("250m").as_f64(), 0.25);
 }
@@ -72,7 +82,10 @@ fn errors_say_what_to_write() {
 #[test]
 fn json_may_hold_a_string_or_a_number() {
     let read: Vec<Quantity> = serde_json::from_str(r#"["1Gi", 2, 0.5]"#).unwrap();
-    assert_eq!(serde_json::to_string(&read).unwrap(), r#"["1Gi","2","500m"]"#);
+    assert_eq!(
+        serde_json::to_string(&read).unwrap(),
+        r#"["1Gi","2","500m"]"#
+    );
 }
 
 const VALID: &str = r"[+-]?[0-9]{1,6}(\.[0-9]{0,12})?(|n|u|m|k|M|G|T|Ki|Mi|Gi|Ti|[eE]-?[0-9])";

@@ -31,7 +31,11 @@ impl Distribution {
 /// percentiles, so the least drift would put it above that: it gets the margin over the 90th.
 /// Every day weighs the same, or a quiet weekend would size the week.
 pub fn cpu_request(cores: &Distribution) -> f64 {
-    whole_millicores(cores.quantile(0.95).max(cores.quantile(0.90) * (1.0 + CPU_MARGIN)))
+    whole_millicores(
+        cores
+            .quantile(0.95)
+            .max(cores.quantile(0.90) * (1.0 + CPU_MARGIN)),
+    )
 }
 
 /// Rounds up, forgiving the last digits of a computed rate.
@@ -41,7 +45,10 @@ pub fn whole_millicores(cores: f64) -> f64 {
 
 /// The peak and its headroom in whole MiB. Rounding comes out of the headroom, never out of the peak.
 pub fn memory_size(peak_bytes: f64, headroom: f64) -> f64 {
-    (peak_bytes * (1.0 + headroom) / MIB).floor().max((peak_bytes / MIB).ceil()) * MIB
+    (peak_bytes * (1.0 + headroom) / MIB)
+        .floor()
+        .max((peak_bytes / MIB).ceil())
+        * MIB
 }
 
 /// The Vertical Pod Autoscaler's target, with its default settings.
@@ -75,7 +82,11 @@ pub mod vpa {
     }
 
     pub fn memory(daily_peaks: Vec<Sample>, containers: usize) -> Option<f64> {
-        Some(bucketed(formula(daily_peaks)?, 1e7).max(250.0 * MIB / containers as f64).floor())
+        Some(
+            bucketed(formula(daily_peaks)?, 1e7)
+                .max(250.0 * MIB / containers as f64)
+                .floor(),
+        )
     }
 
     /// The peak that VPA records for the day of an OOM kill.
@@ -97,7 +108,10 @@ pub mod krr {
 
     /// The 95th percentile of the busiest pod.
     pub fn cpu(pods: impl IntoIterator<Item = Distribution>) -> Option<f64> {
-        let busiest = pods.into_iter().map(|cores| cores.quantile(0.95)).reduce(f64::max)?;
+        let busiest = pods
+            .into_iter()
+            .map(|cores| cores.quantile(0.95))
+            .reduce(f64::max)?;
         Some(whole_millicores(busiest).max(0.01))
     }
 

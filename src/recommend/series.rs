@@ -68,23 +68,31 @@ pub struct Track {
 impl Track {
     pub fn add(&mut self, signal: Signal, source: Source, new: Vec<Point>) {
         let points = self.points.entry((signal, source)).or_default();
-        let place = points.partition_point(|point| new.first().is_some_and(|first| point.at < first.at));
+        let place =
+            points.partition_point(|point| new.first().is_some_and(|first| point.at < first.at));
         points.splice(place..place, new);
     }
 
     /// Oldest first.
     pub fn of(&self, signal: Signal, source: Source) -> &[Point] {
-        self.points.get(&(signal, source)).map_or(&[], Vec::as_slice)
+        self.points
+            .get(&(signal, source))
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn within(&self, signal: Signal, source: Source, slice: Slice) -> &[Point] {
         let points = self.of(signal, source);
         let after = |at: i64| points.partition_point(|point| point.at <= at);
-        points.get(after(slice.from)..after(slice.to)).unwrap_or_default()
+        points
+            .get(after(slice.from)..after(slice.to))
+            .unwrap_or_default()
     }
 
     pub fn all(&self, signal: Signal) -> impl Iterator<Item = Point> {
-        Source::ALL.into_iter().flat_map(move |source| self.of(signal, source)).copied()
+        Source::ALL
+            .into_iter()
+            .flat_map(move |source| self.of(signal, source))
+            .copied()
     }
 
     pub fn max(&self, signal: Signal) -> Option<f64> {
@@ -94,27 +102,45 @@ impl Track {
     /// The value that the best source gives for a slice.
     pub fn value_in(&self, signal: Signal, slice: Slice) -> Option<f64> {
         let last = |source| self.within(signal, source, slice).last();
-        Source::ALL.into_iter().find_map(last).map(|point| point.value)
+        Source::ALL
+            .into_iter()
+            .find_map(last)
+            .map(|point| point.value)
     }
 
     /// The value of a step.
     pub fn value_at(&self, signal: Signal, source: Source, at: i64) -> Option<f64> {
         let points = self.of(signal, source);
-        points.binary_search_by_key(&at, |point| point.at).ok().map(|index| points[index].value)
+        points
+            .binary_search_by_key(&at, |point| point.at)
+            .ok()
+            .map(|index| points[index].value)
     }
 
     pub fn cpu_limit(&self, slice: Slice) -> Option<f64> {
-        let period = || self.value_in(Signal::CpuPeriod, slice).filter(|&period| period > 0.0);
-        let from_quota = || Some(self.value_in(Signal::CpuQuota, slice)? / period().unwrap_or(100_000.0));
-        self.value_in(Signal::CpuLimit, slice).or_else(from_quota).filter(|&cores| cores > 0.0)
+        let period = || {
+            self.value_in(Signal::CpuPeriod, slice)
+                .filter(|&period| period > 0.0)
+        };
+        let from_quota =
+            || Some(self.value_in(Signal::CpuQuota, slice)? / period().unwrap_or(100_000.0));
+        self.value_in(Signal::CpuLimit, slice)
+            .or_else(from_quota)
+            .filter(|&cores| cores > 0.0)
     }
 
     /// cAdvisor writes "no limit" as 0, or on cgroup v1 as nearly 2^63.
     fn memory_limit(&self, slice: Slice) -> Option<f64> {
-        let bytes = self.value_in(Signal::MemoryLimit, slice).filter(|bytes| (1.0..1e18).contains(bytes))?;
+        let bytes = self
+            .value_in(Signal::MemoryLimit, slice)
+            .filter(|bytes| (1.0..1e18).contains(bytes))?;
         // The kernel rounds down to whole pages: `100M` reads back as 99999744.
         let written = (bytes / 1e6).ceil() * 1e6;
-        Some(if bytes % MIB != 0.0 && written - bytes < 4096.0 { written } else { bytes })
+        Some(if bytes % MIB != 0.0 && written - bytes < 4096.0 {
+            written
+        } else {
+            bytes
+        })
     }
 
     pub fn sources(&self) -> impl Iterator<Item = Source> {
@@ -124,10 +150,17 @@ impl Track {
     /// When the container started, as far as is known: the last start of each day, or else the
     /// beginning of its series.
     pub fn starts(&self, window: Window) -> Vec<i64> {
-        let mut starts: Vec<i64> = self.all(Signal::Started).map(|point| point.value as i64).collect();
+        let mut starts: Vec<i64> = self
+            .all(Signal::Started)
+            .map(|point| point.value as i64)
+            .collect();
         if starts.is_empty() {
             let first = self.all(Signal::Usage).map(|point| point.at).min();
-            starts.extend(first.filter(|&at| window.saw_begin(at)).map(|at| at - window.step));
+            starts.extend(
+                first
+                    .filter(|&at| window.saw_begin(at))
+                    .map(|at| at - window.step),
+            );
         }
         starts.retain(|start| (0..=window.end).contains(start));
         starts.dedup();
@@ -152,7 +185,10 @@ pub struct Pod {
 impl Pod {
     /// A container in a crash loop may never be scraped alive, but a lone one's limit is its pod's too.
     pub fn memory_limit(&self, container: &Track, slice: Slice) -> Option<f64> {
-        container.memory_limit(slice).or(self.own.memory_limit(slice).filter(|_| self.containers.len() == 1))
+        container.memory_limit(slice).or(self
+            .own
+            .memory_limit(slice)
+            .filter(|_| self.containers.len() == 1))
     }
 
     pub fn last_slice(&self) -> Option<Slice> {
@@ -162,5 +198,8 @@ impl Pod {
 
 /// Whether the step that ends `at` overlaps the `length` seconds after one of the `starts`.
 pub fn is_starting(starts: &[i64], length: i64, step: i64, at: i64) -> bool {
-    length > 0 && starts.iter().any(|&start| start <= at && at - step < start + length)
+    length > 0
+        && starts
+            .iter()
+            .any(|&start| start <= at && at - step < start + length)
 }

@@ -26,11 +26,19 @@ pub struct Slice {
 impl Window {
     /// Five-minute steps; finer ones for a window of under a day.
     pub fn new(end: i64, length: i64) -> Self {
-        Self { start: end - length, end, step: 0 }.with_step_of_at_least((length / 288).min(300))
+        Self {
+            start: end - length,
+            end,
+            step: 0,
+        }
+        .with_step_of_at_least((length / 288).min(300))
     }
 
     pub fn with_step_of_at_least(self, seconds: i64) -> Self {
-        let step = STEPS.into_iter().find(|&step| step >= seconds.max(self.step)).unwrap_or(PRESENT);
+        let step = STEPS
+            .into_iter()
+            .find(|&step| step >= seconds.max(self.step))
+            .unwrap_or(PRESENT);
         Self { step, ..self }
     }
 
@@ -40,7 +48,8 @@ impl Window {
 
     /// The present, then days counted back from the end. The oldest may be shorter.
     pub fn slices(self) -> impl Iterator<Item = Slice> {
-        let earlier = move |slice: &Slice| (slice.from > self.start).then(|| self.slice_at(slice.from));
+        let earlier =
+            move |slice: &Slice| (slice.from > self.start).then(|| self.slice_at(slice.from));
         std::iter::successors(Some(self.slice_at(self.end)), earlier)
     }
 
@@ -49,7 +58,10 @@ impl Window {
             ..PRESENT => (0, PRESENT),
             age => ((age / DAY * DAY).max(PRESENT), (age / DAY + 1) * DAY),
         };
-        Slice { from: self.start.max(self.end - furthest), to: self.end - nearest }
+        Slice {
+            from: self.start.max(self.end - furthest),
+            to: self.end - nearest,
+        }
     }
 
     /// Whether a series first seen `at` began inside the window, and not before it.
@@ -74,7 +86,10 @@ impl Slice {
 
     pub fn split(self, pieces: i64) -> impl Iterator<Item = Self> {
         let edge = move |piece| self.from + self.length() * piece / pieces;
-        (0..pieces).map(move |piece| Self { from: edge(piece), to: edge(piece + 1) })
+        (0..pieces).map(move |piece| Self {
+            from: edge(piece),
+            to: edge(piece + 1),
+        })
     }
 }
 
@@ -85,7 +100,11 @@ mod tests {
     #[test]
     fn slices_cover_the_window_once() {
         let slices: Vec<_> = Window::new(10 * DAY, DAY + HOUR).slices().collect();
-        let expected = [(10 * DAY - 600, 10 * DAY), (9 * DAY, 10 * DAY - 600), (9 * DAY - HOUR, 9 * DAY)];
+        let expected = [
+            (10 * DAY - 600, 10 * DAY),
+            (9 * DAY, 10 * DAY - 600),
+            (9 * DAY - HOUR, 9 * DAY),
+        ];
         assert_eq!(slices, expected.map(|(from, to)| Slice { from, to }));
     }
 

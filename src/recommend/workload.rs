@@ -16,7 +16,11 @@ pub struct Controller {
 }
 
 const fn app(kind: &'static str) -> Controller {
-    Controller { kind, api_version: "apps/v1", pod_spec: &["spec", "template", "spec"] }
+    Controller {
+        kind,
+        api_version: "apps/v1",
+        pod_spec: &["spec", "template", "spec"],
+    }
 }
 
 pub const CONTROLLERS: &[Controller] = &[
@@ -31,7 +35,9 @@ pub const CONTROLLERS: &[Controller] = &[
 ];
 
 pub fn controller(kind: &str) -> Option<&'static Controller> {
-    CONTROLLERS.iter().find(|controller| controller.kind == kind)
+    CONTROLLERS
+        .iter()
+        .find(|controller| controller.kind == kind)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,7 +49,11 @@ pub struct Workload {
 
 impl Workload {
     pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into(), kind: kind.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+            kind: kind.into(),
+        }
     }
 
     /// Its pods come and go, so that starting is their ordinary work.
@@ -68,7 +78,10 @@ impl Owners {
         }
         let owner = self.by_state_metrics.get(&pod)?;
         match (owner.kind.as_str(), self.by_state_metrics.get(owner)) {
-            ("Node", _) => Some(Workload { kind: "StaticPod".into(), ..pod }),
+            ("Node", _) => Some(Workload {
+                kind: "StaticPod".into(),
+                ..pod
+            }),
             ("ReplicaSet" | "Job", Some(above)) => Some(above.clone()),
             ("ReplicaSet" | "Job", None) => {
                 let (kind, name) = maker_of(&owner.name).unwrap_or((&owner.kind, &owner.name));
@@ -157,10 +170,16 @@ mod tests {
             (object("Pod", "b"), object("ReplicaSet", "web-7d9f8c6b5d")),
             (object("Pod", "etcd-n1"), object("Node", "n1")),
         ]);
-        let owners = Owners { by_state_metrics, ..Owners::default() };
+        let owners = Owners {
+            by_state_metrics,
+            ..Owners::default()
+        };
         assert_eq!(owners.known("ns", "a"), Some(object("Rollout", "shop")));
         assert_eq!(owners.known("ns", "b"), Some(object("Deployment", "web")));
-        assert_eq!(owners.known("ns", "etcd-n1"), Some(object("StaticPod", "etcd-n1")));
+        assert_eq!(
+            owners.known("ns", "etcd-n1"),
+            Some(object("StaticPod", "etcd-n1"))
+        );
         assert_eq!(owners.known("other", "a"), None);
     }
 }

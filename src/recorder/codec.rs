@@ -11,8 +11,9 @@ const _: () = assert!(Field::COUNT <= 64, "the changed fields must fit one mask"
 
 pub fn encode(before: &Sample, sample: &Sample, out: &mut Vec<u8>) {
     let (old, new) = (&before.reading.slots, &sample.reading.slots);
-    let mut changed =
-        (0..Field::COUNT).fold(0u64, |mask, slot| mask | u64::from(old[slot] != new[slot]) << slot);
+    let mut changed = (0..Field::COUNT).fold(0u64, |mask, slot| {
+        mask | u64::from(old[slot] != new[slot]) << slot
+    });
     put(sample.at.saturating_sub(before.at), out);
     put(sample.span, out);
     put(changed, out);

@@ -15,16 +15,28 @@ pub struct CpuTime {
 
 impl CpuTime {
     pub fn starting_at(at: Millis) -> Self {
-        Self { counted_until: at, ..Self::default() }
+        Self {
+            counted_until: at,
+            ..Self::default()
+        }
     }
 
     /// The time before the span was idle.
     pub fn record(&mut self, at: Millis, span: Millis, used_usec: u64) {
         self.used_usec = self.used_usec.saturating_add(used_usec);
-        let Some(millicores) = used_usec.checked_div(span) else { return };
+        let Some(millicores) = used_usec.checked_div(span) else {
+            return;
+        };
         // Up to 1% of a core is what the sampler's shortcuts may leave unread.
-        let cores = if millicores < 10 { 0.0 } else { millicores as f64 / 1000.0 };
-        let bucket = CPU_BUCKET_BOUNDS.iter().position(|&bound| cores <= bound).unwrap_or(0);
+        let cores = if millicores < 10 {
+            0.0
+        } else {
+            millicores as f64 / 1000.0
+        };
+        let bucket = CPU_BUCKET_BOUNDS
+            .iter()
+            .position(|&bound| cores <= bound)
+            .unwrap_or(0);
         let elapsed = at.saturating_sub(self.counted_until);
         self.millis[bucket] += span.min(elapsed);
         self.millis[0] += elapsed.saturating_sub(span);
@@ -51,7 +63,10 @@ mod tests {
         let mut time = CpuTime::starting_at(1000);
         time.record(6000, 100, 90_000);
         let histogram = time.histogram(7000);
-        assert_eq!(histogram.counts, [59, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0]);
+        assert_eq!(
+            histogram.counts,
+            [59, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0]
+        );
         assert_eq!(histogram.sum_cores, 0.9);
     }
 }

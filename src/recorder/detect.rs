@@ -56,7 +56,9 @@ impl Finding {
 
 fn open_findings(track: &Track) -> impl Iterator<Item = Finding> + use<> {
     let throttle = track.throttling.episode.clone().map(Finding::Throttle);
-    throttle.into_iter().chain(track.high.clone().map(Finding::MemoryHigh))
+    throttle
+        .into_iter()
+        .chain(track.high.clone().map(Finding::MemoryHigh))
 }
 
 impl Detector {
@@ -66,7 +68,12 @@ impl Detector {
             match level {
                 Level::Kubepods => self.ooms.note_kubepods(id, step),
                 _ if level.is_workload() => {
-                    self.ooms.note(pod.unwrap_or(id), pod.map(|_| id), level != Level::Service, step);
+                    self.ooms.note(
+                        pod.unwrap_or(id),
+                        pod.map(|_| id),
+                        level != Level::Service,
+                        step,
+                    );
                 }
                 _ => {}
             }
@@ -101,20 +108,28 @@ impl Detector {
 impl Recorder {
     /// Returns the incidents that are new.
     pub(super) fn detect(&mut self) -> Vec<Arc<Incident>> {
-        let Some(mut detector) = self.detector.take() else { return Vec::new() };
+        let Some(mut detector) = self.detector.take() else {
+            return Vec::new();
+        };
         let mut announced = Vec::new();
         let is_running = |id| self.tracks.get(id).is_some_and(Track::is_running);
         while let Some(episode) = detector.ooms.take_settled(self.now, is_running) {
             let kills = post_mortem::kills(&episode, &self.tracks);
-            detector
-                .waiting
-                .extend(kills.into_iter().map(|kill| (kill.subject, Finding::Oom(Box::new(kill)))));
+            detector.waiting.extend(
+                kills
+                    .into_iter()
+                    .map(|kill| (kill.subject, Finding::Oom(Box::new(kill)))),
+            );
         }
-        detector.followed.retain(|&id| self.follow(id, &mut detector.waiting, &mut announced));
+        detector
+            .followed
+            .retain(|&id| self.follow(id, &mut detector.waiting, &mut announced));
 
         let mut excess = detector.waiting.len().saturating_sub(MAX_WAITING);
         detector.waiting.retain(|(id, finding)| {
-            let Some(track) = self.tracks.get(*id) else { return false };
+            let Some(track) = self.tracks.get(*id) else {
+                return false;
+            };
             if excess == 0 && self.names.is_awaited(track, finding.span().1, self.now) {
                 return true;
             }
@@ -136,10 +151,18 @@ impl Recorder {
         announced: &mut Vec<Arc<Incident>>,
     ) -> bool {
         let now = self.now;
-        let Some(track) = self.tracks.get_mut(id) else { return false };
+        let Some(track) = self.tracks.get_mut(id) else {
+            return false;
+        };
         let is_running = track.ended_at.is_none();
-        let throttle = track.throttling.take_ended(now, is_running).map(Finding::Throttle);
-        let high = track.high.take_if(|episode| !is_running || episode.is_over(now)).map(Finding::MemoryHigh);
+        let throttle = track
+            .throttling
+            .take_ended(now, is_running)
+            .map(Finding::Throttle);
+        let high = track
+            .high
+            .take_if(|episode| !is_running || episode.is_over(now))
+            .map(Finding::MemoryHigh);
         let is_open = track.throttling.episode.is_some() || track.high.is_some();
         let open = open_findings(track);
 
@@ -156,15 +179,20 @@ impl Recorder {
                 && finding.is_significant()
                 && end.saturating_sub(start) >= ANNOUNCE_AFTER_MS
                 && self.tracks.get(id).is_some_and(|track| {
-                    !self.names.is_awaited(track, start, now) && !self.is_runtimes_work(track, &finding)
+                    !self.names.is_awaited(track, start, now)
+                        && !self.is_runtimes_work(track, &finding)
                 });
             let Some(incident) = is_due.then(|| self.announce(id, &finding, true)).flatten() else {
                 continue;
             };
-            let Some(track) = self.tracks.get_mut(id) else { continue };
+            let Some(track) = self.tracks.get_mut(id) else {
+                continue;
+            };
             match (&finding, &mut track.throttling.episode, &mut track.high) {
                 (Finding::Throttle(_), Some(episode), _) => episode.incident_id = Some(incident.id),
-                (Finding::MemoryHigh(_), _, Some(episode)) => episode.incident_id = Some(incident.id),
+                (Finding::MemoryHigh(_), _, Some(episode)) => {
+                    episode.incident_id = Some(incident.id)
+                }
                 _ => {}
             }
             announced.push(incident);
@@ -174,7 +202,11 @@ impl Recorder {
 
     /// The runtime sets up a sandbox or a container under its quota, which is nobody's problem.
     fn is_runtimes_work(&self, track: &Track, finding: &Finding) -> bool {
-        let Some(pod) = track.pod.as_ref().filter(|_| track.info.level == Level::Container) else {
+        let Some(pod) = track
+            .pod
+            .as_ref()
+            .filter(|_| track.info.level == Level::Container)
+        else {
             return false;
         };
         // The status gives whole seconds.
@@ -187,13 +219,24 @@ impl Recorder {
             None if track.is_younger_than_a_container => false,
             // Unless the containers run inside the sandbox, as under gVisor, and have no cgroups.
             None => {
-                self.tracks.relatives(track).any(|other| other.container.is_some() && other.is_running())
-                    || !pod.containers.iter().filter_map(|spec| spec.started).any(is_later)
+                self.tracks
+                    .relatives(track)
+                    .any(|other| other.container.is_some() && other.is_running())
+                    || !pod
+                        .containers
+                        .iter()
+                        .filter_map(|spec| spec.started)
+                        .any(is_later)
             }
         }
     }
 
-    fn announce(&mut self, id: CgroupId, finding: &Finding, ongoing: bool) -> Option<Arc<Incident>> {
+    fn announce(
+        &mut self,
+        id: CgroupId,
+        finding: &Finding,
+        ongoing: bool,
+    ) -> Option<Arc<Incident>> {
         let incident_id = finding.incident_id().unwrap_or_else(|| self.log.next_id());
         let incident = Arc::new(self.describe(self.tracks.get(id)?, incident_id, finding, ongoing));
         self.store_incident(Arc::clone(&incident));
@@ -209,9 +252,13 @@ impl Recorder {
             }
             Finding::Throttle(episode) => {
                 let pod = self.tracks.pod_of(track).map(Track::reading);
-                let (cause, evidence) = episode.verdict(track.reading(), pod, level == Level::Container);
+                let (cause, evidence) =
+                    episode.verdict(track.reading(), pod, level == Level::Container);
                 let is_inherited = cause == Cause::ContainerLimit && track.inherits_pod_quota();
-                (if is_inherited { Cause::PodLimit } else { cause }, Evidence::Throttle(evidence))
+                (
+                    if is_inherited { Cause::PodLimit } else { cause },
+                    Evidence::Throttle(evidence),
+                )
             }
             Finding::MemoryHigh(episode) => {
                 let cause = match level {
@@ -219,7 +266,10 @@ impl Recorder {
                     Level::Pod => Cause::PodLimit,
                     _ => Cause::CgroupLimit,
                 };
-                (cause, Evidence::MemoryHigh(episode.evidence(track.reading())))
+                (
+                    cause,
+                    Evidence::MemoryHigh(episode.evidence(track.reading())),
+                )
             }
         };
         let (subject, (start, end)) = (track.subject(), finding.span());
@@ -241,15 +291,22 @@ impl Recorder {
     /// Oldest first, with those that are still going on brought up to date.
     pub fn incidents(&self) -> Vec<Arc<Incident>> {
         let current = |stored: &Arc<Incident>| {
-            let track = self.tracks.get(stored.cgroup_id).filter(|_| stored.ongoing)?;
-            let finding = open_findings(track).find(|finding| finding.incident_id() == Some(stored.id))?;
+            let track = self
+                .tracks
+                .get(stored.cgroup_id)
+                .filter(|_| stored.ongoing)?;
+            let finding =
+                open_findings(track).find(|finding| finding.incident_id() == Some(stored.id))?;
             Some(Arc::new(Incident {
                 start: stored.start,
                 ..self.describe(track, stored.id, &finding, true)
             }))
         };
-        let mut incidents: Vec<_> =
-            self.log.iter().map(|stored| current(stored).unwrap_or_else(|| Arc::clone(stored))).collect();
+        let mut incidents: Vec<_> = self
+            .log
+            .iter()
+            .map(|stored| current(stored).unwrap_or_else(|| Arc::clone(stored)))
+            .collect();
         incidents.sort_unstable_by_key(|incident| incident.id);
         incidents
     }

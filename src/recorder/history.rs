@@ -82,17 +82,27 @@ impl History {
     pub fn push(&mut self, sample: Sample) {
         self.fine.push(&self.latest, &sample);
         self.latest = sample;
-        while let Some(at) = self.fine.first_time().filter(|at| self.latest.at - at > FULL_RATE_MS) {
+        while let Some(at) = self
+            .fine
+            .first_time()
+            .filter(|at| self.latest.at - at > FULL_RATE_MS)
+        {
             if at / 1000 != self.fine.base.at / 1000 {
                 self.close_second();
             }
             let usage_before = self.fine.base.reading.get(Field::UsageUsec);
             self.fine.pop();
             let (sample, merge) = (&self.fine.base, self.merging.get_or_insert_default());
-            merge.cpu_peak_millicores = merge.cpu_peak_millicores.max(peak_millicores(usage_before, sample));
-            merge.working_set_peak = merge.working_set_peak.max(sample.reading.working_set_peak_bytes());
+            merge.cpu_peak_millicores = merge
+                .cpu_peak_millicores
+                .max(peak_millicores(usage_before, sample));
+            merge.working_set_peak = merge
+                .working_set_peak
+                .max(sample.reading.working_set_peak_bytes());
             if sample.span > 0 {
-                merge.busy_since.get_or_insert(sample.at.saturating_sub(sample.span));
+                merge
+                    .busy_since
+                    .get_or_insert(sample.at.saturating_sub(sample.span));
             }
         }
     }
@@ -102,7 +112,11 @@ impl History {
         self.merging = None;
         self.coarse.push(&self.coarse_latest, &merged);
         self.coarse_latest = merged;
-        while self.coarse.first_time().is_some_and(|at| self.latest.at - at > HISTORY_MS) {
+        while self
+            .coarse
+            .first_time()
+            .is_some_and(|at| self.latest.at - at > HISTORY_MS)
+        {
             self.coarse.pop();
         }
     }
@@ -111,9 +125,13 @@ impl History {
         let merge = self.merging?;
         let mut sample = self.fine.base.clone();
         sample.span = merge.busy_since.map_or(0, |since| sample.at - since);
-        let higher = merge.working_set_peak.filter(|&peak| Some(peak) > sample.reading.working_set_bytes());
+        let higher = merge
+            .working_set_peak
+            .filter(|&peak| Some(peak) > sample.reading.working_set_bytes());
         sample.reading.set(Field::WorkingSetPeak, higher);
-        sample.reading.set(Field::CpuPeakMillicores, merge.cpu_peak_millicores);
+        sample
+            .reading
+            .set(Field::CpuPeakMillicores, merge.cpu_peak_millicores);
         Some(sample)
     }
 
@@ -152,12 +170,19 @@ impl History {
 
 /// The mean CPU use over a sample's span, given the usage counter before it.
 pub fn mean_millicores(usage_before: Option<u64>, sample: &Sample) -> Option<u64> {
-    sample.reading.get(Field::UsageUsec)?.saturating_sub(usage_before?).checked_div(sample.span)
+    sample
+        .reading
+        .get(Field::UsageUsec)?
+        .saturating_sub(usage_before?)
+        .checked_div(sample.span)
 }
 
 /// The highest CPU use that a sample stands for.
 pub fn peak_millicores(usage_before: Option<u64>, sample: &Sample) -> Option<u64> {
-    sample.reading.get(Field::CpuPeakMillicores).or_else(|| mean_millicores(usage_before, sample))
+    sample
+        .reading
+        .get(Field::CpuPeakMillicores)
+        .or_else(|| mean_millicores(usage_before, sample))
 }
 
 #[cfg(test)]
@@ -172,9 +197,16 @@ mod tests {
             let is_spike = tick == 6005;
             usage += if is_spike { 200_000 } else { 50_000 };
             let memory = if is_spike { 150_000_000 } else { 1_000_000 };
-            let values =
-                [(Field::UsageUsec, usage), (Field::MemoryCurrent, memory), (Field::InactiveFile, 0)];
-            history.push(Sample { at: tick * 100, span: 100, reading: Reading::from(values) });
+            let values = [
+                (Field::UsageUsec, usage),
+                (Field::MemoryCurrent, memory),
+                (Field::InactiveFile, 0),
+            ];
+            history.push(Sample {
+                at: tick * 100,
+                span: 100,
+                reading: Reading::from(values),
+            });
         }
         history
     }
@@ -184,7 +216,13 @@ mod tests {
         let (history, mut times) = (twenty_minutes(), Vec::new());
         history.for_each(|sample| times.push(sample.at));
         assert_eq!(times.iter().filter(|&&at| at > 1_140_000).count(), 600);
-        assert_eq!(times.iter().filter(|&&at| (400_000..500_000).contains(&at)).count(), 100);
+        assert_eq!(
+            times
+                .iter()
+                .filter(|&&at| (400_000..500_000).contains(&at))
+                .count(),
+            100
+        );
         assert!((298_000..=300_000).contains(&times[0]), "{}", times[0]);
         assert!(times.is_sorted());
         assert!(history.heap_bytes() < 16_000, "{}", history.heap_bytes());

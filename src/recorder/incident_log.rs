@@ -42,7 +42,11 @@ impl IncidentLog {
 
     /// Adds an incident, or replaces the one with its id. Returns whether it was added.
     pub fn put(&mut self, incident: Arc<Incident>) -> bool {
-        if let Some(stored) = self.incidents.iter_mut().find(|stored| stored.id == incident.id) {
+        if let Some(stored) = self
+            .incidents
+            .iter_mut()
+            .find(|stored| stored.id == incident.id)
+        {
             *stored = incident;
             return false;
         }
@@ -58,7 +62,12 @@ impl IncidentLog {
 
     /// Drops the oldest, but one that is still going on only as a last resort.
     fn make_room(&mut self, limit: usize, is_alike: impl Fn(&Incident) -> bool) {
-        let alike = || self.incidents.iter().enumerate().filter(|(_, old)| is_alike(old));
+        let alike = || {
+            self.incidents
+                .iter()
+                .enumerate()
+                .filter(|(_, old)| is_alike(old))
+        };
         if alike().count() >= limit
             && let Some((oldest, _)) = alike().min_by_key(|(_, old)| old.ongoing)
         {
@@ -73,12 +82,22 @@ impl IncidentLog {
             self.counts.remove(&stalest.clone());
         }
         let key = (level, subject.series_key(level));
-        let count = self.counts.entry(key).or_insert(Count { incidents: 0, holder, held_at: now });
-        *count = Count { incidents: count.incidents + 1, holder, held_at: now };
+        let count = self.counts.entry(key).or_insert(Count {
+            incidents: 0,
+            holder,
+            held_at: now,
+        });
+        *count = Count {
+            incidents: count.incidents + 1,
+            holder,
+            held_at: now,
+        };
     }
 
     pub fn oom_counts(&self) -> impl Iterator<Item = ((Level, Subject), u64)> {
-        self.counts.iter().map(|(key, count)| (key.clone(), count.incidents))
+        self.counts
+            .iter()
+            .map(|(key, count)| (key.clone(), count.incidents))
     }
 
     pub fn expire_counts(&mut self, now: Millis, is_alive: impl Fn(CgroupId) -> bool) {

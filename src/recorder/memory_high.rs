@@ -21,7 +21,10 @@ pub struct HighEpisode {
 
 impl HighEpisode {
     pub fn starting_with(step: &Step) -> Self {
-        Self { start: step.at, ..Self::default() }
+        Self {
+            start: step.at,
+            ..Self::default()
+        }
     }
 
     pub fn add(&mut self, step: &Step, reading: &Reading) {

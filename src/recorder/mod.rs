@@ -25,8 +25,8 @@ mod trailing;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::model::{
-    CgroupId, CgroupInfo, DeviceIo, Host, Incident, IncidentKind, Level, Millis, Pod, RecordingSpan, Sample,
-    WallClock,
+    CgroupId, CgroupInfo, DeviceIo, Host, Incident, IncidentKind, Level, Millis, Pod,
+    RecordingSpan, Sample, WallClock,
 };
 use detect::Detector;
 use incident_log::IncidentLog;
@@ -69,11 +69,17 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(host: Host) -> Self {
-        Self { detector: Some(Detector::default()), ..Self::without_detection(host) }
+        Self {
+            detector: Some(Detector::default()),
+            ..Self::without_detection(host)
+        }
     }
 
     pub fn without_detection(host: Host) -> Self {
-        Self { host, ..Self::default() }
+        Self {
+            host,
+            ..Self::default()
+        }
     }
 
     pub fn now(&self) -> Millis {
@@ -93,7 +99,9 @@ impl Recorder {
     }
 
     pub fn has_live(&self, is_wanted: impl Fn(Level) -> bool) -> bool {
-        self.tracks.iter().any(|track| track.ended_at.is_none() && is_wanted(track.info.level))
+        self.tracks
+            .iter()
+            .any(|track| track.ended_at.is_none() && is_wanted(track.info.level))
     }
 
     pub fn pod_of(&self, track: &Track) -> Option<&Track> {
@@ -118,7 +126,10 @@ impl Recorder {
     }
 
     pub fn is_current_pod(&self, pod: &Pod) -> bool {
-        self.names.pods.get(&pod.cgroup_uid).is_some_and(|current| current.uid == pod.uid)
+        self.names
+            .pods
+            .get(&pod.cgroup_uid)
+            .is_some_and(|current| current.uid == pod.uid)
     }
 
     /// Names a pod's cgroups without counting it among the node's pods.
@@ -141,7 +152,12 @@ impl Recorder {
             return;
         }
         let mut track = Track::new(info, at);
-        if let Some(pod) = track.info.pod_uid.as_ref().and_then(|uid| self.names.pods.get(uid)) {
+        if let Some(pod) = track
+            .info
+            .pod_uid
+            .as_ref()
+            .and_then(|uid| self.names.pods.get(uid))
+        {
             track.learn_names(pod);
         }
         self.tracks.insert(track);
@@ -160,9 +176,21 @@ impl Recorder {
 
     /// In one tick, a pod's sample comes before its containers'.
     pub fn observe(&mut self, id: CgroupId, sample: &Sample) {
-        let pod = self.tracks.get(id).and_then(|track| self.tracks.pod_of(track));
-        let (pod_id, pod_quota) = (pod.map(|pod| pod.info.id), pod.and_then(|pod| Quota::of(pod.reading())));
-        let Some(track) = self.tracks.get_mut(id).filter(|track| track.ended_at.is_none()) else { return };
+        let pod = self
+            .tracks
+            .get(id)
+            .and_then(|track| self.tracks.pod_of(track));
+        let (pod_id, pod_quota) = (
+            pod.map(|pod| pod.info.id),
+            pod.and_then(|pod| Quota::of(pod.reading())),
+        );
+        let Some(track) = self
+            .tracks
+            .get_mut(id)
+            .filter(|track| track.ended_at.is_none())
+        else {
+            return;
+        };
         let step = track.record(sample, pod_quota);
         if let Some(detector) = &mut self.detector {
             detector.step(track, pod_id, &step);
@@ -178,18 +206,29 @@ impl Recorder {
     /// Ends a tick that began at `now`, and returns the incidents that are new.
     pub fn advance(&mut self, now: Millis, wall: WallClock) -> Vec<Arc<Incident>> {
         // Two clocks read one after the other differ by a millisecond or two; only a step counts.
-        if self.wall == WallClock::default() || self.wall.zero_unix_ms.abs_diff(wall.zero_unix_ms) > 250 {
+        if self.wall == WallClock::default()
+            || self.wall.zero_unix_ms.abs_diff(wall.zero_unix_ms) > 250
+        {
             self.wall = wall;
         }
         let is_new_second = now / 1000 != self.now / 1000;
         self.now = self.now.max(now);
         let incidents = self.detect();
-        let is_fresh = |track: &Track| track.ended_at.is_some_and(|at| now.saturating_sub(at) < 2000);
+        let is_fresh = |track: &Track| {
+            track
+                .ended_at
+                .is_some_and(|at| now.saturating_sub(at) < 2000)
+        };
         let detector = self.detector.as_ref();
-        self.tracks.forget_old(now, |track| is_fresh(track) || detector.is_some_and(|d| d.needs(track)));
+        self.tracks.forget_old(now, |track| {
+            is_fresh(track) || detector.is_some_and(|d| d.needs(track))
+        });
         if is_new_second {
-            self.log
-                .expire_counts(now, |id| self.tracks.get(id).is_some_and(|track| track.ended_at.is_none()));
+            self.log.expire_counts(now, |id| {
+                self.tracks
+                    .get(id)
+                    .is_some_and(|track| track.ended_at.is_none())
+            });
         }
         incidents
     }
@@ -201,7 +240,9 @@ impl Recorder {
         }
         let (id, subject) = (incident.cgroup_id, &incident.subject);
         let track = self.tracks.get(id);
-        let pod = track.and_then(|track| self.tracks.pod_of(track)).map_or(id, |pod| pod.info.id);
+        let pod = track
+            .and_then(|track| self.tracks.pod_of(track))
+            .map_or(id, |pod| pod.info.id);
         if subject.uid.is_some() {
             self.log.count_oom(Level::Pod, subject, pod, self.now);
         } else if track.is_some_and(|track| track.info.level == Level::Service) {

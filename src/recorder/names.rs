@@ -64,7 +64,8 @@ impl Names {
             _ => false,
         };
         // A pod that the API has not named by now is unknown to it, and so are its containers.
-        let may_be_named = track.pod.is_some() || now.saturating_sub(track.found_at) < MIRROR_POD_MS;
+        let may_be_named =
+            track.pod.is_some() || now.saturating_sub(track.found_at) < MIRROR_POD_MS;
         is_unnamed
             && may_be_named
             && matches!(self.source, NameSource::Api | NameSource::ApiConnecting)
@@ -76,14 +77,25 @@ impl Names {
 /// one with no limits, or else the oldest.
 fn is_sandbox(track: &Track, tracks: &Tracks) -> bool {
     let is_candidate = |other: &&Track| {
-        other.container.is_none() && !other.is_younger_than_a_container && other.ended_at == track.ended_at
+        other.container.is_none()
+            && !other.is_younger_than_a_container
+            && other.ended_at == track.ended_at
     };
     let has_limits = |other: &Track| {
-        other.reading().get(Field::MemoryMax).is_some() || other.reading().cpu_limit_cores().is_some()
+        other.reading().get(Field::MemoryMax).is_some()
+            || other.reading().cpu_limit_cores().is_some()
     };
-    let sandbox = tracks.relatives(track).filter(is_candidate).min_by_key(|other| {
-        let reading = other.reading();
-        (has_limits(other), other.info.is_new, reading.get(Field::CpuWeight), other.info.id)
-    });
+    let sandbox = tracks
+        .relatives(track)
+        .filter(is_candidate)
+        .min_by_key(|other| {
+            let reading = other.reading();
+            (
+                has_limits(other),
+                other.info.is_new,
+                reading.get(Field::CpuWeight),
+                other.info.id,
+            )
+        });
     sandbox.is_some_and(|sandbox| sandbox.info.id == track.info.id)
 }

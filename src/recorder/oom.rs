@@ -37,7 +37,9 @@ pub struct Counts {
 impl Counts {
     fn add(&mut self, step: &Step) {
         self.ooms = self.ooms.saturating_add(step.ooms);
-        self.local_ooms = step.local_ooms.map(|rise| rise.saturating_add(self.local_ooms.unwrap_or(0)));
+        self.local_ooms = step
+            .local_ooms
+            .map(|rise| rise.saturating_add(self.local_ooms.unwrap_or(0)));
         self.kills = self.kills.saturating_add(step.kills);
         self.group_kills = self.group_kills.saturating_add(step.group_kills);
     }
@@ -45,13 +47,19 @@ impl Counts {
 
 impl Episode {
     pub fn victims(&self) -> impl Iterator<Item = (CgroupId, Counts)> {
-        self.members.iter().copied().filter(|(_, counts)| counts.kills > 0)
+        self.members
+            .iter()
+            .copied()
+            .filter(|(_, counts)| counts.kills > 0)
     }
 
     fn takes(&self, member: Option<CgroupId>, step: &Step) -> bool {
         let since_last = step.at.saturating_sub(self.last_event);
-        let Some(first_kill) = self.first_kill else { return since_last <= OOM_TO_KILL_MS };
-        let is_close = since_last <= MERGE_MS && step.at.saturating_sub(first_kill) <= MAX_LENGTH_MS;
+        let Some(first_kill) = self.first_kill else {
+            return since_last <= OOM_TO_KILL_MS;
+        };
+        let is_close =
+            since_last <= MERGE_MS && step.at.saturating_sub(first_kill) <= MAX_LENGTH_MS;
         // The pod's and the container's counts of one kill may be read far apart.
         let is_other_half = match member {
             Some(_) => self.victims().next().is_none() && step.kills <= self.counts.kills,
@@ -81,11 +89,22 @@ pub struct Episodes {
 }
 
 impl Episodes {
-    pub fn note(&mut self, owner: CgroupId, member: Option<CgroupId>, is_in_pod: bool, step: &Step) {
-        let index =
-            self.open.iter().rposition(|episode| episode.owner == owner && episode.takes(member, step));
+    pub fn note(
+        &mut self,
+        owner: CgroupId,
+        member: Option<CgroupId>,
+        is_in_pod: bool,
+        step: &Step,
+    ) {
+        let index = self
+            .open
+            .iter()
+            .rposition(|episode| episode.owner == owner && episode.takes(member, step));
         let index = index.unwrap_or_else(|| {
-            self.open.push(Episode { owner, ..Episode::default() });
+            self.open.push(Episode {
+                owner,
+                ..Episode::default()
+            });
             self.open.len() - 1
         });
         let episode = &mut self.open[index];
@@ -96,32 +115,53 @@ impl Episodes {
                 (self.last_pod_kill, self.orphans) = (Some(step.at), None);
             }
         }
-        let Some(member) = member else { return episode.counts.add(step) };
+        let Some(member) = member else {
+            return episode.counts.add(step);
+        };
         if !episode.members.iter().any(|(id, _)| *id == member) {
             episode.members.push((member, Counts::default()));
         }
-        episode.members.iter_mut().filter(|(id, _)| *id == member).for_each(|(_, counts)| counts.add(step));
+        episode
+            .members
+            .iter_mut()
+            .filter(|(id, _)| *id == member)
+            .for_each(|(_, counts)| counts.add(step));
     }
 
     /// A kill that no pod accounts for was in a pod that is gone, or was never seen.
     pub fn note_kubepods(&mut self, id: CgroupId, step: &Step) {
-        let is_accounted_for = self.last_pod_kill.is_some_and(|at| step.at.saturating_sub(at) <= SURVIVAL_MS);
+        let is_accounted_for = self
+            .last_pod_kill
+            .is_some_and(|at| step.at.saturating_sub(at) <= SURVIVAL_MS);
         if step.kills > 0 && !is_accounted_for {
-            let new =
-                Episode { owner: id, first_kill: Some(step.at), last_event: step.at, ..Episode::default() };
+            let new = Episode {
+                owner: id,
+                first_kill: Some(step.at),
+                last_event: step.at,
+                ..Episode::default()
+            };
             self.orphans.get_or_insert(new).counts.add(step);
         }
     }
 
     /// Takes one episode that is over and had a kill.
-    pub fn take_settled(&mut self, now: Millis, is_running: impl Fn(CgroupId) -> bool) -> Option<Episode> {
-        while let Some(index) = self.open.iter().position(|episode| episode.is_settled(now, &is_running)) {
+    pub fn take_settled(
+        &mut self,
+        now: Millis,
+        is_running: impl Fn(CgroupId) -> bool,
+    ) -> Option<Episode> {
+        while let Some(index) = self
+            .open
+            .iter()
+            .position(|episode| episode.is_settled(now, &is_running))
+        {
             let episode = self.open.remove(index);
             if episode.first_kill.is_some() {
                 return Some(episode);
             }
         }
-        self.orphans.take_if(|episode| now.saturating_sub(episode.last_event) > ORPHAN_MS)
+        self.orphans
+            .take_if(|episode| now.saturating_sub(episode.last_event) > ORPHAN_MS)
     }
 
     pub fn concerns(&self, id: CgroupId) -> bool {

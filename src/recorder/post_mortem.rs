@@ -39,32 +39,61 @@ enum Booking {
 }
 
 pub fn kills(episode: &Episode, tracks: &Tracks) -> Vec<Kill> {
-    let Some(owner) = tracks.get(episode.owner) else { return Vec::new() };
+    let Some(owner) = tracks.get(episode.owner) else {
+        return Vec::new();
+    };
     let start = episode.first_kill.unwrap_or(episode.last_event);
     let members: Vec<&Track> = tracks.containers_of(owner).collect();
-    let mut victims: Vec<(&Track, Counts)> =
-        episode.victims().filter_map(|(id, counts)| Some((tracks.get(id)?, counts))).collect();
+    let mut victims: Vec<(&Track, Counts)> = episode
+        .victims()
+        .filter_map(|(id, counts)| Some((tracks.get(id)?, counts)))
+        .collect();
     if victims.is_empty() {
-        victims.push((only_vanished(&members, start).unwrap_or(owner), Counts::default()));
+        victims.push((
+            only_vanished(&members, start).unwrap_or(owner),
+            Counts::default(),
+        ));
     }
     let is_sole_victim = victims.len() == 1;
     let kill = |&(victim, own): &(&Track, Counts)| {
-        let others = members.iter().filter(|member| member.info.id != victim.info.id);
+        let others = members
+            .iter()
+            .filter(|member| member.info.id != victim.info.id);
         let others = others.filter(|member| member.ended_at.is_none_or(|at| at >= start));
-        let is_group_kill = own.group_kills > 0 || (is_sole_victim && episode.counts.group_kills > 0);
+        let is_group_kill =
+            own.group_kills > 0 || (is_sole_victim && episode.counts.group_kills > 0);
         let is_identified = matches!(victim.info.level, Level::Container | Level::Service);
-        let history = if victim.reading().get(Field::MemoryCurrent).is_some() { victim } else { owner };
+        let history = if victim.reading().get(Field::MemoryCurrent).is_some() {
+            victim
+        } else {
+            owner
+        };
         Kill {
             subject: victim.info.id,
             start,
             end: episode.last_event,
             owner: owner.info.id,
-            booking: if own.ooms > 0 { Booking::Container } else { booking(episode, owner, start, tracks) },
+            booking: if own.ooms > 0 {
+                Booking::Container
+            } else {
+                booking(episode, owner, start, tracks)
+            },
             others_bytes: others
-                .filter_map(|other| other.history.ends(start, start)?.1.reading.working_set_bytes())
+                .filter_map(|other| {
+                    other
+                        .history
+                        .ends(start, start)?
+                        .1
+                        .reading
+                        .working_set_bytes()
+                })
                 .fold(0, u64::saturating_add),
             evidence: OomEvidence {
-                kills: if is_sole_victim { own.kills.max(episode.counts.kills) } else { own.kills },
+                kills: if is_sole_victim {
+                    own.kills.max(episode.counts.kills)
+                } else {
+                    own.kills
+                },
                 survived: is_identified.then(|| victim.is_running() && !is_group_kill),
                 ..minute_before(&history.history, start)
             },
@@ -75,24 +104,40 @@ pub fn kills(episode: &Episode, tracks: &Tracks) -> Vec<Kill> {
 
 /// The victim, when its counters were never read: but only if no other container went too.
 fn only_vanished<'a>(members: &[&'a Track], start: Millis) -> Option<&'a Track> {
-    let vanished = |track: &&Track| track.ended_at.is_some_and(|at| at + VANISHED_BEFORE_MS >= start);
+    let vanished = |track: &&Track| {
+        track
+            .ended_at
+            .is_some_and(|at| at + VANISHED_BEFORE_MS >= start)
+    };
     let candidates = || members.iter().copied().filter(vanished);
     let best = candidates().max_by_key(|track| track.first_sample_at.is_some())?;
     // One that has counted a kill belongs to an episode of its own.
-    let has_been_killed = best.reading().get(Field::EventsOomKill).is_some_and(|kills| kills > 0)
+    let has_been_killed = best
+        .reading()
+        .get(Field::EventsOomKill)
+        .is_some_and(|kills| kills > 0)
         && best.ended_at.is_some_and(|at| at + 100 < start);
-    (!has_been_killed && candidates().all(|track| track.info.container_id == best.info.container_id))
-        .then_some(best)
+    (!has_been_killed
+        && candidates().all(|track| track.info.container_id == best.info.container_id))
+    .then_some(best)
 }
 
 fn booking(episode: &Episode, owner: &Track, start: Millis, tracks: &Tracks) -> Booking {
-    match (episode.counts.ooms, episode.counts.local_ooms, owner.info.level) {
+    match (
+        episode.counts.ooms,
+        episode.counts.local_ooms,
+        owner.info.level,
+    ) {
         (1.., _, Level::Container) | (1.., Some(0), Level::Pod) => Booking::Container,
         (1.., None, Level::Pod) => Booking::OwnerOrBelow,
         (1.., _, _) | (_, Some(1..), _) => Booking::Owner,
         _ => {
-            let full = tracks.ancestors(owner).find(|ancestor| called_for_kill(ancestor, start));
-            full.map_or(Booking::Nowhere, |ancestor| Booking::Ancestor(ancestor.info.id))
+            let full = tracks
+                .ancestors(owner)
+                .find(|ancestor| called_for_kill(ancestor, start));
+            full.map_or(Booking::Nowhere, |ancestor| {
+                Booking::Ancestor(ancestor.info.id)
+            })
         }
     }
 }
@@ -100,31 +145,46 @@ fn booking(episode: &Episode, owner: &Track, start: Millis, tracks: &Tracks) -> 
 /// Whether this cgroup's own limit raised an `oom` that no earlier kill had answered.
 fn called_for_kill(track: &Track, kill: Millis) -> bool {
     let has_local_events = track.reading().get(Field::LocalEventsOom).is_some();
-    let ooms = if has_local_events { Field::LocalEventsOom } else { Field::EventsOom };
+    let ooms = if has_local_events {
+        Field::LocalEventsOom
+    } else {
+        Field::EventsOom
+    };
     let (mut before, mut called_at, mut answered_until) = (Reading::default(), None, 0);
-    track.history.for_each_since(kill.saturating_sub(OOM_TO_KILL_MS), |sample| {
-        let has_risen = |field| sample.reading.rise(&before, field) > Some(0);
-        if has_risen(ooms) && (answered_until..=kill + MERGE_MS).contains(&sample.at) {
-            called_at = Some(sample.at);
-        }
-        if has_risen(Field::EventsOomKill) && sample.at + MERGE_MS < kill {
-            // A dying victim can raise `oom` once more.
-            (called_at, answered_until) = (None, sample.at + MERGE_MS);
-        }
-        // Room to spare also shows that the call was answered, however late it came.
-        let room = sample.reading.get(Field::MemoryCurrent).zip(sample.reading.get(Field::MemoryMax));
-        if room.is_some_and(|(usage, limit)| usage < limit - limit / 10) && sample.at + MERGE_MS < kill {
-            called_at = None;
-        }
-        before.clone_from(&sample.reading);
-    });
+    track
+        .history
+        .for_each_since(kill.saturating_sub(OOM_TO_KILL_MS), |sample| {
+            let has_risen = |field| sample.reading.rise(&before, field) > Some(0);
+            if has_risen(ooms) && (answered_until..=kill + MERGE_MS).contains(&sample.at) {
+                called_at = Some(sample.at);
+            }
+            if has_risen(Field::EventsOomKill) && sample.at + MERGE_MS < kill {
+                // A dying victim can raise `oom` once more.
+                (called_at, answered_until) = (None, sample.at + MERGE_MS);
+            }
+            // Room to spare also shows that the call was answered, however late it came.
+            let room = sample
+                .reading
+                .get(Field::MemoryCurrent)
+                .zip(sample.reading.get(Field::MemoryMax));
+            if room.is_some_and(|(usage, limit)| usage < limit - limit / 10)
+                && sample.at + MERGE_MS < kill
+            {
+                called_at = None;
+            }
+            before.clone_from(&sample.reading);
+        });
     called_at.is_some_and(|at| at + OOM_TO_KILL_MS >= kill)
         && track.reading().limit(Field::MemoryMax) != Some(Limit::Max)
 }
 
 impl Kill {
     pub fn verdict(&self, tracks: &Tracks) -> (Cause, OomEvidence) {
-        let limit_of = |id| tracks.get(id).and_then(|track| track.reading().get(Field::MemoryMax));
+        let limit_of = |id| {
+            tracks
+                .get(id)
+                .and_then(|track| track.reading().get(Field::MemoryMax))
+        };
         let level_of = |id| tracks.get(id).map(|track| track.info.level);
         let owner_limit = limit_of(self.owner);
         let container_limit = tracks.get(self.subject).and_then(container_limit);
@@ -141,7 +201,10 @@ impl Kill {
             }
             _ => (Cause::PodLimit, owner_limit),
         };
-        let mut evidence = OomEvidence { limit_bytes, ..self.evidence.clone() };
+        let mut evidence = OomEvidence {
+            limit_bytes,
+            ..self.evidence.clone()
+        };
         if matches!(cause, Cause::ContainerLimit | Cause::CgroupLimit) {
             // It reached its limit, even if no sample caught it there.
             evidence.peak_bytes = evidence.peak_bytes.max(limit_bytes);
@@ -170,21 +233,35 @@ impl Kill {
 
 /// The kubelet copies a pod-level limit to the containers that have none of their own.
 fn inherits_pod_limit(track: &Track) -> bool {
-    let Some(pod) = track.pod.as_ref().filter(|pod| pod.pod_level_limits.memory_bytes.is_some()) else {
+    let Some(pod) = track
+        .pod
+        .as_ref()
+        .filter(|pod| pod.pod_level_limits.memory_bytes.is_some())
+    else {
         return false;
     };
     match track.spec() {
         Some(container) => container.limits.memory_bytes.is_none(),
-        None => pod.containers.iter().all(|container| container.limits.memory_bytes.is_none()),
+        None => pod
+            .containers
+            .iter()
+            .all(|container| container.limits.memory_bytes.is_none()),
     }
 }
 
 /// The victim's limit. If only its pod is known, and that has one container, this is its limit.
 fn container_limit(track: &Track) -> Option<u64> {
-    let from_cgroup = track.reading().get(Field::MemoryMax).filter(|_| track.info.level == Level::Container);
+    let from_cgroup = track
+        .reading()
+        .get(Field::MemoryMax)
+        .filter(|_| track.info.level == Level::Container);
     let only_container = || {
-        let mut running =
-            track.pod.as_ref()?.containers.iter().filter(|spec| spec.kind != ContainerKind::Init);
+        let mut running = track
+            .pod
+            .as_ref()?
+            .containers
+            .iter()
+            .filter(|spec| spec.kind != ContainerKind::Init);
         running.next().filter(|_| running.next().is_none())
     };
     from_cgroup.or_else(|| track.spec().or_else(only_container)?.limits.memory_bytes)
@@ -203,13 +280,24 @@ fn minute_before(history: &History, kill: Millis) -> OomEvidence {
     // The victim's last sample is read a moment after the pod's count.
     history.for_each_since(from, |sample| {
         let reading = &sample.reading;
-        let Some(usage) = reading.usage_peak_bytes().filter(|_| sample.at <= kill + 100) else { return };
+        let Some(usage) = reading
+            .usage_peak_bytes()
+            .filter(|_| sample.at <= kill + 100)
+        else {
+            return;
+        };
         if sample.at <= from {
             points.clear();
         }
         let working_set = reading.working_set_peak_bytes();
-        points.push(Point { at: sample.at.max(from), span: sample.span, usage, working_set });
-        let total = [Field::Anon, Field::File, Field::Kernel, Field::Sock].map(|field| reading.get(field));
+        points.push(Point {
+            at: sample.at.max(from),
+            span: sample.span,
+            usage,
+            working_set,
+        });
+        let total =
+            [Field::Anon, Field::File, Field::Kernel, Field::Sock].map(|field| reading.get(field));
         let total = total.into_iter().flatten().fold(0, u64::saturating_add);
         if total > 0 && (total >= fullest || sample.at + OOM_TO_KILL_MS < kill) {
             (split, fullest) = (Some(split_of(reading)), total);
@@ -228,7 +316,9 @@ fn split_of(reading: &Reading) -> MemorySplit {
     let shmem_bytes = reading.get(Field::Shmem);
     MemorySplit {
         anon_bytes: reading.get(Field::Anon),
-        cache_bytes: reading.get(Field::File).map(|file| file.saturating_sub(shmem_bytes.unwrap_or(0))),
+        cache_bytes: reading
+            .get(Field::File)
+            .map(|file| file.saturating_sub(shmem_bytes.unwrap_or(0))),
         shmem_bytes,
         kernel_bytes: reading.get(Field::Kernel),
         socket_bytes: reading.get(Field::Sock),
@@ -241,7 +331,9 @@ fn growth(points: &[Point]) -> Option<f64> {
     let is_near_top = |point: &Point| point.usage >= highest - highest / 50;
     let top = points.iter().rposition(is_near_top)?;
     let lowest = points[..=top].iter().map(|point| point.usage).min()?;
-    let low = points[..top].iter().rposition(|point| point.usage <= lowest + (highest - lowest) / 20)?;
+    let low = points[..top]
+        .iter()
+        .rposition(|point| point.usage <= lowest + (highest - lowest) / 20)?;
     // Time spent pressed against the limit is not growth, and nor is the idle time before it began.
     let top = points[low + 1..].iter().find(|point| is_near_top(point))?;
     let (low, next) = (&points[low], &points[low + 1]);
@@ -252,8 +344,9 @@ fn growth(points: &[Point]) -> Option<f64> {
 
 fn timeline(points: &[Point], kill: Millis) -> Vec<MemoryPoint> {
     let is_same_second = |a: &Point, b: &Point| b.at + 2000 < kill && a.at / 1000 == b.at / 1000;
-    let highest =
-        points.chunk_by(is_same_second).filter_map(|second| second.iter().max_by_key(|point| point.usage));
+    let highest = points
+        .chunk_by(is_same_second)
+        .filter_map(|second| second.iter().max_by_key(|point| point.usage));
     let point = |point: &Point| MemoryPoint {
         offset_seconds: (point.at as f64 - kill as f64) / 1000.0,
         usage_bytes: point.usage,

@@ -12,7 +12,8 @@ use super::track::Track;
 use crate::analysis::node_figures;
 use crate::kubelet::ContainerKind;
 use crate::model::{
-    Cgroup, CgroupId, Field, Level, OomCount, Pod, Reading, Snapshot, Subject, Window, usec_to_seconds,
+    Cgroup, CgroupId, Field, Level, OomCount, Pod, Reading, Snapshot, Subject, Window,
+    usec_to_seconds,
 };
 
 impl Recorder {
@@ -34,9 +35,13 @@ impl Recorder {
         let current_pods = are_pods_known.then(|| self.names.pods.values());
         let node = node_figures::of(&self.host, &cgroups, current_pods);
         // A pod that the API has dropped keeps its name for as long as its cgroups are shown.
-        let pods =
-            cgroups.iter().filter_map(|cgroup| cgroup.named_pod.as_ref()).chain(self.names.pods.values());
-        let pods: BTreeMap<_, _> = pods.map(|pod| ((&pod.namespace, &pod.name, &pod.uid), pod)).collect();
+        let pods = cgroups
+            .iter()
+            .filter_map(|cgroup| cgroup.named_pod.as_ref())
+            .chain(self.names.pods.values());
+        let pods: BTreeMap<_, _> = pods
+            .map(|pod| ((&pod.namespace, &pod.name, &pod.uid), pod))
+            .collect();
         Snapshot {
             time: self.wall.time(self.now),
             since: self.wall.time(self.since),
@@ -56,20 +61,32 @@ impl Recorder {
             (Reading::default(), Window::default())
         } else {
             let first = track.first_sample_at.unwrap_or(until);
-            (track.reading().clone(), track.trailing.window(first, until, track.reading()))
+            (
+                track.reading().clone(),
+                track.trailing.window(first, until, track.reading()),
+            )
         };
         let spec = track.spec();
         let seen_starting = track.info.is_new.then(|| self.wall.time(track.found_at));
-        let is_current_run = |id: &Option<String>| id.as_deref() == track.info.container_id.as_deref();
+        let is_current_run =
+            |id: &Option<String>| id.as_deref() == track.info.container_id.as_deref();
         let has_histogram = level == Level::Container && kernel.get(Field::UsageUsec).is_some();
         Cgroup {
             id: track.info.id,
             parent: track.info.parent,
             level,
             subject: track.subject(),
-            qos_class: track.pod.as_ref().map(|pod| pod.qos_class).or(track.info.qos_class),
+            qos_class: track
+                .pod
+                .as_ref()
+                .map(|pod| pod.qos_class)
+                .or(track.info.qos_class),
             // An empty container is over, or is a stand-in for one that runs inside a sandbox.
-            is_live: if level == Level::Container { track.is_running() } else { track.ended_at.is_none() },
+            is_live: if level == Level::Container {
+                track.is_running()
+            } else {
+                track.ended_at.is_none()
+            },
             started: spec
                 .filter(|spec| is_current_run(&spec.id))
                 .and_then(|spec| spec.started)
@@ -91,14 +108,25 @@ impl Recorder {
 
     /// From the kernel's counters alone, so that restarting the agent does not change it.
     fn held_usec(&self, track: &Track, reading: &Reading) -> Option<u64> {
-        let pod = self.tracks.pod_of(track).and_then(|pod| pod.reading().get(Field::ThrottledUsec));
-        let own_and_pod = [reading.get(Field::ThrottledUsec), pod].into_iter().flatten();
-        reading.get(Field::LocalThrottledUsec).or_else(|| own_and_pod.reduce(u64::saturating_add))
+        let pod = self
+            .tracks
+            .pod_of(track)
+            .and_then(|pod| pod.reading().get(Field::ThrottledUsec));
+        let own_and_pod = [reading.get(Field::ThrottledUsec), pod]
+            .into_iter()
+            .flatten();
+        reading
+            .get(Field::LocalThrottledUsec)
+            .or_else(|| own_and_pod.reduce(u64::saturating_add))
     }
 
     /// A pod whose containers the runtime put elsewhere reads 0, which is not what it uses.
     fn is_hollow(&self, track: &Track) -> bool {
-        let containers = || self.tracks.relatives(track).filter(|container| container.is_running());
+        let containers = || {
+            self.tracks
+                .relatives(track)
+                .filter(|container| container.is_running())
+        };
         track.info.level == Level::Pod
             && containers().any(|container| self.tracks.pod_of(container).is_none())
             && containers().all(|container| container.info.parent != Some(track.info.id))
@@ -111,18 +139,34 @@ impl Recorder {
         let mut add = |level, subject: Subject| {
             let key = (level, subject);
             let count = counts.remove(&key).unwrap_or(0);
-            ordered.push(OomCount { level, subject: key.1, count });
+            ordered.push(OomCount {
+                level,
+                subject: key.1,
+                count,
+            });
         };
         let countable = |cgroup: &&Cgroup| {
-            cgroup.is_live && cgroup.level.is_workload() && cgroup.kernel.get(Field::EventsOomKill).is_some()
+            cgroup.is_live
+                && cgroup.level.is_workload()
+                && cgroup.kernel.get(Field::EventsOomKill).is_some()
         };
         let mut seen = rustc_hash::FxHashSet::default();
         for cgroup in cgroups.iter().filter(countable) {
             let key = cgroup.subject.series_key(cgroup.level);
-            let pod = cgroup.named_pod.as_deref().filter(|_| cgroup.level == Level::Pod);
+            let pod = cgroup
+                .named_pod
+                .as_deref()
+                .filter(|_| cgroup.level == Level::Pod);
             let planned = pod.into_iter().flat_map(lasting_containers);
-            let planned =
-                planned.map(|name| (Level::Container, Subject { container: Some(name), ..key.clone() }));
+            let planned = planned.map(|name| {
+                (
+                    Level::Container,
+                    Subject {
+                        container: Some(name),
+                        ..key.clone()
+                    },
+                )
+            });
             for (level, subject) in [(cgroup.level, key.clone())].into_iter().chain(planned) {
                 if seen.insert((level, subject.clone())) {
                     add(level, subject);
@@ -131,17 +175,24 @@ impl Recorder {
         }
         let mut outliving: Vec<_> = counts.into_iter().collect();
         outliving.sort_unstable_by(|(a, _), (b, _)| a.1.cmp(&b.1));
-        ordered.extend(outliving.into_iter().map(|((level, subject), count)| OomCount {
-            level,
-            subject,
-            count,
-        }));
+        ordered.extend(
+            outliving
+                .into_iter()
+                .map(|((level, subject), count)| OomCount {
+                    level,
+                    subject,
+                    count,
+                }),
+        );
         ordered
     }
 }
 
 fn lasting_containers(pod: &Pod) -> impl Iterator<Item = Arc<str>> {
-    let lasting = pod.containers.iter().filter(|container| container.kind != ContainerKind::Init);
+    let lasting = pod
+        .containers
+        .iter()
+        .filter(|container| container.kind != ContainerKind::Init);
     lasting.map(|container| Arc::clone(&container.name))
 }
 
@@ -149,8 +200,9 @@ fn lasting_containers(pod: &Pod) -> impl Iterator<Item = Arc<str>> {
 /// with the same labels would fail the whole scrape.
 fn retire_duplicates(cgroups: &mut [Cgroup]) {
     let rank = |cgroup: &Cgroup| -> (bool, bool, CgroupId) {
-        let is_current =
-            cgroup.spec().is_some_and(|spec| spec.id.as_deref() == cgroup.subject.container_id.as_deref());
+        let is_current = cgroup
+            .spec()
+            .is_some_and(|spec| spec.id.as_deref() == cgroup.subject.container_id.as_deref());
         (cgroup.kernel.is_populated(), is_current, cgroup.id)
     };
     let mut best: FxHashMap<(Level, Subject), usize> = FxHashMap::default();

@@ -23,7 +23,9 @@ fn whose(cause: Cause) -> &'static str {
 }
 
 fn of(amount: Option<String>) -> String {
-    amount.map(|amount| format!(" of {amount}")).unwrap_or_default()
+    amount
+        .map(|amount| format!(" of {amount}"))
+        .unwrap_or_default()
 }
 
 fn oom(subject: &Subject, cause: Cause, evidence: &OomEvidence) -> String {
@@ -37,7 +39,11 @@ fn oom(subject: &Subject, cause: Cause, evidence: &OomEvidence) -> String {
         Cause::Unknown => "in a pod that was gone before it could be read".to_owned(),
         _ => format!("at {} memory limit{limit}", whose(cause)),
     };
-    let outcome = if evidence.survived == Some(true) { "; the rest kept running" } else { "" };
+    let outcome = if evidence.survived == Some(true) {
+        "; the rest kept running"
+    } else {
+        ""
+    };
     format!("{victim} was OOM-killed {reason}{outcome}.")
 }
 

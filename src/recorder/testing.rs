@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Recorder, SharedRecorder};
 use crate::model::{
-    Cgroup, CgroupId, CgroupInfo, Field, Host, Incident, Level, Limit, Millis, Reading, Sample, WallClock,
+    Cgroup, CgroupId, CgroupInfo, Field, Host, Incident, Level, Limit, Millis, Reading, Sample,
+    WallClock,
 };
 
 pub const MIB: u64 = 1 << 20;
@@ -27,8 +28,16 @@ impl Node {
     /// kubepods and one pod, with one container whose limit is `APP`'s and the pod's alike.
     pub fn new() -> Self {
         let recorder = SharedRecorder::new(Recorder::new(Host::default()));
-        let wall = WallClock { zero_unix_ms: 1_800_000_000_000 };
-        let mut node = Self { recorder, now: 0, wall, announced: Vec::new(), readings: BTreeMap::new() };
+        let wall = WallClock {
+            zero_unix_ms: 1_800_000_000_000,
+        };
+        let mut node = Self {
+            recorder,
+            now: 0,
+            wall,
+            announced: Vec::new(),
+            readings: BTreeMap::new(),
+        };
         node.add(KUBEPODS, Level::Kubepods, None);
         node.add(POD, Level::Pod, Some(KUBEPODS));
         node.add(APP, Level::Container, Some(POD));
@@ -56,12 +65,28 @@ impl Node {
     pub fn add(&mut self, id: CgroupId, level: Level, parent: Option<CgroupId>) {
         use Field::*;
         self.glimpse(id, level, parent);
-        let counters =
-            [UsageUsec, NrPeriods, NrThrottled, ThrottledUsec, MemoryCurrent, InactiveFile, MemoryPeak];
-        let events =
-            [EventsHigh, EventsOom, EventsOomKill, EventsOomGroupKill, LocalEventsOom, MemorySomeUsec];
+        let counters = [
+            UsageUsec,
+            NrPeriods,
+            NrThrottled,
+            ThrottledUsec,
+            MemoryCurrent,
+            InactiveFile,
+            MemoryPeak,
+        ];
+        let events = [
+            EventsHigh,
+            EventsOom,
+            EventsOomKill,
+            EventsOomGroupKill,
+            LocalEventsOom,
+            MemorySomeUsec,
+        ];
         let mut reading = Reading::default();
-        counters.into_iter().chain(events).for_each(|field| reading.set(field, Some(0)));
+        counters
+            .into_iter()
+            .chain(events)
+            .for_each(|field| reading.set(field, Some(0)));
         reading.set_limit(MemoryMax, Some(Limit::Max));
         self.readings.insert(id, (reading, true));
     }
@@ -84,7 +109,9 @@ impl Node {
     }
 
     pub fn raise(&mut self, ids: &[CgroupId], rises: &[(Field, u64)]) {
-        rises.iter().for_each(|&(field, rise)| self.change(ids, field, |old| old + rise));
+        rises
+            .iter()
+            .for_each(|&(field, rise)| self.change(ids, field, |old| old + rise));
     }
 
     /// Ticks every 100 ms. As with the sampler, only what changed is reported.
@@ -94,7 +121,14 @@ impl Node {
             let mut recorder = self.recorder.lock();
             for (&id, (reading, has_news)) in &mut self.readings {
                 if std::mem::take(has_news) {
-                    recorder.observe(id, &Sample { at: self.now, span: 100, reading: reading.clone() });
+                    recorder.observe(
+                        id,
+                        &Sample {
+                            at: self.now,
+                            span: 100,
+                            reading: reading.clone(),
+                        },
+                    );
                 }
             }
             self.announced.extend(recorder.advance(self.now, self.wall));
@@ -107,7 +141,11 @@ impl Node {
             self.raise(&[POD, APP], &[(Field::UsageUsec, 20_000)]);
             self.raise(
                 &[by],
-                &[(Field::NrPeriods, 1), (Field::NrThrottled, 1), (Field::ThrottledUsec, 80_000)],
+                &[
+                    (Field::NrPeriods, 1),
+                    (Field::NrThrottled, 1),
+                    (Field::ThrottledUsec, 80_000),
+                ],
             );
             self.pass(100);
         }
@@ -125,11 +163,18 @@ impl Node {
             "pod_level_requests": {}, "pod_level_limits": {"memory_bytes": pod_limit},
             "containers": containers.iter().map(container).collect::<Vec<Value>>(),
         });
-        self.recorder.lock().set_pod(Arc::new(serde_json::from_value(pod).unwrap()));
+        self.recorder
+            .lock()
+            .set_pod(Arc::new(serde_json::from_value(pod).unwrap()));
     }
 
     /// Its entry in a snapshot, if it is exported.
     pub fn live(&self, id: CgroupId) -> Option<Cgroup> {
-        self.recorder.lock().snapshot().cgroups.into_iter().find(|cgroup| cgroup.id == id && cgroup.is_live)
+        self.recorder
+            .lock()
+            .snapshot()
+            .cgroups
+            .into_iter()
+            .find(|cgroup| cgroup.id == id && cgroup.is_live)
     }
 }

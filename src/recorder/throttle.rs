@@ -1,7 +1,9 @@
 //! Episodes of being held by a CPU quota.
 
 use super::track::Step;
-use crate::model::{Cause, Field, Millis, Reading, ThrottleEvidence, millis_to_seconds, usec_to_seconds};
+use crate::model::{
+    Cause, Field, Millis, Reading, ThrottleEvidence, millis_to_seconds, usec_to_seconds,
+};
 
 /// An episode ends after this long without throttling.
 const GAP_MS: Millis = 3000;
@@ -64,7 +66,11 @@ impl Periods {
 
     /// Whichever quota bit more often.
     fn worse(own: Self, pod: Self) -> Self {
-        if pod.throttled > own.throttled { pod } else { own }
+        if pod.throttled > own.throttled {
+            pod
+        } else {
+            own
+        }
     }
 }
 
@@ -78,7 +84,10 @@ impl Throttling {
             if start > self.last_ended.saturating_add(CHRONIC_GAP_MS) {
                 self.episodes_in_a_row = 0;
             }
-            self.episode = Some(Episode { start, ..Episode::default() });
+            self.episode = Some(Episode {
+                start,
+                ..Episode::default()
+            });
         }
         if let Some(episode) = &mut self.episode {
             episode.add(step, is_held);
@@ -88,9 +97,14 @@ impl Throttling {
 
     /// Takes the episode if it is over.
     pub fn take_ended(&mut self, now: Millis, is_running: bool) -> Option<Episode> {
-        let gap = if self.episodes_in_a_row >= CHRONIC_EPISODES { CHRONIC_GAP_MS } else { GAP_MS };
-        let ended =
-            self.episode.take_if(|episode| !is_running || now.saturating_sub(episode.last_held) > gap)?;
+        let gap = if self.episodes_in_a_row >= CHRONIC_EPISODES {
+            CHRONIC_GAP_MS
+        } else {
+            GAP_MS
+        };
+        let ended = self
+            .episode
+            .take_if(|episode| !is_running || now.saturating_sub(episode.last_held) > gap)?;
         if ended.is_significant() {
             self.episodes_in_a_row += 1;
             self.last_ended = ended.last_held;
@@ -101,12 +115,19 @@ impl Throttling {
 
 impl Episode {
     fn add(&mut self, step: &Step, is_held: bool) {
-        let own = Periods { active: step.own.periods, throttled: step.own.throttled_periods };
+        let own = Periods {
+            active: step.own.periods,
+            throttled: step.own.throttled_periods,
+        };
         // A sidecar that woke once did not live through all of the pod's periods since its last sample.
         let lived = step.span / 100 + 1;
         let pod = Periods {
             active: step.pod.periods.min(lived),
-            throttled: if is_held { step.pod.throttled_periods.min(lived) } else { 0 },
+            throttled: if is_held {
+                step.pod.throttled_periods.min(lived)
+            } else {
+                0
+            },
         };
         let totals = &mut self.running;
         if is_held || step.own.usage_usec >= 1000 {
@@ -149,7 +170,8 @@ impl Episode {
         is_container: bool,
     ) -> (Cause, ThrottleEvidence) {
         let totals = &self.totals;
-        let is_own = totals.own_usec >= totals.held_usec / 2 || pod.is_some_and(|pod| mirrors(own, pod));
+        let is_own =
+            totals.own_usec >= totals.held_usec / 2 || pod.is_some_and(|pod| mirrors(own, pod));
         let (cause, limit_cores) = match (is_own, is_container) {
             (true, true) => (Cause::ContainerLimit, own.cpu_limit_cores()),
             (true, false) => (Cause::CgroupLimit, own.cpu_limit_cores()),
@@ -164,7 +186,8 @@ impl Episode {
             worst_ratio: self.worst_ratio(),
             held_seconds: usec_to_seconds(totals.held_usec),
             cpu_cores: usec_to_seconds(totals.usage_usec) / seconds,
-            demand_cores: usec_to_seconds(totals.usage_usec.saturating_add(totals.held_usec)) / seconds,
+            demand_cores: usec_to_seconds(totals.usage_usec.saturating_add(totals.held_usec))
+                / seconds,
         };
         (cause, evidence)
     }

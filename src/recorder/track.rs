@@ -7,7 +7,9 @@ use super::history::{History, peak_millicores};
 use super::memory_high::HighEpisode;
 use super::throttle::Throttling;
 use super::trailing::Trailing;
-use crate::model::{CgroupInfo, Container, DeviceIo, Field, Level, Millis, Pod, Reading, Sample, Subject};
+use crate::model::{
+    CgroupInfo, Container, DeviceIo, Field, Level, Millis, Pod, Reading, Sample, Subject,
+};
 
 #[derive(Debug)]
 pub struct Track {
@@ -51,11 +53,15 @@ impl Quota {
     }
 
     fn rise(now: Option<Self>, before: Option<Self>) -> Self {
-        let (Some(now), Some(before)) = (now, before) else { return Self::default() };
+        let (Some(now), Some(before)) = (now, before) else {
+            return Self::default();
+        };
         Self {
             usage_usec: now.usage_usec.saturating_sub(before.usage_usec),
             periods: now.periods.saturating_sub(before.periods),
-            throttled_periods: now.throttled_periods.saturating_sub(before.throttled_periods),
+            throttled_periods: now
+                .throttled_periods
+                .saturating_sub(before.throttled_periods),
             throttled_usec: now.throttled_usec.saturating_sub(before.throttled_usec),
         }
     }
@@ -110,8 +116,12 @@ impl Track {
 
     /// The kubelet copies a pod-level CPU limit to the containers that have none of their own.
     pub fn inherits_pod_quota(&self) -> bool {
-        self.pod.as_ref().is_some_and(|pod| pod.pod_level_limits.cpu_cores.is_some())
-            && self.spec().is_some_and(|spec| spec.limits.cpu_cores.is_none())
+        self.pod
+            .as_ref()
+            .is_some_and(|pod| pod.pod_level_limits.cpu_cores.is_some())
+            && self
+                .spec()
+                .is_some_and(|spec| spec.limits.cpu_cores.is_none())
     }
 
     pub fn is_running(&self) -> bool {
@@ -121,7 +131,10 @@ impl Track {
     pub fn subject(&self) -> Subject {
         let pod = self.pod.as_deref();
         Subject {
-            uid: pod.map(|pod| &pod.uid).or(self.info.pod_uid.as_ref()).cloned(),
+            uid: pod
+                .map(|pod| &pod.uid)
+                .or(self.info.pod_uid.as_ref())
+                .cloned(),
             namespace: pod.map(|pod| Arc::clone(&pod.namespace)),
             pod: pod.map(|pod| Arc::clone(&pod.name)),
             container: self.container.clone(),
@@ -131,7 +144,12 @@ impl Track {
     }
 
     pub fn learn_names(&mut self, pod: &Arc<Pod>) {
-        if let Some(container) = self.info.container_id.as_ref().and_then(|id| pod.container_with_id(id)) {
+        if let Some(container) = self
+            .info
+            .container_id
+            .as_ref()
+            .and_then(|id| pod.container_with_id(id))
+        {
             self.container = Some(Arc::clone(&container.name));
         }
         self.pod = Some(Arc::clone(pod));
@@ -140,10 +158,18 @@ impl Track {
     /// `pod` is the latest counters of a container's pod.
     pub fn record(&mut self, sample: &Sample, pod: Option<Quota>) -> Step {
         let before = self.history.latest();
-        let mut sample = Sample { at: sample.at.max(before.at), ..sample.clone() };
+        let mut sample = Sample {
+            at: sample.at.max(before.at),
+            ..sample.clone()
+        };
         let before = &before.reading;
         let mut step = self.step(before, &sample, pod);
-        if sample.reading.get(Field::HeldUsec).or(sample.reading.get(Field::LocalThrottledUsec)).is_none() {
+        if sample
+            .reading
+            .get(Field::HeldUsec)
+            .or(sample.reading.get(Field::LocalThrottledUsec))
+            .is_none()
+        {
             let elapsed = sample.at - self.history.latest().at;
             cap_held_time(
                 &mut step,
@@ -156,11 +182,17 @@ impl Track {
         let now = &mut sample.reading;
         // A replayed sample already has its derived fields.
         if now.get(Field::HeldUsec).is_none() && knows_held_time(now, pod) {
-            let held = before.get(Field::HeldUsec).unwrap_or(0).saturating_add(step.held_usec);
+            let held = before
+                .get(Field::HeldUsec)
+                .unwrap_or(0)
+                .saturating_add(step.held_usec);
             now.set(Field::HeldUsec, Some(held));
         }
         if let Some(peak) = self.peak_between(before, now) {
-            now.set(Field::WorkingSetPeak, now.get(Field::WorkingSetPeak).max(Some(peak)));
+            now.set(
+                Field::WorkingSetPeak,
+                now.get(Field::WorkingSetPeak).max(Some(peak)),
+            );
         }
 
         if self.first_sample_at.is_none() {
@@ -168,8 +200,10 @@ impl Track {
             self.cpu_time = CpuTime::starting_at(sample.at);
         }
         let cpu_peak = peak_millicores(before.get(Field::UsageUsec), &sample);
-        self.trailing.record(sample.at, before, &sample.reading, cpu_peak);
-        self.cpu_time.record(sample.at, sample.span, step.own.usage_usec);
+        self.trailing
+            .record(sample.at, before, &sample.reading, cpu_peak);
+        self.cpu_time
+            .record(sample.at, sample.span, step.own.usage_usec);
         if sample.span > 0 {
             self.pod_at_last_sample = pod;
         }
@@ -182,9 +216,17 @@ impl Track {
         let own = Quota::rise(Quota::of(now), Quota::of(before));
         let pod = Quota::rise(pod, self.pod_at_last_sample.filter(|_| sample.span > 0));
         // What a cgroup had counted before the agent started is not news.
-        let events =
-            |field| Some(now.get(field)?.saturating_sub(self.baseline(before, field).unwrap_or(u64::MAX)));
-        let high = if self.info.level == Level::Pod { Field::LocalEventsHigh } else { Field::EventsHigh };
+        let events = |field| {
+            Some(
+                now.get(field)?
+                    .saturating_sub(self.baseline(before, field).unwrap_or(u64::MAX)),
+            )
+        };
+        let high = if self.info.level == Level::Pod {
+            Field::LocalEventsHigh
+        } else {
+            Field::EventsHigh
+        };
         Step {
             at: sample.at,
             span: sample.span,
@@ -212,13 +254,18 @@ impl Track {
         if peak <= self.baseline(before, Field::MemoryPeak)? {
             return None;
         }
-        let inactive = now.get(Field::InactiveFile).max(before.get(Field::InactiveFile))?;
+        let inactive = now
+            .get(Field::InactiveFile)
+            .max(before.get(Field::InactiveFile))?;
         Some(peak.saturating_sub(inactive)).filter(|&peak| Some(peak) > now.working_set_bytes())
     }
 }
 
 fn knows_held_time(reading: &Reading, pod: Option<Quota>) -> bool {
-    reading.get(Field::LocalThrottledUsec).or(reading.get(Field::ThrottledUsec)).is_some()
+    reading
+        .get(Field::LocalThrottledUsec)
+        .or(reading.get(Field::ThrottledUsec))
+        .is_some()
         || pod.is_some_and(|pod| pod.periods > 0)
 }
 
@@ -226,15 +273,20 @@ fn knows_held_time(reading: &Reading, pod: Option<Quota>) -> bool {
 /// the pod's CPU time, so that an idle sidecar is not held.
 fn estimate_held_usec(own: Quota, pod: Quota) -> u64 {
     let part = u128::from(pod.throttled_usec) * u128::from(own.usage_usec.min(pod.usage_usec));
-    own.throttled_usec.saturating_add(part.checked_div(pod.usage_usec.into()).unwrap_or(0) as u64)
+    own.throttled_usec
+        .saturating_add(part.checked_div(pod.usage_usec.into()).unwrap_or(0) as u64)
 }
 
 /// Both quotas can hold a thread at once, so the estimate can count time twice. But threads cannot
 /// run and be held for longer than they exist. Held time arrives in lumps, hence the running balance.
 fn cap_held_time(step: &mut Step, spare_usec: &mut u64, threads: Option<u64>, elapsed: Millis) {
-    let Some(threads) = threads.filter(|&threads| threads > 0) else { return };
+    let Some(threads) = threads.filter(|&threads| threads > 0) else {
+        return;
+    };
     let earned = threads.saturating_mul(elapsed.saturating_mul(1000));
-    let spare = spare_usec.saturating_add(earned).saturating_sub(step.own.usage_usec);
+    let spare = spare_usec
+        .saturating_add(earned)
+        .saturating_sub(step.own.usage_usec);
     step.held_usec = step.held_usec.min(spare);
     *spare_usec = (spare - step.held_usec).min(threads.saturating_mul(500_000));
 }

@@ -46,44 +46,62 @@ impl Tracks {
 
     pub fn ancestors<'a>(&'a self, track: &Track) -> impl Iterator<Item = &'a Track> + use<'a> {
         // A parent's id is the lower, which also ends a loop in a damaged recording.
-        let parent = |track: &Track| self.get(track.info.parent.filter(|&parent| parent < track.info.id)?);
+        let parent =
+            |track: &Track| self.get(track.info.parent.filter(|&parent| parent < track.info.id)?);
         std::iter::successors(parent(track), move |track| parent(track))
     }
 
     /// A container's pod, unless the runtime put the container outside it.
     pub fn pod_of(&self, track: &Track) -> Option<&Track> {
-        self.get(track.info.parent?).filter(|parent| parent.info.level == Level::Pod)
+        self.get(track.info.parent?)
+            .filter(|parent| parent.info.level == Level::Pod)
     }
 
     /// Every container with the same pod uid as `track`, wherever its cgroup is.
     pub fn relatives<'a>(&'a self, track: &Track) -> impl Iterator<Item = &'a Track> + use<'a> {
-        let ids = track.info.pod_uid.as_ref().and_then(|uid| self.by_pod.get(uid));
+        let ids = track
+            .info
+            .pod_uid
+            .as_ref()
+            .and_then(|uid| self.by_pod.get(uid));
         let tracks = ids.into_iter().flatten().filter_map(|&id| self.get(id));
         tracks.filter(|track| track.info.level == Level::Container)
     }
 
     pub fn containers_of<'a>(&'a self, pod: &Track) -> impl Iterator<Item = &'a Track> + use<'a> {
         let id = pod.info.id;
-        self.relatives(pod).filter(move |track| track.info.parent == Some(id))
+        self.relatives(pod)
+            .filter(move |track| track.info.parent == Some(id))
     }
 
     pub fn insert(&mut self, mut track: Track) {
-        track.is_younger_than_a_container =
-            track.info.is_new && self.relatives(&track).any(|relative| relative.container.is_some());
+        track.is_younger_than_a_container = track.info.is_new
+            && self
+                .relatives(&track)
+                .any(|relative| relative.container.is_some());
         if let Some(uid) = &track.info.pod_uid {
-            self.by_pod.entry(Arc::clone(uid)).or_default().push(track.info.id);
+            self.by_pod
+                .entry(Arc::clone(uid))
+                .or_default()
+                .push(track.info.id);
         }
         self.by_id.insert(track.info.id, Box::new(track));
     }
 
     pub fn learn_names(&mut self, pod: &Arc<Pod>) {
         for id in self.by_pod.get(&pod.cgroup_uid).into_iter().flatten() {
-            self.by_id.entry(*id).and_modify(|track| track.learn_names(pod));
+            self.by_id
+                .entry(*id)
+                .and_modify(|track| track.learn_names(pod));
         }
     }
 
     pub fn end(&mut self, id: CgroupId, at: Millis) {
-        if let Some(track) = self.by_id.get_mut(&id).filter(|track| track.ended_at.is_none()) {
+        if let Some(track) = self
+            .by_id
+            .get_mut(&id)
+            .filter(|track| track.ended_at.is_none())
+        {
             track.ended_at = Some(at);
             self.ended_bytes += track.history.heap_bytes();
             self.ended.push_back(id);
@@ -93,12 +111,15 @@ impl Tracks {
     pub fn forget_old(&mut self, now: Millis, is_in_use: impl Fn(&Track) -> bool) {
         while let Some(oldest) = self.ended.front().and_then(|id| self.by_id.get(id)) {
             let age = now.saturating_sub(oldest.ended_at.unwrap_or(0));
-            let is_due =
-                age > KEEP_ENDED_MS || self.ended.len() > MAX_ENDED || self.ended_bytes > MAX_ENDED_BYTES;
+            let is_due = age > KEEP_ENDED_MS
+                || self.ended.len() > MAX_ENDED
+                || self.ended_bytes > MAX_ENDED_BYTES;
             if !is_due || (self.ended.len() <= MAX_ENDED_IN_USE && is_in_use(oldest)) {
                 return;
             }
-            let Some(track) = self.ended.pop_front().and_then(|id| self.by_id.remove(&id)) else { return };
+            let Some(track) = self.ended.pop_front().and_then(|id| self.by_id.remove(&id)) else {
+                return;
+            };
             self.ended_bytes -= track.history.heap_bytes();
             if let Some(uid) = &track.info.pod_uid
                 && let Some(ids) = self.by_pod.get_mut(uid)

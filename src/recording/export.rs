@@ -19,7 +19,11 @@ pub enum Request {
     /// The present state alone, to follow on from.
     Now,
     /// What has happened since an earlier answer.
-    After { at: Millis, last_incident: u64, open_incidents: Vec<u64> },
+    After {
+        at: Millis,
+        last_incident: u64,
+        open_incidents: Vec<u64>,
+    },
 }
 
 /// Yields the lines in chunks.
@@ -43,28 +47,53 @@ impl Export {
         };
         let header = Header {
             version: VERSION,
-            fields: Field::ALL.iter().map(|field| field.name().to_owned()).collect(),
+            fields: Field::ALL
+                .iter()
+                .map(|field| field.name().to_owned())
+                .collect(),
             run: *RUN,
             zero_unix_ms: recorder.wall_clock().zero_unix_ms,
             from,
             until,
-            last_incident: incidents.iter().map(|incident| incident.id).max().unwrap_or(0),
+            last_incident: incidents
+                .iter()
+                .map(|incident| incident.id)
+                .max()
+                .unwrap_or(0),
         };
         // A name can arrive well after its container has gone.
         let ended_after = from.saturating_sub(if *request == Request::Now { 0 } else { 60_000 });
         let mut tracks = recorder.all_tracks();
-        tracks.retain(|track| track.found_at <= until && track.ended_at.is_none_or(|at| at >= ended_after));
+        tracks.retain(|track| {
+            track.found_at <= until && track.ended_at.is_none_or(|at| at >= ended_after)
+        });
 
         let mut lines = vec![Line::Header(header)];
-        lines.push(Line::Host { host: Box::new(recorder.host.clone()), names: recorder.name_source() });
+        lines.push(Line::Host {
+            host: Box::new(recorder.host.clone()),
+            names: recorder.name_source(),
+        });
         let deleted = tracks.iter().filter_map(|track| track.pod.as_ref());
-        let deleted = deleted.filter(|pod| !recorder.is_current_pod(pod)).map(|pod| (&pod.uid, pod));
-        for pod in deleted.collect::<std::collections::BTreeMap<_, _>>().into_values() {
-            lines.extend([Line::Pod(Arc::clone(pod)), Line::PodGone(Arc::clone(&pod.uid))]);
+        let deleted = deleted
+            .filter(|pod| !recorder.is_current_pod(pod))
+            .map(|pod| (&pod.uid, pod));
+        for pod in deleted
+            .collect::<std::collections::BTreeMap<_, _>>()
+            .into_values()
+        {
+            lines.extend([
+                Line::Pod(Arc::clone(pod)),
+                Line::PodGone(Arc::clone(&pod.uid)),
+            ]);
         }
         lines.extend(recorder.pods().cloned().map(Line::Pod));
         lines.extend(tracks.iter().map(|track| Line::Cgroup(cgroup_line(track))));
-        lines.extend(incidents.into_iter().filter(|incident| request.wants(incident)).map(Line::Incident));
+        lines.extend(
+            incidents
+                .into_iter()
+                .filter(|incident| request.wants(incident))
+                .map(Line::Incident),
+        );
         let is_follow_up = matches!(request, Request::After { .. });
         tracks.retain(|track| !is_follow_up || track.history.latest().at > from);
         let ids: Vec<_> = tracks.iter().map(|track| track.info.id).collect();
@@ -72,7 +101,13 @@ impl Export {
 
         let mut head = Vec::new();
         lines.iter().for_each(|line| line.write(&mut head));
-        Self { recorder: shared.clone(), head: Some(head), ids: ids.into_iter(), from, until: Some(until) }
+        Self {
+            recorder: shared.clone(),
+            head: Some(head),
+            ids: ids.into_iter(),
+            from,
+            until: Some(until),
+        }
     }
 }
 
@@ -81,16 +116,23 @@ impl Request {
         match self {
             Self::Held => true,
             Self::Now => incident.ongoing,
-            Self::After { last_incident, open_incidents, .. } => {
-                incident.id > *last_incident || open_incidents.contains(&incident.id)
-            }
+            Self::After {
+                last_incident,
+                open_incidents,
+                ..
+            } => incident.id > *last_incident || open_incidents.contains(&incident.id),
         }
     }
 }
 
 fn cgroup_line(track: &Track) -> CgroupLine {
     let (found_at, ended_at) = (track.found_at, track.ended_at);
-    CgroupLine { info: track.info.clone(), container: track.container.clone(), found_at, ended_at }
+    CgroupLine {
+        info: track.info.clone(),
+        container: track.container.clone(),
+        found_at,
+        ended_at,
+    }
 }
 
 impl Iterator for Export {
@@ -102,10 +144,19 @@ impl Iterator for Export {
         }
         let mut out = Vec::new();
         for id in self.ids.by_ref() {
-            let Some(history) = self.recorder.lock().track(id).map(|track| track.history.clone()) else {
+            let Some(history) = self
+                .recorder
+                .lock()
+                .track(id)
+                .map(|track| track.history.clone())
+            else {
                 continue;
             };
-            Line::Samples { id, data: BASE64_STANDARD.encode(encode(&history, self.from)) }.write(&mut out);
+            Line::Samples {
+                id,
+                data: BASE64_STANDARD.encode(encode(&history, self.from)),
+            }
+            .write(&mut out);
             if out.len() > 16 << 10 {
                 return Some(out);
             }

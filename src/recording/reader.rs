@@ -37,7 +37,8 @@ pub struct Recording {
 impl Recording {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let file = fs::File::open(path).map_err(anyhow::Error::from);
-        file.and_then(Self::read).with_context(|| format!("cannot open the recording {}", path.display()))
+        file.and_then(Self::read)
+            .with_context(|| format!("cannot open the recording {}", path.display()))
     }
 
     /// Takes the file as written, or unzipped.
@@ -63,7 +64,10 @@ impl Recording {
         while next(&mut raw) {
             unpacked += raw.len() as u64;
             if unpacked > MAX_UNPACKED_BYTES {
-                bail!("it unpacks to more than the limit of {}", text::bytes(MAX_UNPACKED_BYTES as f64));
+                bail!(
+                    "it unpacks to more than the limit of {}",
+                    text::bytes(MAX_UNPACKED_BYTES as f64)
+                );
             }
             match serde_json::from_slice(&raw) {
                 // Reading on lets gzip check its sum.
@@ -90,8 +94,8 @@ impl Recording {
                 "it is in version {version} of the format and this release reads {VERSION}; upgrade cgsight"
             );
         }
-        let header: Header =
-            serde_json::from_value(json["cgsight_recording"].clone()).context("its header is damaged")?;
+        let header: Header = serde_json::from_value(json["cgsight_recording"].clone())
+            .context("its header is damaged")?;
         if header.from > header.until
             || header.until > MAX_MILLIS
             || header.zero_unix_ms.unsigned_abs() > 1 << 46
@@ -99,7 +103,9 @@ impl Recording {
             bail!("its header is damaged");
         }
         Ok(Self {
-            wall: WallClock { zero_unix_ms: header.zero_unix_ms },
+            wall: WallClock {
+                zero_unix_ms: header.zero_unix_ms,
+            },
             from: header.from,
             until: header.until,
             events: Vec::new(),
@@ -120,23 +126,41 @@ impl Recording {
         let in_range = |at: Millis| (at <= MAX_MILLIS).then_some(at);
         match line {
             Line::Header(_) | Line::End {} => return None,
-            Line::Host { host, names } => self.events.push((start, Event::Host(host.clone(), *names))),
+            Line::Host { host, names } => {
+                self.events.push((start, Event::Host(host.clone(), *names)))
+            }
             Line::Pod(pod) => self.events.push((start, Event::Pod(Arc::clone(pod)))),
             Line::PodGone(uid) => self.events.push((start, Event::PodGone(Arc::clone(uid)))),
             Line::Cgroup(cgroup) => {
                 let (id, found_at) = (cgroup.info.id, in_range(cgroup.found_at)?);
-                self.events.push((found_at, Event::Found(cgroup.info.clone())));
-                self.events.extend(cgroup.container.clone().map(|name| (found_at, Event::Named(id, name))));
+                self.events
+                    .push((found_at, Event::Found(cgroup.info.clone())));
+                self.events.extend(
+                    cgroup
+                        .container
+                        .clone()
+                        .map(|name| (found_at, Event::Named(id, name))),
+                );
                 if let Some(at) = cgroup.ended_at {
-                    self.events.push((in_range(at)?.max(found_at), Event::Ended(id)));
+                    self.events
+                        .push((in_range(at)?.max(found_at), Event::Ended(id)));
                 }
             }
             Line::Incident(incident) => {
                 let length = (incident.duration_seconds * 1000.0) as Millis;
                 // One that goes on was announced near its start.
-                let length = if incident.ongoing { length.min(5000) } else { length };
-                let at = self.wall.millis(incident.start).saturating_add(length).clamp(start, MAX_MILLIS);
-                self.events.push((at, Event::Incident(Arc::clone(incident))));
+                let length = if incident.ongoing {
+                    length.min(5000)
+                } else {
+                    length
+                };
+                let at = self
+                    .wall
+                    .millis(incident.start)
+                    .saturating_add(length)
+                    .clamp(start, MAX_MILLIS);
+                self.events
+                    .push((at, Event::Incident(Arc::clone(incident))));
             }
             Line::Samples { id, data } => {
                 let bytes = BASE64_STANDARD.decode(data).ok()?;
@@ -176,7 +200,8 @@ impl Recording {
     /// Finds the incidents again from the samples alone.
     #[cfg(test)]
     pub fn into_fresh_analysis(mut self) -> Replay {
-        self.events.retain(|(_, event)| !matches!(event, Event::Incident(_)));
+        self.events
+            .retain(|(_, event)| !matches!(event, Event::Incident(_)));
         Replay::new(self, Recorder::new(Default::default()))
     }
 }

@@ -48,7 +48,9 @@ impl Cursor {
             let mut rest = &bytes[self.offset..];
             let slot_for = |bit: usize| slots.get(bit).copied().flatten();
             if codec::decode_with(&mut self.sample, &mut rest, slot_for).is_none() {
-                self.covered = self.covered.max((self.offset > 0).then_some(self.sample.at));
+                self.covered = self
+                    .covered
+                    .max((self.offset > 0).then_some(self.sample.at));
                 (self.sample, self.offset) = (Sample::default(), 0);
                 self.runs.pop_front();
                 continue;
@@ -79,7 +81,15 @@ impl Replay {
     pub(super) fn new(recording: Recording, mut recorder: Recorder) -> Self {
         recorder.recording = Some(recording.span());
         recorder.since = recording.from;
-        let Recording { wall, from, until, mut events, runs, slots, .. } = recording;
+        let Recording {
+            wall,
+            from,
+            until,
+            mut events,
+            runs,
+            slots,
+            ..
+        } = recording;
         for (at, event) in &mut events {
             if matches!(event, Event::Incident(_)) {
                 *at = (*at).min(until);
@@ -87,9 +97,11 @@ impl Replay {
         }
         events.sort_by_key(|(at, event)| (*at, matches!(event, Event::Ended(_))));
         let mut cursors = BTreeMap::<CgroupId, Cursor>::new();
-        runs.into_iter().for_each(|run| cursors.entry(run.id).or_default().runs.push_back(run.bytes));
-        let next_samples =
-            cursors.iter_mut().filter_map(|(&id, cursor)| Some(Reverse((cursor.step(&slots)?, id))));
+        runs.into_iter()
+            .for_each(|run| cursors.entry(run.id).or_default().runs.push_back(run.bytes));
+        let next_samples = cursors
+            .iter_mut()
+            .filter_map(|(&id, cursor)| Some(Reverse((cursor.step(&slots)?, id))));
         let mut replay = Self {
             recorder: SharedRecorder::new(recorder),
             next_samples: next_samples.collect(),
@@ -126,14 +138,25 @@ impl Replay {
         let shared = self.recorder.clone();
         let mut recorder = shared.lock();
         loop {
-            let sample = self.next_samples.peek().map(|next| next.0).filter(|&(at, _)| at <= limit);
+            let sample = self
+                .next_samples
+                .peek()
+                .map(|next| next.0)
+                .filter(|&(at, _)| at <= limit);
             let bound = sample.map_or(limit, |(at, _)| at);
             // A cgroup is found before its first sample, and ends after its last.
             let is_first = |(at, event): &(Millis, Event)| {
-                *at < bound || (*at == bound && (sample.is_none() || !matches!(event, Event::Ended(_))))
+                *at < bound
+                    || (*at == bound && (sample.is_none() || !matches!(event, Event::Ended(_))))
             };
             let event = self.events.next_if(is_first);
-            let Some(at) = event.as_ref().map(|(at, _)| *at).or(sample.map(|(at, _)| at)) else { break };
+            let Some(at) = event
+                .as_ref()
+                .map(|(at, _)| *at)
+                .or(sample.map(|(at, _)| at))
+            else {
+                break;
+            };
             if at.min(clock) >= recorder.now() + TICK_MS {
                 recorder.advance(at.min(clock), self.wall);
             }
@@ -150,7 +173,8 @@ impl Replay {
         self.next_samples.pop();
         if let Some(cursor) = self.cursors.get_mut(&id) {
             recorder.observe(id, &cursor.sample);
-            self.next_samples.extend(cursor.step(&self.slots).map(|at| Reverse((at, id))));
+            self.next_samples
+                .extend(cursor.step(&self.slots).map(|at| Reverse((at, id))));
         }
     }
 
@@ -161,12 +185,16 @@ impl Replay {
                 recorder.set_name_source(names);
             }
             Event::Pod(pod) => {
-                self.seen_pods.insert(Arc::clone(&pod.cgroup_uid), Arc::clone(&pod));
+                self.seen_pods
+                    .insert(Arc::clone(&pod.cgroup_uid), Arc::clone(&pod));
                 recorder.set_pod(pod);
             }
             Event::PodGone(uid) => recorder.retain_pods(|pod| pod.uid != uid),
             Event::Found(info) => {
-                let pod = info.pod_uid.as_ref().and_then(|uid| self.seen_pods.get(uid));
+                let pod = info
+                    .pod_uid
+                    .as_ref()
+                    .and_then(|uid| self.seen_pods.get(uid));
                 recorder.add_cgroup(info, at);
                 pod.into_iter().for_each(|pod| recorder.learn_names(pod));
             }

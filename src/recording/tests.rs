@@ -6,7 +6,9 @@ use crate::recorder::SharedRecorder;
 use crate::recorder::testing::*;
 
 fn poll(node: &Node, writer: &mut Writer<Vec<u8>>) {
-    writer.append(&crate::api::answer(&node.recorder, &writer.next_request()).unwrap()).unwrap();
+    writer
+        .append(&crate::api::answer(&node.recorder, &writer.next_request()).unwrap())
+        .unwrap();
 }
 
 /// Bursts, an OOM kill, a restart and a long episode, with `each_second` called as time passes.
@@ -20,7 +22,11 @@ fn eventful(mut each_second: impl FnMut(&Node)) -> Node {
             50 => {
                 node.raise(
                     &[KUBEPODS, POD, APP],
-                    &[(Field::MemoryCurrent, 127 * MIB), (Field::EventsOom, 1), (Field::EventsOomKill, 2)],
+                    &[
+                        (Field::MemoryCurrent, 127 * MIB),
+                        (Field::EventsOom, 1),
+                        (Field::EventsOomKill, 2),
+                    ],
                 );
                 node.pass(100);
                 node.remove(APP);
@@ -61,9 +67,15 @@ fn a_replay_answers_as_the_live_agent_did() {
         let recording = Recording::read(&file[..]).unwrap();
         assert!(!recording.span().is_cut_off);
         let replayed = recording.into_replay().finish();
-        for route in ["incidents", "samples?window=100s&step=500ms", "causes?window=90s"] {
+        for route in [
+            "incidents",
+            "samples?window=100s&step=500ms",
+            "causes?window=90s",
+        ] {
             let answer = |recorder| {
-                String::from_utf8(crate::api::answer(recorder, &format!("/api/v1/{route}")).unwrap())
+                String::from_utf8(
+                    crate::api::answer(recorder, &format!("/api/v1/{route}")).unwrap(),
+                )
             };
             assert_eq!(answer(&replayed), answer(&node.recorder), "{route}");
         }
@@ -75,7 +87,10 @@ fn a_replay_answers_as_the_live_agent_did() {
 #[test]
 fn the_samples_alone_give_the_same_incidents() {
     let (node, file) = followed();
-    let found_again = Recording::read(&file[..]).unwrap().into_fresh_analysis().finish();
+    let found_again = Recording::read(&file[..])
+        .unwrap()
+        .into_fresh_analysis()
+        .finish();
     assert_eq!(incidents(&found_again), incidents(&node.recorder));
 }
 
@@ -85,7 +100,10 @@ fn a_replay_shows_only_what_has_happened_so_far() {
     let mut replay = Recording::read(&file[..]).unwrap().into_replay();
     replay.advance_to(node.wall.time(15_000));
     assert_eq!(incidents(&replay.recorder()).len(), 1);
-    assert_eq!(replay.recorder().lock().snapshot().time, node.wall.time(15_000));
+    assert_eq!(
+        replay.recorder().lock().snapshot().time,
+        node.wall.time(15_000)
+    );
 }
 
 #[test]
@@ -115,7 +133,12 @@ fn half_an_answer_is_not_written() {
     let answer = crate::api::answer(&node.recorder, &writer.next_request()).unwrap();
     assert!(writer.append(&answer[..answer.len() - 5]).is_err());
     writer.append(&answer).unwrap();
-    assert!(!Recording::read(&writer.finish().unwrap()[..]).unwrap().span().is_cut_off);
+    assert!(
+        !Recording::read(&writer.finish().unwrap()[..])
+            .unwrap()
+            .span()
+            .is_cut_off
+    );
 }
 
 /// Written by the first release, on a real node. Never regenerate it: users' files are like it.
@@ -127,9 +150,15 @@ fn a_version_1_file_opens_whole() {
     assert!(!recording.span().is_cut_off);
     let recorder = recording.into_replay().finish();
     let snapshot = recorder.lock().snapshot();
-    let throttled =
-        snapshot.live_cgroups().find(|cgroup| cgroup.subject.to_string() == "default/throttled/app").unwrap();
-    let facts = (snapshot.pods.len(), incidents(&recorder).len(), throttled.kernel.get(Field::UsageUsec));
+    let throttled = snapshot
+        .live_cgroups()
+        .find(|cgroup| cgroup.subject.to_string() == "default/throttled/app")
+        .unwrap();
+    let facts = (
+        snapshot.pods.len(),
+        incidents(&recorder).len(),
+        throttled.kernel.get(Field::UsageUsec),
+    );
     assert_eq!(facts, (9, 18, Some(99_951_751)));
     assert_eq!(throttled.kernel.cpu_limit_cores(), Some(0.5));
 }
@@ -138,8 +167,12 @@ fn a_version_1_file_opens_whole() {
 fn a_real_nodes_samples_give_its_oom_incidents_again() {
     let kills = |replay: Replay| {
         let all = incidents(&replay.finish());
-        let kills = all.iter().filter(|incident| incident.kind == crate::model::IncidentKind::Oom);
-        kills.map(|kill| (kill.subject.clone(), kill.cause)).collect::<Vec<_>>()
+        let kills = all
+            .iter()
+            .filter(|incident| incident.kind == crate::model::IncidentKind::Oom);
+        kills
+            .map(|kill| (kill.subject.clone(), kill.cause))
+            .collect::<Vec<_>>()
     };
     let open = || Recording::read(VERSION_1).unwrap();
     let live = kills(open().into_replay());

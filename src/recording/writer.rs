@@ -62,7 +62,9 @@ impl<W: Write> Writer<W> {
     /// Writes all of an answer or none of it, and flushes, so that a file cut off later opens up to here.
     pub fn append(&mut self, answer: &[u8]) -> anyhow::Result<()> {
         let raw = answer.split_inclusive(|&byte| byte == b'\n');
-        let lines: Vec<_> = raw.map(|raw| (raw, serde_json::from_slice::<Line>(raw).ok())).collect();
+        let lines: Vec<_> = raw
+            .map(|raw| (raw, serde_json::from_slice::<Line>(raw).ok()))
+            .collect();
         let (Some((_, Some(Line::Header(header)))), Some((_, Some(Line::Mark(until))))) =
             (lines.first(), lines.last())
         else {
@@ -74,7 +76,11 @@ impl<W: Write> Writer<W> {
                 header.version
             );
         }
-        if self.first.as_ref().is_some_and(|first| first.run != header.run) {
+        if self
+            .first
+            .as_ref()
+            .is_some_and(|first| first.run != header.run)
+        {
             bail!("the agent has restarted, so the recording ends here");
         }
 
@@ -85,7 +91,8 @@ impl<W: Write> Writer<W> {
                 Some(Line::Pod(pod)) => pods.extend([Arc::clone(&pod.uid)]),
                 Some(Line::Incident(incident)) => {
                     self.open_incidents.remove(&incident.id);
-                    self.open_incidents.extend(incident.ongoing.then_some(incident.id));
+                    self.open_incidents
+                        .extend(incident.ongoing.then_some(incident.id));
                 }
                 _ => {}
             }
@@ -97,9 +104,14 @@ impl<W: Write> Writer<W> {
                 out.extend_from_slice(raw);
             }
         }
-        self.pods.difference(&pods).for_each(|uid| Line::PodGone(Arc::clone(uid)).write(&mut out));
+        self.pods
+            .difference(&pods)
+            .for_each(|uid| Line::PodGone(Arc::clone(uid)).write(&mut out));
         Line::Mark(*until).write(&mut out);
-        self.out.write_all(&out).and_then(|()| self.out.flush()).context("cannot write the recording")?;
+        self.out
+            .write_all(&out)
+            .and_then(|()| self.out.flush())
+            .context("cannot write the recording")?;
 
         (self.described, self.pods) = (described, pods);
         (self.written_until, self.last_incident) = (*until, header.last_incident);
@@ -110,6 +122,9 @@ impl<W: Write> Writer<W> {
     pub fn finish(mut self) -> anyhow::Result<W> {
         let mut end = Vec::new();
         Line::End {}.write(&mut end);
-        self.out.write_all(&end).and_then(|()| self.out.finish()).context("cannot write the recording")
+        self.out
+            .write_all(&end)
+            .and_then(|()| self.out.finish())
+            .context("cannot write the recording")
     }
 }

@@ -38,7 +38,8 @@ impl Due {
             idle_memory: pass.is_multiple_of(IDLE_MEMORY_EVERY),
             settings: !is_watched && pass.is_multiple_of(UNWATCHED_SETTINGS_EVERY),
             // A copied tree that nothing watches can change without using any CPU.
-            everything: pass.is_multiple_of(EVERYTHING_EVERY) || !(is_watched || cx.files.mount.is_kernel),
+            everything: pass.is_multiple_of(EVERYTHING_EVERY)
+                || !(is_watched || cx.files.mount.is_kernel),
         }
     }
 }

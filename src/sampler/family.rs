@@ -106,7 +106,8 @@ impl Family {
 
     /// Begins a tick, and returns whether the head is to be read whatever the sentry says.
     pub fn plan(&mut self, id: CgroupId, now: Millis, cx: &Context) -> bool {
-        let is_watched = || self.head.is_watched && self.members.iter().all(|member| member.is_watched);
+        let is_watched =
+            || self.head.is_watched && self.members.iter().all(|member| member.is_watched);
         self.due = Due::now(id, is_watched, cx);
         if self.is_at_rest && !self.due.detail {
             return false;
@@ -114,14 +115,18 @@ impl Family {
         if self.head.checked_at < self.alert_until {
             self.touch_all();
         }
-        let is_asleep = self.is_guarded && self.head.active_at.is_none_or(|at| now >= at + ASLEEP_MS);
+        let is_asleep =
+            self.is_guarded && self.head.active_at.is_none_or(|at| now >= at + ASLEEP_MS);
         self.is_at_rest = !self.is_wanted() && (self.is_overview || is_asleep);
         !self.is_at_rest
     }
 
     /// `asleep` is what the sentry knew after the last tick.
     pub fn read_head(&mut self, asleep: Onset, cx: &mut Context) {
-        self.onset = Onset { since: self.head.checked_at, earlier_usec: self.head.unreported_usec() };
+        self.onset = Onset {
+            since: self.head.checked_at,
+            earlier_usec: self.head.unreported_usec(),
+        };
         if self.is_guarded && self.read_in_tick + 1 < cx.tick {
             self.onset.since = asleep.since;
             self.onset.earlier_usec = self.onset.earlier_usec.saturating_add(asleep.earlier_usec);
@@ -138,7 +143,11 @@ impl Family {
             || self.head.gauge.is_gone
             // Without `cpu.stat` nothing can be ruled out.
             || self.head.gauge.reading().get(Field::UsageUsec).is_none();
-        let has_run = self.head.cpu_usec().saturating_sub(self.cpu_usec_at_memory_check) >= MEMORY_CHECK_USEC;
+        let has_run = self
+            .head
+            .cpu_usec()
+            .saturating_sub(self.cpu_usec_at_memory_check)
+            >= MEMORY_CHECK_USEC;
         if !(is_worth_it || has_run) {
             return false;
         }
@@ -154,19 +163,30 @@ impl Family {
     fn sample(&mut self, cx: &mut Context) {
         let (due, memory_change) = (self.due, self.head.unreported_bytes());
         let has_touched_member = std::mem::take(&mut self.has_touched_member);
-        let has_new_limits = self.head.is_touched || has_touched_member || due.settings || due.everything;
+        let has_new_limits =
+            self.head.is_touched || has_touched_member || due.settings || due.everything;
         let is_all_due = due.everything
             || due.settings
             || due.idle_memory
             || (due.detail && (memory_change != 0 || self.probes().any(|probe| probe.is_warm)));
-        let earlier_usec = self.onset.earlier_usec.saturating_add(self.unexplained_usec.max(0) as u64);
-        let onset = Onset { earlier_usec, ..self.onset };
-        self.unexplained_usec = self.unexplained_usec.saturating_add_unsigned(self.head.unreported_usec());
+        let earlier_usec = self
+            .onset
+            .earlier_usec
+            .saturating_add(self.unexplained_usec.max(0) as u64);
+        let onset = Onset {
+            earlier_usec,
+            ..self.onset
+        };
+        self.unexplained_usec = self
+            .unexplained_usec
+            .saturating_add_unsigned(self.head.unreported_usec());
         self.unexplained_bytes = self.unexplained_bytes.saturating_add(memory_change);
         self.head.read_rest(due, None, cx);
         self.head.report(self.onset, self.burst_usec, cx);
 
-        self.read_members(onset, cx, |member| is_all_due || member.is_touched || member.is_busy);
+        self.read_members(onset, cx, |member| {
+            is_all_due || member.is_touched || member.is_busy
+        });
         if is_all_due
             || self.unexplained_usec >= self.burst_usec as i64
             || self.unexplained_bytes.unsigned_abs() >= JUMP_BYTES
@@ -180,8 +200,13 @@ impl Family {
         self.has_busy_member = self.members.iter().any(|member| member.is_busy);
         if has_new_limits {
             // Whatever could meet its quota is read in every tick in which it runs.
-            let quotas = self.probes().filter_map(|probe| probe.gauge.reading().get(Field::CpuQuotaUsec));
-            self.burst_usec = quotas.map(|quota| quota / 2).fold(cx.burst_usec, u64::min).max(1);
+            let quotas = self
+                .probes()
+                .filter_map(|probe| probe.gauge.reading().get(Field::CpuQuotaUsec));
+            self.burst_usec = quotas
+                .map(|quota| quota / 2)
+                .fold(cx.burst_usec, u64::min)
+                .max(1);
         }
     }
 
@@ -190,9 +215,12 @@ impl Family {
             if member.checked_in_tick != cx.tick && is_wanted(member) {
                 member.read_cpu(cx);
                 member.gauge.read(File::MemoryCurrent, cx);
-                self.unexplained_usec =
-                    self.unexplained_usec.saturating_sub_unsigned(member.unreported_usec());
-                self.unexplained_bytes = self.unexplained_bytes.saturating_sub(member.unreported_bytes());
+                self.unexplained_usec = self
+                    .unexplained_usec
+                    .saturating_sub_unsigned(member.unreported_usec());
+                self.unexplained_bytes = self
+                    .unexplained_bytes
+                    .saturating_sub(member.unreported_bytes());
                 member.read_rest(self.due, Some(&self.head), cx);
                 member.report(onset, self.burst_usec, cx);
             }
@@ -201,7 +229,10 @@ impl Family {
 
     /// If any of them has news of an OOM event, gathers the evidence before the victim's cgroup goes.
     pub fn follow_up_oom(&mut self, cx: &mut Context) -> bool {
-        if !self.probes().fold(false, |any, probe| probe.take_oom_news() | any) {
+        if !self
+            .probes()
+            .fold(false, |any, probe| probe.take_oom_news() | any)
+        {
             return false;
         }
         if !self.is_overview {

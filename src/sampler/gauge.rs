@@ -127,20 +127,30 @@ impl Gauge {
 
 /// The kernel's period counts are 32 bits wide.
 fn is_wrap(field: Field, old: Option<Limit>, new: Option<Limit>) -> bool {
-    matches!(field, Field::NrPeriods | Field::NrThrottled | Field::NrBursts)
-        && matches!((old, new), (Some(Limit::At(old)), Some(Limit::At(new))) if old - new > 1 << 31)
+    matches!(
+        field,
+        Field::NrPeriods | Field::NrThrottled | Field::NrBursts
+    ) && matches!((old, new), (Some(Limit::At(old)), Some(Limit::At(new))) if old - new > 1 << 31)
 }
 
 fn merge(rule: WithChild, scope: Option<Parsed>, child: Option<Parsed>) -> Option<Parsed> {
-    let (Some(mut scope), Some(child)) = (scope, child) else { return scope.or(child) };
+    let (Some(mut scope), Some(child)) = (scope, child) else {
+        return scope.or(child);
+    };
     match rule {
         WithChild::Higher => {
-            scope.values.iter_mut().zip(child.values).for_each(|(value, other)| *value = other.max(*value));
+            scope
+                .values
+                .iter_mut()
+                .zip(child.values)
+                .for_each(|(value, other)| *value = other.max(*value));
             Some(scope)
         }
         WithChild::Scope => Some(scope),
         _ if child.values[0].is_none() => Some(scope),
-        WithChild::Tighter if scope.values[0].is_some() && scope.values[0] < child.values[0] => Some(scope),
+        WithChild::Tighter if scope.values[0].is_some() && scope.values[0] < child.values[0] => {
+            Some(scope)
+        }
         WithChild::Tighter | WithChild::Child => Some(child),
     }
 }

@@ -99,8 +99,12 @@ impl Sampler {
                 "several pod trees are in view under {root}: {trees:?}; choose one node's with --cgroup-root"
             );
         }
-        health.configured_interval_usec.set(settings.interval.as_micros() as u64);
-        health.interval_usec.set(settings.interval.as_micros() as u64);
+        health
+            .configured_interval_usec
+            .set(settings.interval.as_micros() as u64);
+        health
+            .interval_usec
+            .set(settings.interval.as_micros() as u64);
         let cx = Context {
             files: reader::Shared::new(mount, settings.descriptor_budget),
             recorder,
@@ -135,23 +139,43 @@ impl Sampler {
             self.wait_until(origin + pace.next_tick());
             let started = origin.elapsed();
             self.tick().into_iter().for_each(&mut announce);
-            let cpu_time = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from);
-            self.cx.health.missed_ticks.add(pace.schedule(started, cpu_time));
-            self.cx.health.interval_usec.set(pace.achieved().as_micros() as u64);
+            let cpu_time = || {
+                ClockId::CLOCK_THREAD_CPUTIME_ID
+                    .now()
+                    .map_or(Duration::ZERO, Duration::from)
+            };
+            self.cx
+                .health
+                .missed_ticks
+                .add(pace.schedule(started, cpu_time));
+            self.cx
+                .health
+                .interval_usec
+                .set(pace.achieved().as_micros() as u64);
         }
     }
 
     fn wait_until(&mut self, deadline: Instant) {
         let time_left = || deadline.checked_duration_since(Instant::now());
         while let Some(left) = time_left() {
-            let Some(fd) = self.discovery.inotify_fd() else { return std::thread::sleep(left) };
-            if ppoll(&mut [PollFd::new(fd, PollFlags::POLLIN)], Some(left.into()), None) == Ok(0) {
+            let Some(fd) = self.discovery.inotify_fd() else {
+                return std::thread::sleep(left);
+            };
+            if ppoll(
+                &mut [PollFd::new(fd, PollFlags::POLLIN)],
+                Some(left.into()),
+                None,
+            ) == Ok(0)
+            {
                 return;
             }
             let started = Instant::now();
             self.take_notices();
             // A storm of notices gets no more than the CPU budget either.
-            let rest = started.elapsed().div_f64(self.settings.cpu_budget_cores).max(NOTICE_SPACING);
+            let rest = started
+                .elapsed()
+                .div_f64(self.settings.cpu_budget_cores)
+                .max(NOTICE_SPACING);
             std::thread::sleep(rest.min(time_left().unwrap_or_default()));
         }
         self.take_notices();
@@ -168,7 +192,8 @@ impl Sampler {
         let started_at = self.cx.health.clock.now();
         self.cx.tick += 1;
         if self.cx.tick > 1 && self.cx.tick.is_multiple_of(self.cx.ticks_per_detail) {
-            self.discovery.rescan(self.cx.tick / self.cx.ticks_per_detail);
+            self.discovery
+                .rescan(self.cx.tick / self.cx.ticks_per_detail);
         }
         self.apply_changes();
 
@@ -177,7 +202,12 @@ impl Sampler {
         for family in self.families.values_mut() {
             if family.read_in_tick == self.cx.tick && family.look_closer(&mut self.cx) {
                 has_oom_news |= family.follow_up_oom(&mut self.cx);
-                self.gone.extend(family.probes().filter(|probe| probe.gauge.is_gone).map(|probe| probe.id()));
+                self.gone.extend(
+                    family
+                        .probes()
+                        .filter(|probe| probe.gauge.is_gone)
+                        .map(|probe| probe.id()),
+                );
             }
         }
         if has_oom_news {
@@ -186,8 +216,13 @@ impl Sampler {
         self.gone.drain(..).for_each(|id| self.discovery.remove(id));
         self.apply_changes();
 
-        let zero_unix_ms = jiff::Timestamp::now().as_millisecond() - self.cx.health.clock.now() as i64;
-        let incidents = self.cx.recorder.lock().advance(started_at, WallClock { zero_unix_ms });
+        let zero_unix_ms =
+            jiff::Timestamp::now().as_millisecond() - self.cx.health.clock.now() as i64;
+        let incidents = self
+            .cx
+            .recorder
+            .lock()
+            .advance(started_at, WallClock { zero_unix_ms });
         self.report_health();
         self.cx.health.record_tick(started.elapsed());
         incidents
@@ -196,7 +231,11 @@ impl Sampler {
     /// These reads come together, so that little CPU time passes between a pod's and the sentry's.
     fn read_heads(&mut self, now: Millis) {
         let cx = &mut self.cx;
-        let asleep = self.sentry.as_ref().map(|sentry| sentry.onset).unwrap_or_default();
+        let asleep = self
+            .sentry
+            .as_ref()
+            .map(|sentry| sentry.onset)
+            .unwrap_or_default();
         let (mut pods_usec, mut is_any_asleep) = (0u64, false);
         for (&id, family) in &mut self.families {
             let is_due = family.plan(id, now, cx);
@@ -208,12 +247,18 @@ impl Sampler {
                 pods_usec = pods_usec.wrapping_add(family.cpu_usec);
             }
         }
-        let Some(sentry) = self.sentry.as_mut().filter(|_| is_any_asleep) else { return };
+        let Some(sentry) = self.sentry.as_mut().filter(|_| is_any_asleep) else {
+            return;
+        };
         if !sentry.is_alarmed(pods_usec, cx) {
             return;
         }
         pods_usec = 0;
-        for family in self.families.values_mut().filter(|family| family.is_guarded) {
+        for family in self
+            .families
+            .values_mut()
+            .filter(|family| family.is_guarded)
+        {
             if family.read_in_tick != cx.tick {
                 family.read_head(asleep, cx);
             }
@@ -229,8 +274,11 @@ impl Sampler {
         health.shed_watches.set(self.discovery.refused_watches());
         health.shed_cgroups.set(self.discovery.shed);
         let unkept = std::mem::take(&mut self.cx.files.unkept_reads);
-        if unkept > 0 && health.shed_descriptors.add(unkept) && self.settings.descriptor_budget > 0 {
-            tracing::warn!("out of descriptors, so some files are reopened for each read; raise ulimit -n");
+        if unkept > 0 && health.shed_descriptors.add(unkept) && self.settings.descriptor_budget > 0
+        {
+            tracing::warn!(
+                "out of descriptors, so some files are reopened for each read; raise ulimit -n"
+            );
         }
         for tree in &self.discovery.ignored_trees()[self.warned_trees..] {
             tracing::warn!(
@@ -245,7 +293,11 @@ impl Sampler {
         let mut changes = std::mem::take(&mut self.changes);
         for change in changes.drain(..) {
             match change {
-                Change::Found { info, inode, is_watched } => self.add(info, inode, is_watched),
+                Change::Found {
+                    info,
+                    inode,
+                    is_watched,
+                } => self.add(info, inode, is_watched),
                 Change::Lost(id) => self.remove(id),
                 Change::RuntimeChild { id, is_present } => {
                     self.with_probe(id, |probe| probe.set_runtime_child(is_present));
@@ -260,7 +312,10 @@ impl Sampler {
     }
 
     fn with_probe(&mut self, id: CgroupId, action: impl FnOnce(&mut Probe)) {
-        let family = self.family_of.get(&id).and_then(|head| self.families.get_mut(head));
+        let family = self
+            .family_of
+            .get(&id)
+            .and_then(|head| self.families.get_mut(head));
         if let Some(probe) = family.and_then(|family| family.probe(id)) {
             action(probe);
         }
@@ -281,9 +336,15 @@ impl Sampler {
         if level == Level::Kubepods && self.cx.files.mount.is_kernel && self.sentry.is_none() {
             self.sentry = inode.map(|inode| Sentry::new(&info, inode));
         }
-        let is_guarded =
-            level == Level::Pod && self.sentry.as_ref().is_some_and(|sentry| sentry.covers(&info.path));
-        self.cx.recorder.lock().add_cgroup(info, self.cx.health.clock.now());
+        let is_guarded = level == Level::Pod
+            && self
+                .sentry
+                .as_ref()
+                .is_some_and(|sentry| sentry.covers(&info.path));
+        self.cx
+            .recorder
+            .lock()
+            .add_cgroup(info, self.cx.health.clock.now());
         let Some(probe) = probe else { return };
         match parent.and_then(|parent| self.families.get_mut(&parent)) {
             Some(pod) if level == Level::Container && !is_stray => {
@@ -292,7 +353,8 @@ impl Sampler {
             }
             _ => {
                 self.family_of.insert(id, id);
-                self.families.insert(id, Family::new(probe, level, is_guarded));
+                self.families
+                    .insert(id, Family::new(probe, level, is_guarded));
             }
         }
     }
@@ -308,11 +370,18 @@ impl Sampler {
                 self.read_events(head);
             }
         }
-        self.cx.recorder.lock().end_cgroup(id, self.cx.health.clock.now());
+        self.cx
+            .recorder
+            .lock()
+            .end_cgroup(id, self.cx.health.clock.now());
     }
 
     fn read_events(&mut self, id: CgroupId) {
-        let Some(family) = self.family_of.get(&id).and_then(|head| self.families.get_mut(head)) else {
+        let Some(family) = self
+            .family_of
+            .get(&id)
+            .and_then(|head| self.families.get_mut(head))
+        else {
             return;
         };
         if let Some(probe) = family.probes().find(|probe| probe.id() == id) {
@@ -325,7 +394,11 @@ impl Sampler {
 
     /// Their `oom` counts say whose limit it was.
     fn read_overview_events(&mut self) {
-        for family in self.families.values_mut().filter(|family| family.is_overview) {
+        for family in self
+            .families
+            .values_mut()
+            .filter(|family| family.is_overview)
+        {
             family.head().read_events(false, &mut self.cx);
             family.follow_up_oom(&mut self.cx);
         }

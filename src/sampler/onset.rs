@@ -17,7 +17,10 @@ impl Onset {
     /// reached. So a trickle never reads as a burst, and a burst loses at most `earlier_usec`.
     pub fn span(self, used_usec: u64, reported_at: Millis, now: Millis) -> Millis {
         let latest = now.saturating_sub(self.since.max(reported_at));
-        let whole = now.saturating_sub(reported_at).min(LONGEST_SPREAD_MS).max(latest);
+        let whole = now
+            .saturating_sub(reported_at)
+            .min(LONGEST_SPREAD_MS)
+            .max(latest);
         match used_usec.saturating_sub(self.earlier_usec) {
             _ if used_usec == 0 => latest,
             0 => whole,
@@ -31,7 +34,12 @@ mod tests {
     use super::*;
 
     fn millicores(used_usec: u64, earlier_usec: u64, reported_at: Millis) -> u64 {
-        used_usec / Onset { since: 59_900, earlier_usec }.span(used_usec, reported_at, 60_000)
+        used_usec
+            / Onset {
+                since: 59_900,
+                earlier_usec,
+            }
+            .span(used_usec, reported_at, 60_000)
     }
 
     #[test]

@@ -54,7 +54,11 @@ impl Pace {
     pub fn schedule(&mut self, started: Duration, cpu_time: impl FnOnce() -> Duration) -> u64 {
         let lateness = started.saturating_sub(self.next_tick);
         let missed = (lateness.as_micros() / self.interval.as_micros().max(1)) as u64;
-        let from = if lateness > self.interval / 4 { started } else { self.next_tick };
+        let from = if lateness > self.interval / 4 {
+            started
+        } else {
+            self.next_tick
+        };
         self.ticks_since_review += 1;
         if self.cpu_at_review.is_none() || started >= self.reviewed_at + REVIEW_EVERY {
             self.review(started, cpu_time());
@@ -66,21 +70,35 @@ impl Pace {
     fn review(&mut self, now: Duration, cpu_time: Duration) {
         if let Some(before) = self.cpu_at_review {
             self.achieved = now.saturating_sub(self.reviewed_at) / self.ticks_since_review;
-            let affordable =
-                (cpu_time.saturating_sub(before) / self.ticks_since_review).div_f64(self.budget_cores);
+            let affordable = (cpu_time.saturating_sub(before) / self.ticks_since_review)
+                .div_f64(self.budget_cores);
             self.interval = affordable.min(MAX_STRETCHED_INTERVAL).max(self.configured);
             self.log_change(now);
         }
-        (self.reviewed_at, self.cpu_at_review, self.ticks_since_review) = (now, Some(cpu_time), 0);
+        (
+            self.reviewed_at,
+            self.cpu_at_review,
+            self.ticks_since_review,
+        ) = (now, Some(cpu_time), 0);
     }
 
     fn log_change(&mut self, now: Duration) {
-        let Self { interval, budget_cores, .. } = *self;
+        let Self {
+            interval,
+            budget_cores,
+            ..
+        } = *self;
         if interval > self.configured {
             if self.stretched_at.replace(now).is_none() {
-                tracing::warn!("sampling every {interval:.0?} to stay within --cpu-budget {budget_cores}");
+                tracing::warn!(
+                    "sampling every {interval:.0?} to stay within --cpu-budget {budget_cores}"
+                );
             }
-        } else if self.stretched_at.take_if(|at| now >= *at + RECOVERED_AFTER).is_some() {
+        } else if self
+            .stretched_at
+            .take_if(|at| now >= *at + RECOVERED_AFTER)
+            .is_some()
+        {
             tracing::info!("sampling every {interval:?} again");
         }
     }
@@ -120,7 +138,10 @@ mod tests {
         for _ in 0..50 {
             run(&mut pace, &mut cpu, MS * 11, 6);
             run(&mut pace, &mut cpu, MS * 9, 6);
-            assert_eq!((pace.interval, pace.stretched_at.is_some()), (MS * 100, true));
+            assert_eq!(
+                (pace.interval, pace.stretched_at.is_some()),
+                (MS * 100, true)
+            );
         }
         run(&mut pace, &mut cpu, MS, 300);
         assert_eq!(pace.stretched_at, None);

@@ -97,12 +97,16 @@ impl Probe {
     }
 
     pub fn unreported_bytes(&self) -> i64 {
-        self.gauge.value(Field::MemoryCurrent).wrapping_sub(self.reported.memory_bytes) as i64
+        self.gauge
+            .value(Field::MemoryCurrent)
+            .wrapping_sub(self.reported.memory_bytes) as i64
     }
 
     /// Changes whenever its own quota has held it.
     fn throttling(&self) -> u64 {
-        self.gauge.value(Field::NrThrottled).wrapping_add(self.gauge.value(Field::ThrottledUsec))
+        self.gauge
+            .value(Field::NrThrottled)
+            .wrapping_add(self.gauge.value(Field::ThrottledUsec))
     }
 
     pub fn was_throttled(&self) -> bool {
@@ -130,7 +134,9 @@ impl Probe {
     /// Follows the reads of `cpu.stat` and `memory.current`. A container gets its pod, already read.
     pub fn read_rest(&mut self, due: Due, pod: Option<&Probe>, cx: &mut Context) {
         let everything = std::mem::take(&mut self.is_touched) || due.everything;
-        let idle_for = self.active_at.map_or(Millis::MAX, |at| self.checked_at - at);
+        let idle_for = self
+            .active_at
+            .map_or(Millis::MAX, |at| self.checked_at - at);
         let detail = everything || (due.detail && self.is_warm);
         let thorough = everything || (detail && (due.review || idle_for >= COOLING_MS));
         self.is_warm &= !(detail && idle_for >= COOLING_MS);
@@ -139,7 +145,9 @@ impl Probe {
             self.gauge.reader.retry_missing();
         }
 
-        let throttling = self.throttling().wrapping_add(pod.map_or(0, Probe::throttling));
+        let throttling = self
+            .throttling()
+            .wrapping_add(pod.map_or(0, Probe::throttling));
         if everything || throttling != self.throttling_at_local || (detail && due.extras) {
             self.throttling_at_local = throttling;
             self.gauge.read(File::CpuStatLocal, cx);
@@ -155,7 +163,11 @@ impl Probe {
         if thorough || (detail && !is_notified) {
             self.read_events(everything, cx);
         }
-        let is_held_time_estimated = self.gauge.reading().get(Field::LocalThrottledUsec).is_none();
+        let is_held_time_estimated = self
+            .gauge
+            .reading()
+            .get(Field::LocalThrottledUsec)
+            .is_none();
         if detail && is_held_time_estimated && throttling > 0 {
             // The number of threads bounds that estimate.
             self.gauge.read(File::PidsCurrent, cx);
@@ -164,21 +176,30 @@ impl Probe {
             self.gauge.read(File::CgroupEvents, cx);
         }
         if everything || (detail && due.extras) {
-            File::EXTRAS.into_iter().for_each(|file| self.gauge.read(file, cx));
+            File::EXTRAS
+                .into_iter()
+                .for_each(|file| self.gauge.read(file, cx));
             if self.level == Level::Root {
                 self.gauge.read(File::CgroupStat, cx);
             }
         }
         if everything || due.settings {
-            File::SETTINGS.into_iter().for_each(|file| self.gauge.read(file, cx));
+            File::SETTINGS
+                .into_iter()
+                .for_each(|file| self.gauge.read(file, cx));
         }
     }
 
     /// With the usage standing still, it takes CPU time to turn cache into working set.
     fn is_memory_stat_stale(&self, is_detail_due: bool) -> bool {
         let has_run = self.cpu_usec().saturating_sub(self.cpu_usec_at_stat) >= NOTABLE_USEC;
-        match (self.gauge.reading().get(Field::MemoryCurrent), self.memory_at_stat) {
-            (Some(now), Some(then)) if !is_detail_due => now.abs_diff(then) > (now / 32).max(JUMP_BYTES),
+        match (
+            self.gauge.reading().get(Field::MemoryCurrent),
+            self.memory_at_stat,
+        ) {
+            (Some(now), Some(then)) if !is_detail_due => {
+                now.abs_diff(then) > (now / 32).max(JUMP_BYTES)
+            }
             (now, then) => now != then || (is_detail_due && has_run),
         }
     }
@@ -193,8 +214,10 @@ impl Probe {
     /// A container cannot stall without its pod doing so.
     fn read_pressure(&mut self, pod: Option<&Probe>, on_any_stall: bool, cx: &mut Context) {
         let least = if on_any_stall { 1 } else { NOTABLE_USEC };
-        for ((file, field), at_read) in
-            File::PRESSURE.into_iter().zip(STALLS).zip(&mut self.pod_stalls_at_read)
+        for ((file, field), at_read) in File::PRESSURE
+            .into_iter()
+            .zip(STALLS)
+            .zip(&mut self.pod_stalls_at_read)
         {
             match pod.and_then(|pod| pod.gauge.reading().get(field)) {
                 Some(stall) if stall.saturating_sub(*at_read) < least => continue,
@@ -207,7 +230,10 @@ impl Probe {
     pub fn read_events(&mut self, needs_local: bool, cx: &mut Context) {
         let counts = |gauge: &Gauge| {
             let ooms = [Field::EventsOom, Field::EventsOomKill].map(|field| gauge.value(field));
-            (ooms, [Field::EventsHigh, Field::EventsMax].map(|field| gauge.value(field)))
+            (
+                ooms,
+                [Field::EventsHigh, Field::EventsMax].map(|field| gauge.value(field)),
+            )
         };
         let before = counts(&self.gauge);
         self.gauge.read(File::MemoryEvents, cx);
@@ -221,7 +247,9 @@ impl Probe {
     /// Follows [`Self::read_rest`].
     pub fn report(&mut self, onset: Onset, burst_usec: u64, cx: &Context) {
         let used = self.unreported_usec();
-        let span = onset.span(used, self.reported.at, self.checked_at).max(cx.shortest_span);
+        let span = onset
+            .span(used, self.reported.at, self.checked_at)
+            .max(cx.shortest_span);
         let is_burst = used.saturating_sub(onset.earlier_usec) >= burst_usec;
         self.is_busy = self.active_at.is_some() && (is_burst || self.was_throttled());
         self.reported = Reported {

@@ -24,7 +24,12 @@ pub struct Sentry {
 impl Sentry {
     pub fn new(info: &CgroupInfo, inode: u64) -> Self {
         let (kubepods, path) = (Gauge::new(info, inode), Arc::clone(&info.path));
-        Self { kubepods, path, baseline_usec: None, onset: Onset::default() }
+        Self {
+            kubepods,
+            path,
+            baseline_usec: None,
+            onset: Onset::default(),
+        }
     }
 
     pub fn id(&self) -> CgroupId {
@@ -32,7 +37,8 @@ impl Sentry {
     }
 
     pub fn covers(&self, path: &str) -> bool {
-        path.strip_prefix(self.path.trim_end_matches('/')).is_some_and(|rest| rest.starts_with('/'))
+        path.strip_prefix(self.path.trim_end_matches('/'))
+            .is_some_and(|rest| rest.starts_with('/'))
     }
 
     /// Call right after reading the pods that are awake, with the CPU time of all pods as last read.
@@ -40,7 +46,9 @@ impl Sentry {
     pub fn is_alarmed(&mut self, pods_usec: u64, cx: &mut Context) -> bool {
         self.onset.since = cx.health.clock.now();
         self.kubepods.read(File::CpuStat, cx);
-        let Some((beyond, baseline)) = self.beyond(pods_usec).zip(self.baseline_usec) else { return true };
+        let Some((beyond, baseline)) = self.beyond(pods_usec).zip(self.baseline_usec) else {
+            return true;
+        };
         let unexplained = beyond.wrapping_sub(baseline) as i64;
         self.onset.earlier_usec = unexplained.max(0) as u64;
         // Busy pods run on between their reads and this one. A shortfall is such an error, and
@@ -53,6 +61,11 @@ impl Sentry {
     }
 
     fn beyond(&self, pods_usec: u64) -> Option<u64> {
-        Some(self.kubepods.reading().get(Field::UsageUsec)?.wrapping_sub(pods_usec))
+        Some(
+            self.kubepods
+                .reading()
+                .get(Field::UsageUsec)?
+                .wrapping_sub(pods_usec),
+        )
     }
 }

@@ -34,15 +34,25 @@ impl Tree {
         for cgroup in ["kubepods", "kubepods/pod1", CONTAINER, SIDECAR, NEIGHBOUR] {
             let cgroup = dir.path().join(cgroup);
             fs::create_dir_all(&cgroup).unwrap();
-            for (name, text) in
-                [("cpu.stat", "usage_usec 0"), ("memory.current", "0"), ("memory.stat", "inactive_file 0")]
-            {
+            for (name, text) in [
+                ("cpu.stat", "usage_usec 0"),
+                ("memory.current", "0"),
+                ("memory.stat", "inactive_file 0"),
+            ] {
                 fs::write(cgroup.join(name), text).unwrap();
             }
         }
         let interval = Duration::from_millis(100);
-        let settings = Settings { interval, descriptor_budget, use_inotify: true, ..Settings::ONCE };
-        let mount = Mount { is_kernel, ..Mount::open(dir.path()).unwrap() };
+        let settings = Settings {
+            interval,
+            descriptor_budget,
+            use_inotify: true,
+            ..Settings::ONCE
+        };
+        let mount = Mount {
+            is_kernel,
+            ..Mount::open(dir.path()).unwrap()
+        };
         let recorder = SharedRecorder::new(Recorder::new(Host::default()));
         let mut sampler = Sampler::start(mount.into(), settings, recorder, Arc::default()).unwrap();
         // No slower pass falls due in these tests.
@@ -60,13 +70,21 @@ impl Tree {
 
     fn use_cpu(&self, container: &str, usec: u64, pod_usec: u64) {
         self.write(container, "cpu.stat", format!("usage_usec {usec}"));
-        self.write("kubepods/pod1", "cpu.stat", format!("usage_usec {pod_usec}"));
+        self.write(
+            "kubepods/pod1",
+            "cpu.stat",
+            format!("usage_usec {pod_usec}"),
+        );
     }
 
     fn seen(&mut self, cgroup: &str, field: Field) -> Option<u64> {
         self.sampler.tick();
         let snapshot = self.sampler.cx.recorder.lock().snapshot();
-        snapshot.live_cgroups().find(|found| found.subject.cgroup[1..] == *cgroup)?.kernel.get(field)
+        snapshot
+            .live_cgroups()
+            .find(|found| found.subject.cgroup[1..] == *cgroup)?
+            .kernel
+            .get(field)
     }
 }
 
@@ -104,7 +122,9 @@ fn a_trickle_waits_until_it_adds_up() {
 fn a_trickle_does_not_wait_if_it_takes_memory_or_is_near_a_quota() {
     let mut tree = Tree::new(100);
     tree.use_cpu(CONTAINER, 1000, 1000);
-    ["kubepods/pod1", CONTAINER].iter().for_each(|cgroup| tree.write(cgroup, "memory.current", 2 << 20));
+    ["kubepods/pod1", CONTAINER]
+        .iter()
+        .for_each(|cgroup| tree.write(cgroup, "memory.current", 2 << 20));
     assert_eq!(tree.seen(CONTAINER, Field::MemoryCurrent), Some(2 << 20));
 
     tree.write(SIDECAR, "cpu.max", "1000 100000");
@@ -132,7 +152,9 @@ fn sleeping_pods_are_read_only_when_kubepods_rises_beyond_those_awake() {
 #[test]
 fn time_that_left_with_a_removed_pod_hides_no_burst() {
     let mut tree = Tree::guarded();
-    [NEIGHBOUR, "kubepods"].iter().for_each(|cgroup| tree.write(cgroup, "cpu.stat", "usage_usec 50000"));
+    [NEIGHBOUR, "kubepods"]
+        .iter()
+        .for_each(|cgroup| tree.write(cgroup, "cpu.stat", "usage_usec 50000"));
     tree.sampler.tick();
     fs::remove_dir_all(tree.path(NEIGHBOUR, "")).unwrap();
     tree.sampler.take_notices();
@@ -188,5 +210,8 @@ fn a_steady_tick_allocates_nothing() {
         allocations.push(allocation_counter::measure(|| drop(tree.sampler.tick())).count_total);
     }
     // The exceptions: a directory's periodic listing, and a history that is still filling.
-    assert!(allocations.iter().filter(|&&count| count == 0).count() > 640, "{allocations:?}");
+    assert!(
+        allocations.iter().filter(|&&count| count == 0).count() > 640,
+        "{allocations:?}"
+    );
 }

@@ -46,7 +46,11 @@ impl AsRef<[u8]> for Held {
 
 impl Connections {
     pub fn new(limit: usize, health: Arc<Health>) -> Self {
-        Self { limit, health, table: Mutex::default() }
+        Self {
+            limit,
+            health,
+            table: Mutex::default(),
+        }
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
@@ -56,30 +60,48 @@ impl Connections {
     /// `spawn` gets the new connection's id.
     pub fn admit(&self, spawn: impl FnOnce(u64) -> AbortHandle) {
         let mut table = self.table();
-        table.open.retain(|_, connection| !connection.task.is_finished());
+        table
+            .open
+            .retain(|_, connection| !connection.task.is_finished());
         if table.open.len() >= self.limit {
             // Those that never asked for anything go first, oldest first.
-            let idlest = table.open.iter().min_by_key(|(id, connection)| (connection.last_request, **id));
+            let idlest = table
+                .open
+                .iter()
+                .min_by_key(|(id, connection)| (connection.last_request, **id));
             let idlest = idlest.map(|(id, _)| *id);
             self.close(&mut table, idlest);
         }
         table.clock += 1;
         let id = table.clock;
-        table.open.insert(id, Connection { task: spawn(id), last_request: None, answer: Weak::new() });
+        table.open.insert(
+            id,
+            Connection {
+                task: spawn(id),
+                last_request: None,
+                answer: Weak::new(),
+            },
+        );
     }
 
     pub fn note_request(&self, id: u64) {
         let mut table = self.table();
         table.clock += 1;
         let now = table.clock;
-        table.open.entry(id).and_modify(|connection| connection.last_request = Some(now));
+        table
+            .open
+            .entry(id)
+            .and_modify(|connection| connection.last_request = Some(now));
     }
 
     /// Returns the same bytes, now counted until they are sent.
     pub fn hold(&self, id: u64, body: Bytes) -> Bytes {
         let unread = Arc::new(Unread(body));
         let mut table = self.table();
-        table.open.entry(id).and_modify(|connection| connection.answer = Arc::downgrade(&unread));
+        table
+            .open
+            .entry(id)
+            .and_modify(|connection| connection.answer = Arc::downgrade(&unread));
         let mut holders: Vec<_> = table
             .open
             .iter()
@@ -106,7 +128,10 @@ impl Connections {
         if let Some(connection) = id.and_then(|id| table.open.remove(&id)) {
             connection.task.abort();
             if self.health.shed_connections.add(1) {
-                tracing::warn!("closing idle or slow connections to stay within {} of them", self.limit);
+                tracing::warn!(
+                    "closing idle or slow connections to stay within {} of them",
+                    self.limit
+                );
             }
         }
     }

@@ -23,7 +23,11 @@ pub struct Rotating<T> {
 impl<T> Rotating<T> {
     fn new(paths: Vec<PathBuf>, load: fn(&[PathBuf]) -> anyhow::Result<T>) -> anyhow::Result<Self> {
         let current = Mutex::new((stamps(&paths), Arc::new(load(&paths)?)));
-        Ok(Self { paths, load, current })
+        Ok(Self {
+            paths,
+            load,
+            current,
+        })
     }
 
     pub fn get(&self) -> Arc<T> {
@@ -56,7 +60,10 @@ impl Token {
         Rotating::new(vec![path], |paths| {
             let token = read(&paths[0], "token file")?.trim().to_owned();
             if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-                bail!("the token file {} must hold one token, with no spaces", paths[0].display());
+                bail!(
+                    "the token file {} must hold one token, with no spaces",
+                    paths[0].display()
+                );
             }
             Ok(Self(token))
         })
@@ -64,9 +71,14 @@ impl Token {
 
     /// Takes as long for a near miss as for a far one.
     pub fn admits(&self, authorization: &str) -> bool {
-        let Some((scheme, offered)) = authorization.split_once(' ') else { return false };
+        let Some((scheme, offered)) = authorization.split_once(' ') else {
+            return false;
+        };
         let (offered, token) = (offered.trim().as_bytes(), self.0.as_bytes());
-        let difference = offered.iter().zip(token).fold(0, |all, (a, b)| std::hint::black_box(all | (a ^ b)));
+        let difference = offered
+            .iter()
+            .zip(token)
+            .fold(0, |all, (a, b)| std::hint::black_box(all | (a ^ b)));
         scheme.eq_ignore_ascii_case("bearer") && offered.len() == token.len() && difference == 0
     }
 }
@@ -75,15 +87,25 @@ pub fn rotating_tls(certificate: PathBuf, key: PathBuf) -> anyhow::Result<Rotati
     Rotating::new(vec![certificate, key], |paths| {
         let (chain_path, key_path) = (paths[0].display(), paths[1].display());
         let chain = read(&paths[0], "TLS certificate")?;
-        let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
+        let chain = CertificateDer::pem_slice_iter(chain.as_bytes())
+            .collect::<Result<Vec<_>, _>>()
+            .ok();
         let chain = chain.filter(|chain| !chain.is_empty());
-        let chain = chain.with_context(|| format!("{chain_path} holds no certificate in PEM form"))?;
+        let chain =
+            chain.with_context(|| format!("{chain_path} holds no certificate in PEM form"))?;
         let key = PrivateKeyDer::from_pem_slice(read(&paths[1], "TLS key")?.as_bytes()).ok();
-        let key = key.with_context(|| format!("{key_path} holds no unencrypted private key in PEM form"))?;
-        #[allow(deprecated, reason = "ring is the one provider that builds with nothing but a C compiler")]
+        let key = key
+            .with_context(|| format!("{key_path} holds no unencrypted private key in PEM form"))?;
+        #[allow(
+            deprecated,
+            reason = "ring is the one provider that builds with nothing but a C compiler"
+        )]
         let provider = rustls::crypto::ring::default_provider().into();
-        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let builder =
+            ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let config = builder.with_no_client_auth().with_single_cert(chain, key);
-        config.with_context(|| format!("the key {key_path} does not go with the certificate {chain_path}"))
+        config.with_context(|| {
+            format!("the key {key_path} does not go with the certificate {chain_path}")
+        })
     })
 }

@@ -31,13 +31,18 @@ const MAX_REQUEST_BYTES: usize = 16 << 10;
 /// Call inside the runtime.
 pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         socket.listen(1024)
     };
-    listen()
-        .map_err(|error| anyhow!("cannot listen on {address}: {error}; choose another address with --listen"))
+    listen().map_err(|error| {
+        anyhow!("cannot listen on {address}: {error}; choose another address with --listen")
+    })
 }
 
 pub async fn serve(
@@ -64,7 +69,9 @@ pub async fn serve(
 
 async fn open(stream: TcpStream, tls: Option<Arc<ServerConfig>>, id: u64, routes: Arc<Routes>) {
     let _ = stream.set_nodelay(true);
-    let Some(config) = tls else { return converse(stream, id, &routes).await };
+    let Some(config) = tls else {
+        return converse(stream, id, &routes).await;
+    };
     let handshake = tokio_rustls::TlsAcceptor::from(config).accept(stream);
     if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
         converse(stream, id, &routes).await;
@@ -76,9 +83,14 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, id: u64, routes: 
         Ok::<_, Infallible>(routes.respond(id, &request.into_parts().0).await)
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT).max_buf_size(MAX_REQUEST_BYTES);
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(REQUEST_TIMEOUT)
+        .max_buf_size(MAX_REQUEST_BYTES);
     // Vectored writes send a shared answer without copying it for each client.
     builder.writev(true).half_close(true);
     // A client's bad request or lost connection is its own affair.
-    let _ = builder.serve_connection(TokioIo::new(stream), service).await;
+    let _ = builder
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
 }

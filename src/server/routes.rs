@@ -69,11 +69,19 @@ struct Answer {
 
 impl Answer {
     fn text(status: StatusCode, text: impl std::fmt::Display) -> Self {
-        Self { status, content_type: PLAIN, is_gzip: false, body: format!("{text}\n").into() }
+        Self {
+            status,
+            content_type: PLAIN,
+            is_gzip: false,
+            body: format!("{text}\n").into(),
+        }
     }
 
     fn error(status: StatusCode, message: impl std::fmt::Display) -> Self {
-        Self { content_type: JSON, ..Self::text(status, serde_json::json!({"error": message.to_string()})) }
+        Self {
+            content_type: JSON,
+            ..Self::text(status, serde_json::json!({"error": message.to_string()}))
+        }
     }
 
     fn refusal(error: &api::Error) -> Self {
@@ -84,15 +92,19 @@ impl Answer {
     }
 
     fn probe(problem: Option<String>) -> Self {
-        problem
-            .map_or(Self::text(StatusCode::OK, "ok"), |why| Self::text(StatusCode::SERVICE_UNAVAILABLE, why))
+        problem.map_or(Self::text(StatusCode::OK, "ok"), |why| {
+            Self::text(StatusCode::SERVICE_UNAVAILABLE, why)
+        })
     }
 }
 
 impl Routes {
     pub fn new(site: Site, connection_limit: usize) -> Self {
         Self {
-            connections: Connections::new(connection_limit, site.health.clone().unwrap_or_default()),
+            connections: Connections::new(
+                connection_limit,
+                site.health.clone().unwrap_or_default(),
+            ),
             site,
             scrapes: Mutex::default(),
             api_turn: Arc::default(),
@@ -104,14 +116,18 @@ impl Routes {
     pub async fn respond(&self, connection: u64, request: &Parts) -> Response<Body> {
         self.connections.note_request(connection);
         let answer = match request.uri.path() {
-            _ if !matches!(request.method, Method::GET | Method::HEAD) => {
-                Answer::text(StatusCode::METHOD_NOT_ALLOWED, "everything here is read-only; use GET")
-            }
+            _ if !matches!(request.method, Method::GET | Method::HEAD) => Answer::text(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "everything here is read-only; use GET",
+            ),
             "/healthz" => Answer::probe(self.stuck()),
             "/readyz" => Answer::probe(self.stuck().or_else(&self.site.readiness)),
-            path if let Some((content_type, body)) = crate::page::asset(path) => {
-                Answer { status: StatusCode::OK, content_type, is_gzip: false, body: body.into() }
-            }
+            path if let Some((content_type, body)) = crate::page::asset(path) => Answer {
+                status: StatusCode::OK,
+                content_type,
+                is_gzip: false,
+                body: body.into(),
+            },
             _ if !self.is_authorized(request) => Answer::error(
                 StatusCode::UNAUTHORIZED,
                 "this agent needs its token, as Authorization: Bearer TOKEN",
@@ -130,18 +146,30 @@ impl Routes {
         let body = Full::new(self.connections.hold(connection, answer.body)).boxed_unsync();
         let mut response = response(answer.status, answer.content_type, body);
         if answer.is_gzip {
-            response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+            response
+                .headers_mut()
+                .insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
         }
         response
     }
 
     fn stuck(&self) -> Option<String> {
-        let health = self.site.health.as_ref().filter(|health| health.is_stuck())?;
-        Some(format!("the sampler has not finished a tick for {:.0?}", health.since_last_tick()))
+        let health = self
+            .site
+            .health
+            .as_ref()
+            .filter(|health| health.is_stuck())?;
+        Some(format!(
+            "the sampler has not finished a tick for {:.0?}",
+            health.since_last_tick()
+        ))
     }
 
     fn is_authorized(&self, request: &Parts) -> bool {
-        let offered = request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let offered = request
+            .headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok());
         self.site
             .token
             .as_ref()
@@ -149,44 +177,81 @@ impl Routes {
     }
 
     async fn scrape(&self, request: &Parts) -> Answer {
-        let variant @ (format, is_gzip) =
-            (negotiate::format(&request.headers), negotiate::accepts_gzip(&request.headers));
-        let answer =
-            |body| Answer { status: StatusCode::OK, content_type: format.content_type(), is_gzip, body };
+        let variant @ (format, is_gzip) = (
+            negotiate::format(&request.headers),
+            negotiate::accepts_gzip(&request.headers),
+        );
+        let answer = |body| Answer {
+            status: StatusCode::OK,
+            content_type: format.content_type(),
+            is_gzip,
+            body,
+        };
         let mut scrapes = self.scrapes.lock().await;
         let started = Instant::now();
         scrapes.retain(|scrape| scrape.fresh_until > started);
         if let Some(scrape) = scrapes.iter().find(|scrape| scrape.variant == variant) {
             return answer(scrape.body.clone());
         }
-        let (recorder, selection, health) =
-            (self.site.recorder.clone(), Arc::clone(&self.site.selection), self.site.health.clone());
+        let (recorder, selection, health) = (
+            self.site.recorder.clone(),
+            Arc::clone(&self.site.selection),
+            self.site.health.clone(),
+        );
         let render = move || {
             let snapshot = recorder.lock().snapshot();
-            encoded(is_gzip, |out| Exposition { snapshot, selection, health }.write(format, out))
+            encoded(is_gzip, |out| {
+                Exposition {
+                    snapshot,
+                    selection,
+                    health,
+                }
+                .write(format, out)
+            })
         };
         let Ok(Ok(body)) = tokio::task::spawn_blocking(render).await else {
-            return Answer::text(StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be encoded");
+            return Answer::text(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "the metrics could not be encoded",
+            );
         };
         // However fast they ask, scrapes of one kind take about a tenth of a core.
         let fresh_until = Instant::now() + (started.elapsed() * 9).min(Duration::from_secs(1));
-        scrapes.push(Scrape { variant, body: body.clone(), fresh_until });
+        scrapes.push(Scrape {
+            variant,
+            body: body.clone(),
+            fresh_until,
+        });
         answer(body)
     }
 
     fn busy(&self) -> Answer {
-        if self.site.health.as_ref().is_some_and(|health| health.shed_requests.add(1)) {
+        if self
+            .site
+            .health
+            .as_ref()
+            .is_some_and(|health| health.shed_requests.add(1))
+        {
             tracing::warn!("refusing API requests: too many at once");
         }
-        Answer::error(StatusCode::SERVICE_UNAVAILABLE, "too many requests at once; try again in a moment")
+        Answer::error(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "too many requests at once; try again in a moment",
+        )
     }
 
     async fn api(&self, request: &Parts) -> Answer {
-        let Ok(_place) = self.api_requests.try_acquire() else { return self.busy() };
+        let Ok(_place) = self.api_requests.try_acquire() else {
+            return self.busy();
+        };
         let turn = Arc::clone(&self.api_turn).lock_owned().await;
         let is_gzip = negotiate::accepts_gzip(&request.headers);
         let recorder = self.site.recorder.clone();
-        let target = request.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
+        let target = request
+            .uri
+            .path_and_query()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         // The turn goes with the work, so a client that hangs up cannot start more of it.
         let work = tokio::task::spawn_blocking(move || {
             let _turn = turn;
@@ -196,20 +261,34 @@ impl Routes {
             })
         });
         match work.await {
-            Ok(Ok(Ok(body))) => Answer { status: StatusCode::OK, content_type: JSON, is_gzip, body },
+            Ok(Ok(Ok(body))) => Answer {
+                status: StatusCode::OK,
+                content_type: JSON,
+                is_gzip,
+                body,
+            },
             Ok(Err(error)) => Answer::refusal(&error),
-            _ => Answer::error(StatusCode::INTERNAL_SERVER_ERROR, "the answer could not be encoded"),
+            _ => Answer::error(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "the answer could not be encoded",
+            ),
         }
     }
 
     /// Made as the client reads it, since a full recorder is tens of megabytes.
     fn recording(&self, request: &Parts) -> Result<Body, Answer> {
-        let place = Arc::clone(&self.recordings).try_acquire_owned().map_err(|_| self.busy())?;
+        let place = Arc::clone(&self.recordings)
+            .try_acquire_owned()
+            .map_err(|_| self.busy())?;
         let query = request.uri.query().unwrap_or_default();
-        let export = api::recording(&self.site.recorder, query).map_err(|error| Answer::refusal(&error))?;
+        let export =
+            api::recording(&self.site.recorder, query).map_err(|error| Answer::refusal(&error))?;
         let chunks = futures_util::stream::unfold((export, place), |(mut export, place)| async {
             tokio::task::yield_now().await;
-            Some((Ok(Frame::data(Bytes::from(export.next()?))), (export, place)))
+            Some((
+                Ok(Frame::data(Bytes::from(export.next()?))),
+                (export, place),
+            ))
         });
         Ok(StreamBody::new(chunks).boxed_unsync())
     }
@@ -233,11 +312,18 @@ fn encoded(
 fn response(status: StatusCode, content_type: &'static str, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    let mut set = |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
+    let mut set = |name, value| {
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value))
+    };
     set(header::CONTENT_TYPE, content_type);
     set(header::CACHE_CONTROL, "no-store");
     set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
-    set(header::CONTENT_SECURITY_POLICY, crate::page::CONTENT_SECURITY_POLICY);
+    set(
+        header::CONTENT_SECURITY_POLICY,
+        crate::page::CONTENT_SECURITY_POLICY,
+    );
     match status {
         StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
         StatusCode::METHOD_NOT_ALLOWED => set(header::ALLOW, "GET, HEAD"),

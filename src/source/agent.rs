@@ -38,26 +38,44 @@ pub struct Span {
 
 impl Span {
     pub fn until(end: Timestamp, window: Duration) -> Self {
-        Self { window, end: Some(end) }
+        Self {
+            window,
+            end: Some(end),
+        }
     }
 
     fn query(self) -> String {
-        let end = self.end.map(|end| format!("&end={end}")).unwrap_or_default();
+        let end = self
+            .end
+            .map(|end| format!("&end={end}"))
+            .unwrap_or_default();
         format!("window={}ms{end}", self.window.as_millis())
     }
 }
 
 impl Agent {
     pub(super) fn remote(name: String, connection: Connection) -> Self {
-        Self { name, node: connection.node().map(String::from), link: Link::Remote(Box::new(connection)) }
+        Self {
+            name,
+            node: connection.node().map(String::from),
+            link: Link::Remote(Box::new(connection)),
+        }
     }
 
     pub(super) fn replayed(playback: Playback) -> Self {
-        Self { name: "the recording".into(), node: None, link: Link::Replayed(Box::new(playback.into())) }
+        Self {
+            name: "the recording".into(),
+            node: None,
+            link: Link::Replayed(Box::new(playback.into())),
+        }
     }
 
     pub fn local(recorder: SharedRecorder) -> Self {
-        Self { name: "the cgroup tree".into(), node: None, link: Link::Local(recorder) }
+        Self {
+            name: "the cgroup tree".into(),
+            node: None,
+            link: Link::Local(recorder),
+        }
     }
 
     /// For messages: "the agent on node a", "the recording".
@@ -87,7 +105,10 @@ impl Agent {
 
     async fn json<T: DeserializeOwned>(&self, path_and_query: &str) -> anyhow::Result<T> {
         serde_json::from_slice(&self.get(path_and_query).await?).with_context(|| {
-            format!("{} does not answer as cgsight does; check its address and version", self.name)
+            format!(
+                "{} does not answer as cgsight does; check its address and version",
+                self.name
+            )
         })
     }
 
@@ -96,24 +117,43 @@ impl Agent {
     }
 
     /// Oldest first. Parameters with no value are left out.
-    pub async fn incidents(&self, parameters: &[(&str, Option<&str>)]) -> anyhow::Result<Vec<Incident>> {
-        let given = parameters.iter().filter_map(|&(key, value)| Some((key, value?)));
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+    pub async fn incidents(
+        &self,
+        parameters: &[(&str, Option<&str>)],
+    ) -> anyhow::Result<Vec<Incident>> {
+        let given = parameters
+            .iter()
+            .filter_map(|&(key, value)| Some((key, value?)));
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(given)
+            .finish();
         self.json(&format!("/api/v1/incidents?{query}")).await
     }
 
-    pub async fn samples(&self, ids: &[CgroupId], span: Span, step: Duration) -> anyhow::Result<Vec<Series>> {
+    pub async fn samples(
+        &self,
+        ids: &[CgroupId],
+        span: Span,
+        step: Duration,
+    ) -> anyhow::Result<Vec<Series>> {
         let points = span.window.as_millis() / step.as_millis().max(1) + 1;
         let mut series = Vec::new();
         for ids in ids.chunks((POINTS_PER_REQUEST / points).clamp(1, IDS_PER_REQUEST) as usize) {
             let ids = ids.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
-            let path = format!("/api/v1/samples?id={ids}&{}&step={}ms", span.query(), step.as_millis());
+            let path = format!(
+                "/api/v1/samples?id={ids}&{}&step={}ms",
+                span.query(),
+                step.as_millis()
+            );
             series.extend(self.json::<Vec<Series>>(&path).await?);
         }
         Ok(series)
     }
 
     pub async fn cause(&self, id: CgroupId, span: Span) -> anyhow::Result<Option<Slowdown>> {
-        Ok(self.json::<Vec<Slowdown>>(&format!("/api/v1/causes?id={id}&{}", span.query())).await?.pop())
+        Ok(self
+            .json::<Vec<Slowdown>>(&format!("/api/v1/causes?id={id}&{}", span.query()))
+            .await?
+            .pop())
     }
 }

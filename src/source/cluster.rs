@@ -61,7 +61,8 @@ impl Cluster {
     ) -> anyhow::Result<Self> {
         let config = args.config().await?;
         let server = config.cluster_url.to_string();
-        let client = kube::Client::try_from(config).context("cannot set up the API server connection")?;
+        let client =
+            kube::Client::try_from(config).context("cannot set up the API server connection")?;
         Ok(Self {
             client,
             server,
@@ -75,11 +76,20 @@ impl Cluster {
         self.client.default_namespace()
     }
 
-    pub async fn reach(self: Rc<Self>, filter: Filter, node: Option<&str>) -> anyhow::Result<Reach> {
+    pub async fn reach(
+        self: Rc<Self>,
+        filter: Filter,
+        node: Option<&str>,
+    ) -> anyhow::Result<Reach> {
         // With a node given, its agent is the one to ask: it remembers pods that are deleted.
         let is_narrowed = node.is_none() && (filter.namespace.is_some() || filter.target.is_some());
-        let pods = if is_narrowed { self.pods(&filter).await? } else { Vec::new() };
-        let mut nodes: BTreeSet<String> = pods.iter().filter_map(|(_, node)| node.clone()).collect();
+        let pods = if is_narrowed {
+            self.pods(&filter).await?
+        } else {
+            Vec::new()
+        };
+        let mut nodes: BTreeSet<String> =
+            pods.iter().filter_map(|(_, node)| node.clone()).collect();
         nodes.extend(node.map(String::from));
         let found = self.find_agents(None).await?;
         if let Some(node) = node.filter(|&node| !found.contains_key(node)) {
@@ -96,10 +106,17 @@ impl Cluster {
         self.found.replace(found);
         let agent = |node: String| {
             let name = format!("the agent on node {node}");
-            let route = Route::Forwarded { cluster: self.clone(), node };
+            let route = Route::Forwarded {
+                cluster: self.clone(),
+                node,
+            };
             Agent::remote(name, Connection::new(route, self.credentials.clone()))
         };
-        Ok(Reach { agents: nodes.into_iter().map(agent).collect(), filter, pods })
+        Ok(Reach {
+            agents: nodes.into_iter().map(agent).collect(),
+            filter,
+            pods,
+        })
     }
 
     async fn pods(&self, filter: &Filter) -> anyhow::Result<Vec<(Pod, Option<String>)>> {
@@ -108,23 +125,32 @@ impl Cluster {
             let pods = self.list(namespace, parameters, |pod: ApiPod| {
                 Some((pod.to_model()?, pod.node_name().map(String::from)))
             });
-            let place = namespace
-                .map_or("across the cluster (or pass -n)".into(), |name| format!("in namespace {name:?}"));
+            let place = namespace.map_or("across the cluster (or pass -n)".into(), |name| {
+                format!("in namespace {name:?}")
+            });
             pods.await?.with_context(|| {
                 format!("you may not list pods {place}; ask for that permission, or pass --node")
             })
         };
-        let is_selectable =
-            |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'));
-        if let Some(name) = filter.target.as_ref().and_then(|target| target.pod_name()).filter(is_selectable)
+        let is_selectable = |name: &&str| {
+            name.chars()
+                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
+        };
+        if let Some(name) = filter
+            .target
+            .as_ref()
+            .and_then(|target| target.pod_name())
+            .filter(is_selectable)
         {
             let pods = list(ListParams::default().fields(&format!("metadata.name={name}"))).await?;
             if !pods.is_empty() {
                 return Ok(pods);
             }
         }
-        let (matching, others): (Vec<_>, Vec<_>) =
-            list(ListParams::default()).await?.into_iter().partition(|(pod, _)| filter.admits_pod(pod));
+        let (matching, others): (Vec<_>, Vec<_>) = list(ListParams::default())
+            .await?
+            .into_iter()
+            .partition(|(pod, _)| filter.admits_pod(pod));
         if let Some(target) = filter.target.as_ref().filter(|_| matching.is_empty()) {
             let missing = target.not_found(namespace, others.iter().map(|(pod, _)| pod));
             bail!(
@@ -138,7 +164,9 @@ impl Cluster {
         let mut parameters = ListParams::default().labels(AGENT_LABEL);
         parameters.field_selector = node.map(|node| format!("spec.nodeName={node}"));
         let given = self.agent_namespace.borrow().clone();
-        let mut pods = self.list(given.as_deref(), parameters.clone(), AgentPod::of).await?;
+        let mut pods = self
+            .list(given.as_deref(), parameters.clone(), AgentPod::of)
+            .await?;
         if pods.is_none() && given.is_none() {
             pods = self
                 .list(Some(USUAL_NAMESPACE), parameters, AgentPod::of)
@@ -149,8 +177,11 @@ impl Cluster {
             "you may not list the agents' pods; ask for list on pods, and get and create on pods/portforward, \
              in their namespace, and name it with --agent-namespace",
         )?;
-        let namespaces =
-            Vec::from_iter(pods.iter().map(|(_, pod)| pod.namespace.clone()).collect::<BTreeSet<_>>());
+        let namespaces = Vec::from_iter(
+            pods.iter()
+                .map(|(_, pod)| pod.namespace.clone())
+                .collect::<BTreeSet<_>>(),
+        );
         match &namespaces[..] {
             [] if node.is_some() => {}
             [] => bail!(
@@ -181,8 +212,9 @@ impl Cluster {
             + Debug
             + DeserializeOwned,
     {
-        let is_label =
-            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let is_label = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        };
         let api: Api<P> = match namespace {
             Some(name) if !is_label(name) => bail!("{name:?} is not a namespace's name"),
             Some(name) => Api::namespaced(self.client.clone(), name),
@@ -195,7 +227,11 @@ impl Cluster {
                 Ok(Err(kube::Error::Api(status))) if status.code == 403 => return Ok(None),
                 Ok(Err(error)) => return Err(self.unusable(error)),
                 Err(_) => {
-                    bail!("the API server at {} did not answer in {} s", self.server, TIMEOUT.as_secs())
+                    bail!(
+                        "the API server at {} did not answer in {} s",
+                        self.server,
+                        TIMEOUT.as_secs()
+                    )
                 }
             };
             kept.extend(page.items.into_iter().filter_map(&keep));
@@ -212,7 +248,10 @@ impl Cluster {
                 "it refused your credentials; log in again".to_owned()
             }
             kube::Error::Api(status) => status.message,
-            other => format!("{}; check that kubectl can reach it", anyhow::Error::from(other).root_cause()),
+            other => format!(
+                "{}; check that kubectl can reach it",
+                anyhow::Error::from(other).root_cause()
+            ),
         };
         anyhow!("cannot use the API server at {}: {cause}", self.server)
     }
@@ -223,8 +262,15 @@ impl Cluster {
             Some(pod) => Some(pod),
             None => self.find_agents(Some(node)).await?.remove(node),
         };
-        let AgentPod { namespace, name, port, is_https, is_running } =
-            pod.context("the node has no agent pod; check the DaemonSet's tolerations and node selector")?;
+        let AgentPod {
+            namespace,
+            name,
+            port,
+            is_https,
+            is_running,
+        } = pod.context(
+            "the node has no agent pod; check the DaemonSet's tolerations and node selector",
+        )?;
         let advice = format!("see `kubectl describe pod -n {namespace} {name}`");
         ensure!(is_running, "its pod is not running; {advice}");
         let api: Api<core::Pod> = Api::namespaced(self.client.clone(), &namespace);
@@ -239,9 +285,19 @@ impl Cluster {
                 _ => anyhow!("the port-forward failed ({reason}); check that the node is Ready, and {advice}"),
             }
         })?;
-        let stream = forwarder.take_stream(port).context("the port-forward has no stream")?;
+        let stream = forwarder
+            .take_stream(port)
+            .context("the port-forward has no stream")?;
         let error = forwarder.take_error(port).map(FutureExt::boxed_local);
-        Ok((Tunnel { is_https, forwarder, error, advice }, stream))
+        Ok((
+            Tunnel {
+                is_https,
+                forwarder,
+                error,
+                advice,
+            },
+            stream,
+        ))
     }
 }
 
@@ -253,20 +309,34 @@ impl AgentPod {
             .containers
             .iter()
             .find_map(|container| {
-                let port =
-                    container.ports.iter().flatten().find(|port| port.name.as_deref() == Some("metrics"))?;
+                let port = container
+                    .ports
+                    .iter()
+                    .flatten()
+                    .find(|port| port.name.as_deref() == Some("metrics"))?;
                 Some((container, u16::try_from(port.container_port).ok()?))
             })
-            .or(spec.containers.first().map(|container| (container, DEFAULT_PORT)))?;
-        let scheme =
-            container.readiness_probe.as_ref().and_then(|probe| probe.http_get.as_ref()?.scheme.as_deref());
-        let has_certificate = container.args.iter().flatten().any(|arg| arg.starts_with("--tls-cert-file"));
+            .or(spec
+                .containers
+                .first()
+                .map(|container| (container, DEFAULT_PORT)))?;
+        let scheme = container
+            .readiness_probe
+            .as_ref()
+            .and_then(|probe| probe.http_get.as_ref()?.scheme.as_deref());
+        let has_certificate = container
+            .args
+            .iter()
+            .flatten()
+            .any(|arg| arg.starts_with("--tls-cert-file"));
         let agent = Self {
             namespace: pod.metadata.namespace?,
             name: pod.metadata.name?,
             port,
             is_https: scheme == Some("HTTPS") || has_certificate,
-            is_running: pod.status.is_some_and(|status| status.phase.as_deref() == Some("Running"))
+            is_running: pod
+                .status
+                .is_some_and(|status| status.phase.as_deref() == Some("Running"))
                 && pod.metadata.deletion_timestamp.is_none(),
         };
         Some((spec.node_name?, agent))
@@ -277,11 +347,18 @@ impl Tunnel {
     /// The kubelet says why a forward failed on a channel of its own.
     pub async fn explain(&mut self, error: anyhow::Error) -> anyhow::Error {
         let reason = match self.error.take() {
-            Some(reason) => tokio::time::timeout(Duration::from_secs(1), reason).await.ok().flatten(),
+            Some(reason) => tokio::time::timeout(Duration::from_secs(1), reason)
+                .await
+                .ok()
+                .flatten(),
             None => None,
         };
         let reason = reason.unwrap_or_else(|| error.to_string());
-        anyhow!("the port-forward broke: {}; {}", crate::text::printable(reason.trim()), self.advice)
+        anyhow!(
+            "the port-forward broke: {}; {}",
+            crate::text::printable(reason.trim()),
+            self.advice
+        )
     }
 }
 

@@ -43,10 +43,15 @@ impl Credentials {
             let value = HeaderValue::try_from(format!("Bearer {}", token.trim()))
                 .ok()
                 .filter(|_| !token.trim().is_empty());
-            value.with_context(|| format!("{} must hold the token alone, on one line", path.display()))
+            value.with_context(|| {
+                format!("{} must hold the token alone, on one line", path.display())
+            })
         };
         let trust = Trust::new(ca_file.map(read).transpose()?.as_deref(), name)?;
-        Ok(Self { authorization: token_file.map(header).transpose()?, trust })
+        Ok(Self {
+            authorization: token_file.map(header).transpose()?,
+            trust,
+        })
     }
 }
 
@@ -57,17 +62,25 @@ pub enum Route {
 
 impl Route {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        let with_scheme = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+        let with_scheme = if text.contains("://") {
+            text.to_owned()
+        } else {
+            format!("http://{text}")
+        };
         let url = with_scheme.parse::<Uri>().ok().filter(|url| {
             let is_plain = |authority: &http::uri::Authority| {
                 !authority.host().is_empty()
                     && (url.port_u16().is_some() || authority == authority.host())
                     && !text.contains('@')
             };
-            matches!(url.scheme_str(), Some("http" | "https")) && url.authority().is_some_and(is_plain)
+            matches!(url.scheme_str(), Some("http" | "https"))
+                && url.authority().is_some_and(is_plain)
         });
         let url = url.context("--agent takes a URL such as http://127.0.0.1:9753")?;
-        Ok(Self::Direct { is_https: url.scheme_str() == Some("https"), url })
+        Ok(Self::Direct {
+            is_https: url.scheme_str() == Some("https"),
+            url,
+        })
     }
 }
 
@@ -84,7 +97,11 @@ struct Open {
 
 impl Connection {
     pub fn new(route: Route, credentials: Rc<Credentials>) -> Self {
-        Self { route, credentials, idle: Mutex::new(None) }
+        Self {
+            route,
+            credentials,
+            idle: Mutex::new(None),
+        }
     }
 
     pub fn node(&self) -> Option<&str> {
@@ -108,13 +125,21 @@ impl Connection {
                 Ok(response) => Ok((open, response)),
                 Err(error) => Err(match &mut open.tunnel {
                     Some(tunnel) => tunnel.explain(error).await,
-                    None => error.context("no HTTP answer came; if the agent serves TLS, use https://"),
+                    None => {
+                        error.context("no HTTP answer came; if the agent serves TLS, use https://")
+                    }
                 }),
             }
         };
-        let late =
-            |_| anyhow!("no answer in {} s; check that the node and its agent are up", TIMEOUT.as_secs());
-        let (open, response) = tokio::time::timeout(TIMEOUT, attempt).await.map_err(late)??;
+        let late = |_| {
+            anyhow!(
+                "no answer in {} s; check that the node and its agent are up",
+                TIMEOUT.as_secs()
+            )
+        };
+        let (open, response) = tokio::time::timeout(TIMEOUT, attempt)
+            .await
+            .map_err(late)??;
         *idle = Some(open);
         self.body_of(response)
     }
@@ -131,7 +156,10 @@ impl Connection {
                     true => handshake(trust.connect(stream, Some(host)).await?).await?,
                     false => handshake(stream).await?,
                 };
-                Ok(Open { sender, tunnel: None })
+                Ok(Open {
+                    sender,
+                    tunnel: None,
+                })
             }
             Route::Forwarded { cluster, node } => {
                 let (tunnel, stream) = cluster.forward(node).await?;
@@ -139,16 +167,24 @@ impl Connection {
                     true => handshake(trust.connect(stream, None).await?).await?,
                     false => handshake(stream).await?,
                 };
-                Ok(Open { sender, tunnel: Some(tunnel) })
+                Ok(Open {
+                    sender,
+                    tunnel: Some(tunnel),
+                })
             }
         }
     }
 
-    async fn exchange(&self, open: &mut Open, path_and_query: &str) -> anyhow::Result<Response<Bytes>> {
+    async fn exchange(
+        &self,
+        open: &mut Open,
+        path_and_query: &str,
+    ) -> anyhow::Result<Response<Bytes>> {
         let (host, prefix) = match &self.route {
-            Route::Direct { url, .. } => {
-                (url.authority().map_or("", |a| a.as_str()), url.path().trim_end_matches('/'))
-            }
+            Route::Direct { url, .. } => (
+                url.authority().map_or("", |a| a.as_str()),
+                url.path().trim_end_matches('/'),
+            ),
             Route::Forwarded { .. } => ("localhost", ""),
         };
         let mut request = Request::get(format!("{prefix}{path_and_query}"))
@@ -158,14 +194,25 @@ impl Connection {
             request = request.header(AUTHORIZATION, authorization);
         }
         open.sender.ready().await?;
-        let (head, body) = open.sender.send_request(request.body(Empty::new())?).await?.into_parts();
-        let body = Limited::new(body, LARGEST_ANSWER).collect().await.map_err(|error| anyhow!("{error}"))?;
+        let (head, body) = open
+            .sender
+            .send_request(request.body(Empty::new())?)
+            .await?
+            .into_parts();
+        let body = Limited::new(body, LARGEST_ANSWER)
+            .collect()
+            .await
+            .map_err(|error| anyhow!("{error}"))?;
         Ok(Response::from_parts(head, body.to_bytes()))
     }
 
     fn body_of(&self, response: Response<Bytes>) -> anyhow::Result<Vec<u8>> {
         let mut body = Vec::new();
-        if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+        if response
+            .headers()
+            .get(CONTENT_ENCODING)
+            .is_some_and(|encoding| encoding == "gzip")
+        {
             flate2::read::GzDecoder::new(&response.body()[..])
                 .take(LARGEST_ANSWER as u64 + 1)
                 .read_to_end(&mut body)?;
@@ -182,10 +229,14 @@ impl Connection {
             StatusCode::UNAUTHORIZED if self.credentials.authorization.is_some() => {
                 bail!("it refused the token in --agent-token-file; it may have been rotated")
             }
-            StatusCode::UNAUTHORIZED => bail!("it asks for a bearer token; pass --agent-token-file FILE"),
+            StatusCode::UNAUTHORIZED => {
+                bail!("it asks for a bearer token; pass --agent-token-file FILE")
+            }
             status => {
                 let json = serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default();
-                let reason = json["error"].as_str().unwrap_or("check that this is a cgsight agent's address");
+                let reason = json["error"]
+                    .as_str()
+                    .unwrap_or("check that this is a cgsight agent's address");
                 bail!("{status}: {}", text::printable(reason))
             }
         }
@@ -206,12 +257,21 @@ mod tests {
 
     #[test]
     fn an_address_is_a_url_or_a_host_and_port() {
-        for good in
-            ["http://127.0.0.1:9753", "localhost:9753", "https://[::1]:9753/", "https://a.example/cgsight"]
-        {
+        for good in [
+            "http://127.0.0.1:9753",
+            "localhost:9753",
+            "https://[::1]:9753/",
+            "https://a.example/cgsight",
+        ] {
             assert!(Route::parse(good).is_ok(), "{good}");
         }
-        for bad in ["ftp://a", "http://", "http://a:99999", "http://user:secret@a:1", "a b"] {
+        for bad in [
+            "ftp://a",
+            "http://",
+            "http://a:99999",
+            "http://user:secret@a:1",
+            "a b",
+        ] {
             assert!(Route::parse(bad).is_err(), "{bad}");
         }
     }

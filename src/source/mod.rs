@@ -51,19 +51,39 @@ pub struct SourceArgs {
     cluster: ClusterArgs,
 
     /// The namespace that the agents run in [default: found by their label]
-    #[arg(long, env = "CGSIGHT_AGENT_NAMESPACE", value_name = "NAME", hide_short_help = true)]
+    #[arg(
+        long,
+        env = "CGSIGHT_AGENT_NAMESPACE",
+        value_name = "NAME",
+        hide_short_help = true
+    )]
     agent_namespace: Option<String>,
 
     /// A file with the bearer token, for agents that ask for one
-    #[arg(long, env = "CGSIGHT_AGENT_TOKEN_FILE", value_name = "FILE", hide_short_help = true)]
+    #[arg(
+        long,
+        env = "CGSIGHT_AGENT_TOKEN_FILE",
+        value_name = "FILE",
+        hide_short_help = true
+    )]
     agent_token_file: Option<PathBuf>,
 
     /// The CA certificates (PEM) to check an https agent against
-    #[arg(long, env = "CGSIGHT_AGENT_CA_FILE", value_name = "FILE", hide_short_help = true)]
+    #[arg(
+        long,
+        env = "CGSIGHT_AGENT_CA_FILE",
+        value_name = "FILE",
+        hide_short_help = true
+    )]
     agent_ca_file: Option<PathBuf>,
 
     /// The name on the agents' certificate [default: the URL's host, or localhost in a cluster]
-    #[arg(long, env = "CGSIGHT_AGENT_SERVER_NAME", value_name = "NAME", hide_short_help = true)]
+    #[arg(
+        long,
+        env = "CGSIGHT_AGENT_SERVER_NAME",
+        value_name = "NAME",
+        hide_short_help = true
+    )]
     agent_server_name: Option<String>,
 }
 
@@ -113,7 +133,8 @@ impl Filter {
     }
 
     pub fn admits_pod(&self, pod: &Pod) -> bool {
-        self.admits_namespace(Some(&pod.namespace)) && self.target.as_ref().is_none_or(|t| t.matches(pod))
+        self.admits_namespace(Some(&pod.namespace))
+            && self.target.as_ref().is_none_or(|t| t.matches(pod))
     }
 
     pub fn admits_namespace(&self, namespace: Option<&str>) -> bool {
@@ -128,34 +149,49 @@ impl SourceArgs {
 
     pub async fn open(&self) -> anyhow::Result<Source> {
         if let Some(recording) = self.recording()? {
-            return Ok(Source::One(Box::new(Agent::replayed(Playback::new(recording, self.at)?))));
+            return Ok(Source::One(Box::new(Agent::replayed(Playback::new(
+                recording, self.at,
+            )?))));
         }
         let token = self.agent_token_file.as_deref();
-        let credentials =
-            Credentials::load(token, self.agent_ca_file.as_deref(), self.agent_server_name.clone())?;
+        let credentials = Credentials::load(
+            token,
+            self.agent_ca_file.as_deref(),
+            self.agent_server_name.clone(),
+        )?;
         if let Some(url) = self.agent.as_ref().filter(|url| !url.is_empty()) {
             let connection = Connection::new(Route::parse(url)?, Rc::new(credentials));
-            return Ok(Source::One(Box::new(Agent::remote(format!("the agent at {url}"), connection))));
+            return Ok(Source::One(Box::new(Agent::remote(
+                format!("the agent at {url}"),
+                connection,
+            ))));
         }
         let hint = "no cluster to read (or use --agent URL, --recording FILE or --demo)";
-        let cluster = Cluster::connect(&self.cluster, self.agent_namespace.clone(), credentials).await;
+        let cluster =
+            Cluster::connect(&self.cluster, self.agent_namespace.clone(), credentials).await;
         Ok(Source::Cluster(Rc::new(cluster.context(hint)?)))
     }
 
     /// As [`Self::open`], but a recording plays on from `--at`, and the demo from where it is well under way.
     pub async fn open_playing(&self) -> anyhow::Result<Source> {
-        let Some(recording) = self.recording()? else { return self.open().await };
+        let Some(recording) = self.recording()? else {
+            return self.open().await;
+        };
         let playback = Playback::new(recording, self.at.or(self.demo.then_some(demo::OPENING)))?;
         Ok(Source::One(Box::new(Agent::replayed(playback.playing()))))
     }
 
     fn recording(&self) -> anyhow::Result<Option<Recording>> {
-        let Some(path) = &self.recording else { return self.demo.then(demo::recording).transpose() };
+        let Some(path) = &self.recording else {
+            return self.demo.then(demo::recording).transpose();
+        };
         let recording = Recording::open(path)?;
         if recording.span().is_cut_off {
             let loss = match recording.cgroups_before_cut() {
                 Some(0) => "it has no samples, and may lack incidents".to_owned(),
-                Some(count) => format!("only {count} of its cgroups have samples, so pods may be missing"),
+                Some(count) => {
+                    format!("only {count} of its cgroups have samples, so pods may be missing")
+                }
                 None => format!("reading it up to {}", console::utc(recording.span().end)),
             };
             console::warn(&format!("{} is cut off; {loss}", path.display()));
@@ -167,28 +203,48 @@ impl SourceArgs {
 impl Source {
     pub async fn reach(self, scope: &ScopeArgs, target: Option<&Target>) -> anyhow::Result<Reach> {
         let default = match &self {
-            Self::Cluster(cluster) if scope.node.is_none() => Some(cluster.default_namespace().to_owned()),
+            Self::Cluster(cluster) if scope.node.is_none() => {
+                Some(cluster.default_namespace().to_owned())
+            }
             _ => None,
         };
-        let namespace = scope.namespace.clone().or(default).filter(|_| !scope.all_namespaces);
-        let filter = Filter { namespace, target: target.cloned() };
+        let namespace = scope
+            .namespace
+            .clone()
+            .or(default)
+            .filter(|_| !scope.all_namespaces);
+        let filter = Filter {
+            namespace,
+            target: target.cloned(),
+        };
         match self {
             Self::Cluster(cluster) => cluster.reach(filter, scope.node.as_deref()).await,
             Self::One(agent) => {
                 if let Some(node) = &scope.node {
                     let own = agent.snapshot().await?.host.node_name;
                     if let Some(own) = own.filter(|own| own != node) {
-                        bail!("{} is of node {own:?}, not {node:?}; leave the node out", agent.name());
+                        bail!(
+                            "{} is of node {own:?}, not {node:?}; leave the node out",
+                            agent.name()
+                        );
                     }
                 }
-                Ok(Reach { agents: vec![*agent], filter, pods: Vec::new() })
+                Ok(Reach {
+                    agents: vec![*agent],
+                    filter,
+                    pods: Vec::new(),
+                })
             }
         }
     }
 
     /// Every agent, or the one of `node`.
     pub async fn agents(self, node: Option<&str>) -> anyhow::Result<Vec<Agent>> {
-        let scope = ScopeArgs { namespace: None, all_namespaces: true, node: node.map(String::from) };
+        let scope = ScopeArgs {
+            namespace: None,
+            all_namespaces: true,
+            node: node.map(String::from),
+        };
         Ok(self.reach(&scope, None).await?.agents)
     }
 }
@@ -197,8 +253,16 @@ impl Source {
 pub fn only(mut agents: Vec<Agent>, advice: &str) -> anyhow::Result<Agent> {
     let nodes: Vec<&str> = agents.iter().filter_map(Agent::node).take(10).collect();
     if agents.len() > 1 {
-        let more = if agents.len() > nodes.len() { ", …" } else { "" };
-        bail!("there are {} nodes to choose from ({}{more}); {advice}", agents.len(), nodes.join(", "));
+        let more = if agents.len() > nodes.len() {
+            ", …"
+        } else {
+            ""
+        };
+        bail!(
+            "there are {} nodes to choose from ({}{more}); {advice}",
+            agents.len(),
+            nodes.join(", ")
+        );
     }
     agents.pop().context("no node runs such a pod")
 }
@@ -214,8 +278,11 @@ pub async fn ask_all<T>(
     agents: &[Agent],
     ask: impl AsyncFn(&Agent) -> anyhow::Result<T>,
 ) -> anyhow::Result<Answers<T>> {
-    let results: Vec<_> =
-        futures_util::stream::iter(agents).map(|agent| ask(agent)).buffered(CONCURRENCY).collect().await;
+    let results: Vec<_> = futures_util::stream::iter(agents)
+        .map(|agent| ask(agent))
+        .buffered(CONCURRENCY)
+        .collect()
+        .await;
     let (mut values, mut errors) = (Vec::new(), Vec::new());
     for result in results {
         match result {
@@ -226,6 +293,11 @@ pub async fn ask_all<T>(
     if values.is_empty() && !errors.is_empty() {
         return Err(errors.swap_remove(0));
     }
-    errors.iter().for_each(|error| console::warn(&format!("left out: {error:#}")));
-    Ok(Answers { values, is_complete: errors.is_empty() })
+    errors
+        .iter()
+        .for_each(|error| console::warn(&format!("left out: {error:#}")));
+    Ok(Answers {
+        values,
+        is_complete: errors.is_empty(),
+    })
 }

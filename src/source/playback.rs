@@ -21,7 +21,10 @@ impl FromStr for Moment {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let moment = text.parse().map(Self::At).or_else(|_| text::parse_duration(text).map(Self::AfterStart));
+        let moment = text
+            .parse()
+            .map(Self::At)
+            .or_else(|_| text::parse_duration(text).map(Self::AfterStart));
         moment.map_err(|_| "expected a time such as 2026-03-01T04:05:00Z, or an offset such as 90s")
     }
 }
@@ -47,18 +50,28 @@ impl Playback {
             (start..=end).contains(&from),
             "the recording runs from {start} to {end}; give --at a moment within it"
         );
-        let mut playback = Self { replay: recording.into_replay(), from, end, playing_since: None };
+        let mut playback = Self {
+            replay: recording.into_replay(),
+            from,
+            end,
+            playing_since: None,
+        };
         playback.catch_up();
         Ok(playback)
     }
 
     pub fn playing(self) -> Self {
-        Self { playing_since: Some(Instant::now()), ..self }
+        Self {
+            playing_since: Some(Instant::now()),
+            ..self
+        }
     }
 
     /// Moves to where playing has got to. False once that is the end.
     pub fn catch_up(&mut self) -> bool {
-        let played = self.playing_since.map_or(Duration::ZERO, |since| since.elapsed());
+        let played = self
+            .playing_since
+            .map_or(Duration::ZERO, |since| since.elapsed());
         let now = self.from.saturating_add(played).unwrap_or(self.end);
         self.replay.advance_to(now);
         now < self.end

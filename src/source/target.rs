@@ -30,7 +30,8 @@ impl FromStr for Target {
         let word = given.split('.').next().unwrap_or_default().to_lowercase();
         let is_named = |&(kind, short): &(&str, &str)| {
             word == short
-                || [&*word, word.strip_suffix('s').unwrap_or_default()].contains(&&*kind.to_lowercase())
+                || [&*word, word.strip_suffix('s').unwrap_or_default()]
+                    .contains(&&*kind.to_lowercase())
         };
         match KINDS.into_iter().find(is_named) {
             Some((kind, _)) if !name.is_empty() && !name.contains('/') => Ok(Self { kind, name: name.to_owned() }),
@@ -41,7 +42,11 @@ impl FromStr for Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let of = if self.pod_name().is_some() { "" } else { "pod of " };
+        let of = if self.pod_name().is_some() {
+            ""
+        } else {
+            "pod of "
+        };
         write!(f, "{of}{} {:?}", self.kind.to_lowercase(), self.name)
     }
 }
@@ -55,7 +60,9 @@ impl Target {
         match (self.kind, &*pod.workload_type) {
             ("Pod", _) => *pod.name == self.name || *pod.uid == self.name,
             // A pod's workload is the top of its owners; the one between shows only in its name.
-            ("ReplicaSet", "Deployment") | ("Job", "CronJob") => self.generated(&pod.name) == Some(1),
+            ("ReplicaSet", "Deployment") | ("Job", "CronJob") => {
+                self.generated(&pod.name) == Some(1)
+            }
             (kind, workload_type) => kind == workload_type && pod.workload == self.name,
         }
     }
@@ -77,22 +84,37 @@ impl Target {
     }
 
     /// "no pod "x" in namespace "y"; did you mean …?", from the pods that there are.
-    pub fn not_found<'a>(&self, namespace: Option<&str>, pods: impl Iterator<Item = &'a Pod>) -> String {
-        let place = namespace.map(|namespace| format!(" in namespace {namespace:?}")).unwrap_or_default();
+    pub fn not_found<'a>(
+        &self,
+        namespace: Option<&str>,
+        pods: impl Iterator<Item = &'a Pod>,
+    ) -> String {
+        let place = namespace
+            .map(|namespace| format!(" in namespace {namespace:?}"))
+            .unwrap_or_default();
         let spellings = pods.flat_map(|pod| {
-            let owner = KINDS.iter().skip(1).find(|(kind, _)| *kind == pod.workload_type);
-            let owner = owner.map(|(_, short)| (&*pod.workload, format!("{short}/{}", pod.workload)));
-            let elsewhere =
-                namespace.filter(|&asked| asked != &*pod.namespace).map(|_| format!(" -n {}", pod.namespace));
-            let both = owner.into_iter().chain([(&*pod.name, pod.name.to_string())]);
-            both.map(move |(name, spelling)| (name, spelling + elsewhere.as_deref().unwrap_or_default()))
+            let owner = KINDS
+                .iter()
+                .skip(1)
+                .find(|(kind, _)| *kind == pod.workload_type);
+            let owner =
+                owner.map(|(_, short)| (&*pod.workload, format!("{short}/{}", pod.workload)));
+            let elsewhere = namespace
+                .filter(|&asked| asked != &*pod.namespace)
+                .map(|_| format!(" -n {}", pod.namespace));
+            let both = owner
+                .into_iter()
+                .chain([(&*pod.name, pod.name.to_string())]);
+            both.map(move |(name, spelling)| {
+                (name, spelling + elsewhere.as_deref().unwrap_or_default())
+            })
         });
         let closest = spellings
             .map(|(name, spelling)| (strsim::jaro_winkler(name, &self.name), spelling))
             .filter(|(likeness, _)| *likeness > 0.85)
             .max_by(|a, b| a.0.total_cmp(&b.0));
-        let hint =
-            closest.map(|(_, spelling)| format!(" (did you mean {}?)", crate::text::printable(&spelling)));
+        let hint = closest
+            .map(|(_, spelling)| format!(" (did you mean {}?)", crate::text::printable(&spelling)));
         format!("no {self}{place}{}", hint.unwrap_or_default())
     }
 }
@@ -104,7 +126,11 @@ mod tests {
 
     fn web() -> Pod {
         let pod = Node::new().add("web-7d4b9c6f5-x2x8z", 0, 0, 0).clone();
-        Pod { workload: "web".into(), workload_type: "Deployment".into(), ..pod }
+        Pod {
+            workload: "web".into(),
+            workload_type: "Deployment".into(),
+            ..pod
+        }
     }
 
     #[test]
@@ -119,13 +145,24 @@ mod tests {
         ] {
             assert!(matches(text), "{text}");
         }
-        assert!(!["web", "sts/web", "deploy/we", "rs/web"].into_iter().any(matches));
-        assert!(["", "deploy/", "default/web", "pod/a/b"].iter().all(|text| text.parse::<Target>().is_err()));
+        assert!(
+            !["web", "sts/web", "deploy/we", "rs/web"]
+                .into_iter()
+                .any(matches)
+        );
+        assert!(
+            ["", "deploy/", "default/web", "pod/a/b"]
+                .iter()
+                .all(|text| text.parse::<Target>().is_err())
+        );
     }
 
     #[test]
     fn a_deleted_pod_is_known_by_its_generated_name() {
-        let named = |pod: &str| Subject { pod: Some(pod.into()), ..Subject::default() };
+        let named = |pod: &str| Subject {
+            pod: Some(pod.into()),
+            ..Subject::default()
+        };
         let target: Target = "deploy/web".parse().unwrap();
         assert!(target.matches_name(&named("web-7d4b9c6f5-x2x8z")));
         assert!(!target.matches_name(&named("web-cache-0")));
@@ -133,7 +170,13 @@ mod tests {
 
     #[test]
     fn a_near_miss_gets_a_suggestion() {
-        let message = "web".parse::<Target>().unwrap().not_found(Some("shop"), [&web()].into_iter());
-        assert_eq!(message, r#"no pod "web" in namespace "shop" (did you mean deploy/web -n default?)"#);
+        let message = "web"
+            .parse::<Target>()
+            .unwrap()
+            .not_found(Some("shop"), [&web()].into_iter());
+        assert_eq!(
+            message,
+            r#"no pod "web" in namespace "shop" (did you mean deploy/web -n default?)"#
+        );
     }
 }

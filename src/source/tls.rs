@@ -21,10 +21,17 @@ pub struct Trust {
 
 impl Trust {
     pub fn new(ca_pem: Option<&str>, server_name: Option<String>) -> anyhow::Result<Self> {
-        let certificates =
-            Vec::from_iter(CertificateDer::pem_slice_iter(ca_pem.unwrap_or_default().as_bytes()).flatten());
-        ensure!(ca_pem.is_none() || !certificates.is_empty(), "--agent-ca-file holds no PEM certificate");
-        Ok(Self { certificates, server_name })
+        let certificates = Vec::from_iter(
+            CertificateDer::pem_slice_iter(ca_pem.unwrap_or_default().as_bytes()).flatten(),
+        );
+        ensure!(
+            ca_pem.is_none() || !certificates.is_empty(),
+            "--agent-ca-file holds no PEM certificate"
+        );
+        Ok(Self {
+            certificates,
+            server_name,
+        })
     }
 
     /// `host` is `None` inside a port-forward. That is already authenticated by the API server and
@@ -33,24 +40,36 @@ impl Trust {
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
-        #[allow(deprecated, reason = "ring is the one provider that builds with nothing but a C compiler")]
+        #[allow(
+            deprecated,
+            reason = "ring is the one provider that builds with nothing but a C compiler"
+        )]
         let provider = Arc::new(crypto::ring::default_provider());
-        let builder =
-            ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+        let builder = ClientConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()?;
         let name = self.server_name.as_deref().or(host);
         let config = if self.certificates.is_empty() && name.is_some() {
-            builder.with_native_roots().context("no CA is installed; pass --agent-ca-file")?
+            builder
+                .with_native_roots()
+                .context("no CA is installed; pass --agent-ca-file")?
         } else {
             builder
                 .dangerous()
-                .with_custom_certificate_verifier(Arc::new(Verifier::new(&self.certificates, provider)?))
+                .with_custom_certificate_verifier(Arc::new(Verifier::new(
+                    &self.certificates,
+                    provider,
+                )?))
         };
         let name = ServerName::try_from(name.unwrap_or("localhost").to_owned());
         let connector = TlsConnector::from(Arc::new(config.with_no_client_auth()));
         let advice = "check that it serves https, and --agent-ca-file and --agent-server-name";
-        let connected =
-            connector.connect(name.context("--agent-server-name must be a DNS name or an address")?, stream);
-        connected.await.map_err(|error| anyhow!("TLS failed: {error}; {advice}"))
+        let connected = connector.connect(
+            name.context("--agent-server-name must be a DNS name or an address")?,
+            stream,
+        );
+        connected
+            .await
+            .map_err(|error| anyhow!("TLS failed: {error}; {advice}"))
     }
 }
 
@@ -64,13 +83,25 @@ struct Verifier {
 }
 
 impl Verifier {
-    fn new(given: &[CertificateDer<'static>], provider: Arc<CryptoProvider>) -> anyhow::Result<Self> {
-        let (algorithms, mut roots) = (provider.signature_verification_algorithms, RootCertStore::empty());
+    fn new(
+        given: &[CertificateDer<'static>],
+        provider: Arc<CryptoProvider>,
+    ) -> anyhow::Result<Self> {
+        let (algorithms, mut roots) = (
+            provider.signature_verification_algorithms,
+            RootCertStore::empty(),
+        );
         roots.add_parsable_certificates(given.iter().cloned());
         let chains = (!given.is_empty())
             .then(|| WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build());
-        let chains = chains.transpose().context("--agent-ca-file holds no usable certificate")?;
-        Ok(Self { given: given.to_vec(), chains, algorithms })
+        let chains = chains
+            .transpose()
+            .context("--agent-ca-file holds no usable certificate")?;
+        Ok(Self {
+            given: given.to_vec(),
+            chains,
+            algorithms,
+        })
     }
 }
 
@@ -83,7 +114,11 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.chains.as_ref().filter(|_| !self.given.contains(certificate)) {
+        match self
+            .chains
+            .as_ref()
+            .filter(|_| !self.given.contains(certificate))
+        {
             Some(chains) => chains.verify_server_cert(certificate, intermediates, name, ocsp, now),
             None => Ok(ServerCertVerified::assertion()),
         }

@@ -56,23 +56,43 @@ pub async fn frame(
     };
     let cgroups = rows::candidates(&snapshot, filter);
     let ids: Vec<CgroupId> = cgroups.iter().map(|cgroup| cgroup.id).collect();
-    let recent = agent.samples(&ids, Span::until(time, RECENT), SECOND).await?;
+    let recent = agent
+        .samples(&ids, Span::until(time, RECENT), SECOND)
+        .await?;
     let past = if time < snapshot.time {
         Some((
-            agent.samples(&ids, Span::until(time, WINDOW), 3 * SECOND).await?,
+            agent
+                .samples(&ids, Span::until(time, WINDOW), 3 * SECOND)
+                .await?,
             agent.incidents(&[("kind", Some("oom"))]).await?,
         ))
     } else {
         None
     };
-    let past = past.as_ref().map(|(windows, ooms)| (&windows[..], &ooms[..]));
-    let rows = rows::build(&snapshot, &cgroups, &Figures { time, recent: &recent, past });
-    Ok(Frame { snapshot, time, rows })
+    let past = past
+        .as_ref()
+        .map(|(windows, ooms)| (&windows[..], &ooms[..]));
+    let rows = rows::build(
+        &snapshot,
+        &cgroups,
+        &Figures {
+            time,
+            recent: &recent,
+            past,
+        },
+    );
+    Ok(Frame {
+        snapshot,
+        time,
+        rows,
+    })
 }
 
 pub async fn charts(agent: &Agent, request: ChartRequest) -> anyhow::Result<Charts> {
     let mut charts = Charts {
-        series: agent.samples(&request.ids, request.span, request.step).await?,
+        series: agent
+            .samples(&request.ids, request.span, request.step)
+            .await?,
         ..Charts::default()
     };
     if let Some((subject, &latest)) = request.timeline_of.as_ref().zip(request.ids.last()) {
@@ -83,5 +103,8 @@ pub async fn charts(agent: &Agent, request: ChartRequest) -> anyhow::Result<Char
                 && Some(incident.start) <= request.span.end
         });
     }
-    Ok(Charts { request: Some(request), ..charts })
+    Ok(Charts {
+        request: Some(request),
+        ..charts
+    })
 }

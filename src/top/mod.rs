@@ -67,14 +67,18 @@ impl Top {
         let mut state = self.state(
             self.agents
                 .iter()
-                .map(|agent| Node { name: agent.node().map(String::from), ..Node::default() })
+                .map(|agent| Node {
+                    name: agent.node().map(String::from),
+                    ..Node::default()
+                })
                 .collect(),
         );
         // With one agent there is nothing to show without it, so its error goes to the shell.
         if let [only] = &self.agents[..] {
             state.accept(0, fetch::frame(only, &self.filter, None).await?);
         }
-        let mut terminal = ratatui::try_init().context("cannot take over the terminal; try -o text")?;
+        let mut terminal =
+            ratatui::try_init().context("cannot take over the terminal; try -o text")?;
         let result = self.run(&mut terminal, &mut state).await;
         // After a hang-up there is no terminal left to restore.
         let _ = ratatui::try_restore();
@@ -83,11 +87,16 @@ impl Top {
 
     /// Prints the table once. False if some node is missing from it.
     pub async fn print(&self, as_json: bool) -> anyhow::Result<bool> {
-        let frames =
-            source::ask_all(&self.agents, async |agent| fetch::frame(agent, &self.filter, None).await)
-                .await?;
+        let frames = source::ask_all(&self.agents, async |agent| {
+            fetch::frame(agent, &self.filter, None).await
+        })
+        .await?;
         let mut state = self.state(frames.values.iter().map(|_| Node::default()).collect());
-        frames.values.into_iter().enumerate().for_each(|(index, frame)| state.accept(index, frame));
+        frames
+            .values
+            .into_iter()
+            .enumerate()
+            .for_each(|(index, frame)| state.accept(index, frame));
         let listed = state.rows().into_iter().map(|(node, row)| Listed {
             node: state.nodes[node].name.as_deref(),
             subject: &row.subject,
@@ -108,27 +117,42 @@ impl Top {
     }
 
     fn state(&self, nodes: Vec<Node>) -> State {
-        let scope = self.filter.namespace.as_ref().map(|namespace| format!("namespace {namespace}"));
+        let scope = self
+            .filter
+            .namespace
+            .as_ref()
+            .map(|namespace| format!("namespace {namespace}"));
         State::new(nodes, scope.unwrap_or_default(), self.sort)
     }
 
     async fn run(&self, terminal: &mut DefaultTerminal, state: &mut State) -> anyhow::Result<()> {
         let mut events = terminal_events();
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let new_poll =
-            |_| Poll { is_busy: false, due: Instant::now(), frame_asked: None, charts_asked: None };
+        let (mut terminate, mut interrupt) = (
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        );
+        let new_poll = |_| Poll {
+            is_busy: false,
+            due: Instant::now(),
+            frame_asked: None,
+            charts_asked: None,
+        };
         let mut polls: Vec<Poll> = self.agents.iter().map(new_poll).collect();
         let mut replies = FuturesUnordered::new();
         loop {
             terminal.draw(|frame| view::draw(frame, state))?;
-            for (index, (poll, charts)) in polls.iter_mut().zip(state.chart_requests()).enumerate() {
+            for (index, (poll, charts)) in polls.iter_mut().zip(state.chart_requests()).enumerate()
+            {
                 if let Some(request) = self.next_request(index, poll, state, charts) {
                     poll.is_busy = true;
                     replies.push(request.map(move |reply| (index, reply)));
                 }
             }
-            let soonest = polls.iter().filter(|poll| !poll.is_busy).map(|poll| poll.due).min();
+            let soonest = polls
+                .iter()
+                .filter(|poll| !poll.is_busy)
+                .map(|poll| poll.due)
+                .min();
             tokio::select! {
                 event = events.recv() => match event {
                     Some(Event::Key(key)) if !state.press(key) => return Ok(()),
@@ -156,15 +180,23 @@ impl Top {
         if poll.is_busy {
             return None;
         }
-        let (agent, node, paused) = (&self.agents[index], &state.nodes[index], state.paused_at(index));
+        let (agent, node, paused) = (
+            &self.agents[index],
+            &state.nodes[index],
+            state.paused_at(index),
+        );
         // Charts come first, or an agent that is slower than the refresh would never be asked for them.
-        if let Some(request) =
-            charts.filter(|request| node.error.is_none() && poll.charts_asked.as_ref() != Some(request))
+        if let Some(request) = charts
+            .filter(|request| node.error.is_none() && poll.charts_asked.as_ref() != Some(request))
         {
             poll.charts_asked = Some(request.clone());
             return Some(
-                async move { Ok(Reply::Charts(Box::new(fetch::charts(agent, request).await?))) }
-                    .boxed_local(),
+                async move {
+                    Ok(Reply::Charts(Box::new(
+                        fetch::charts(agent, request).await?,
+                    )))
+                }
+                .boxed_local(),
             );
         }
         let is_due = poll.due <= Instant::now();
@@ -172,7 +204,8 @@ impl Top {
             poll.due = Instant::now() + self.refresh;
         }
         let moment = paused.as_ref().map(|(_, time)| *time);
-        let is_wanted = moment != poll.frame_asked || (is_due && (moment.is_none() || node.error.is_some()));
+        let is_wanted =
+            moment != poll.frame_asked || (is_due && (moment.is_none() || node.error.is_some()));
         poll.frame_asked = moment;
         let frame = async move {
             Ok(Reply::Frame {
@@ -197,24 +230,42 @@ fn receive(state: &mut State, index: usize, reply: anyhow::Result<Reply>) {
 /// The channel closes when the terminal does.
 fn terminal_events() -> mpsc::UnboundedReceiver<Event> {
     let (sender, receiver) = mpsc::unbounded_channel();
-    std::thread::spawn(move || while event::read().is_ok_and(|event| sender.send(event).is_ok()) {});
+    std::thread::spawn(
+        move || while event::read().is_ok_and(|event| sender.send(event).is_ok()) {},
+    );
     receiver
 }
 
 fn write_table(out: &mut impl Write, listed: &[Listed]) -> std::io::Result<()> {
     let row = |row: &Listed| {
         let mut cells = vec![row.subject.to_string()];
-        cells
-            .extend([row.used, row.requests, row.limits].map(|amounts| cell(amounts.cpu_cores, text::cores)));
+        cells.extend(
+            [row.used, row.requests, row.limits]
+                .map(|amounts| cell(amounts.cpu_cores, text::cores)),
+        );
         cells.push(cell(row.window.throttle_ratio, percent));
         cells.extend(
-            [row.used.memory_bytes, row.window.working_set_peak_bytes, row.limits.memory_bytes]
-                .map(|bytes| cell(bytes, size)),
+            [
+                row.used.memory_bytes,
+                row.window.working_set_peak_bytes,
+                row.limits.memory_bytes,
+            ]
+            .map(|bytes| cell(bytes, size)),
         );
         cells.extend([row.oom_incidents.to_string(), cell(row.node, String::from)]);
         cells
     };
-    let header =
-        ["CONTAINER", "CPU", "REQUEST", "LIMIT", "THROTTLED", "MEMORY", "PEAK", "LIMIT", "OOM", "NODE"];
+    let header = [
+        "CONTAINER",
+        "CPU",
+        "REQUEST",
+        "LIMIT",
+        "THROTTLED",
+        "MEMORY",
+        "PEAK",
+        "LIMIT",
+        "OOM",
+        "NODE",
+    ];
     text::write_table(out, &header, &listed.iter().map(row).collect::<Vec<_>>())
 }

@@ -12,8 +12,12 @@ use crate::model::Snapshot;
 use crate::node::HISTORY;
 use crate::source::Span;
 
-const TIMELINE_WINDOWS: [Duration; 4] =
-    [Duration::from_secs(15), Duration::from_secs(60), Duration::from_secs(300), HISTORY];
+const TIMELINE_WINDOWS: [Duration; 4] = [
+    Duration::from_secs(15),
+    Duration::from_secs(60),
+    Duration::from_secs(300),
+    HISTORY,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Sort {
@@ -85,15 +89,31 @@ impl State {
 
     /// Filtered and sorted, each with its node. A node that stopped answering shows no stale rows.
     pub fn rows(&self) -> Vec<(usize, &Row)> {
-        let answering = self.nodes.iter().enumerate().filter(|(_, node)| node.error.is_none());
+        let answering = self
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| node.error.is_none());
         let mut rows: Vec<(usize, &Row)> = answering
-            .flat_map(|(index, node)| node.frame.iter().flat_map(|f| &f.rows).map(move |row| (index, row)))
+            .flat_map(|(index, node)| {
+                node.frame
+                    .iter()
+                    .flat_map(|f| &f.rows)
+                    .map(move |row| (index, row))
+            })
             .collect();
         let shows_services = self.shows_services || rows.iter().all(|(_, row)| row.is_service);
         let search = self.search.to_lowercase();
         let is_found = |node: usize, row: &Row| {
-            let node = self.nodes[node].name.as_deref().filter(|_| self.nodes.len() > 1).unwrap_or_default();
-            search.is_empty() || format!("{} {node}", row.subject).to_lowercase().contains(&search)
+            let node = self.nodes[node]
+                .name
+                .as_deref()
+                .filter(|_| self.nodes.len() > 1)
+                .unwrap_or_default();
+            search.is_empty()
+                || format!("{} {node}", row.subject)
+                    .to_lowercase()
+                    .contains(&search)
         };
         rows.retain(|&(node, row)| (shows_services || !row.is_service) && is_found(node, row));
         let figure = |row: &Row| match self.sort {
@@ -106,8 +126,13 @@ impl State {
             Sort::Oom => Some(row.ooms as f64),
             Sort::Name => None,
         };
-        let name =
-            |row: &Row| (row.subject.namespace.clone(), row.subject.pod.clone(), row.identity.1.clone());
+        let name = |row: &Row| {
+            (
+                row.subject.namespace.clone(),
+                row.subject.pod.clone(),
+                row.identity.1.clone(),
+            )
+        };
         rows.sort_by(|(_, a), (_, b)| {
             figure(b)
                 .unwrap_or(-1.0)
@@ -123,7 +148,9 @@ impl State {
     /// The cursor follows its row through a new sort order.
     pub fn cursor(&self, rows: &[(usize, &Row)]) -> usize {
         let is_selected = |(node, row): &(usize, &Row)| {
-            self.selected.as_ref().is_some_and(|key| key.0 == *node && key.1 == row.identity)
+            self.selected
+                .as_ref()
+                .is_some_and(|key| key.0 == *node && key.1 == row.identity)
         };
         rows.iter().position(is_selected).unwrap_or(0)
     }
@@ -134,7 +161,10 @@ impl State {
 
     pub fn accept(&mut self, index: usize, frame: Frame) {
         if let Some((_, opened)) = self.opened.as_mut().filter(|(node, _)| *node == index)
-            && let Some(row) = frame.rows.iter().find(|row| row.identity == opened.identity)
+            && let Some(row) = frame
+                .rows
+                .iter()
+                .find(|row| row.identity == opened.identity)
         {
             *opened = row.clone();
         }
@@ -146,7 +176,10 @@ impl State {
     /// While paused: the snapshot that the node was paused on, and the moment to show.
     pub fn paused_at(&self, index: usize) -> Option<(Rc<Snapshot>, Timestamp)> {
         let snapshot = &self.nodes[index].frame.as_ref()?.snapshot;
-        Some((snapshot.clone(), snapshot.time.checked_sub(self.back?).ok()?))
+        Some((
+            snapshot.clone(),
+            snapshot.time.checked_sub(self.back?).ok()?,
+        ))
     }
 
     /// For each node, the samples that the screen needs.
@@ -155,20 +188,42 @@ impl State {
         let request = |(index, node): (usize, &Node)| {
             let (mut ids, window, timeline_of) = match &self.opened {
                 Some((node, _)) if *node != index => return None,
-                Some((_, row)) => (row.ids.clone(), self.timeline_window(), Some(row.subject.clone())),
+                Some((_, row)) => (
+                    row.ids.clone(),
+                    self.timeline_window(),
+                    Some(row.subject.clone()),
+                ),
                 None => {
-                    let on_screen =
-                        rows.iter().skip(self.offset).take(self.page).filter(|(node, _)| *node == index);
-                    (on_screen.flat_map(|(_, row)| row.ids.iter().copied()).collect(), WINDOW, None)
+                    let on_screen = rows
+                        .iter()
+                        .skip(self.offset)
+                        .take(self.page)
+                        .filter(|(node, _)| *node == index);
+                    (
+                        on_screen
+                            .flat_map(|(_, row)| row.ids.iter().copied())
+                            .collect(),
+                        WINDOW,
+                        None,
+                    )
                 }
             };
             ids.sort_unstable();
             let step = Duration::from_millis(
-                window.checked_div(self.chart_points)?.as_millis().div_ceil(100) as u64 * 100,
+                window
+                    .checked_div(self.chart_points)?
+                    .as_millis()
+                    .div_ceil(100) as u64
+                    * 100,
             );
             // An agent gives whole steps only, so both ends lose some.
             let span = Span::until(node.frame.as_ref()?.time, window + 2 * step);
-            (!ids.is_empty()).then_some(ChartRequest { ids, span, step, timeline_of })
+            (!ids.is_empty()).then_some(ChartRequest {
+                ids,
+                span,
+                step,
+                timeline_of,
+            })
         };
         self.nodes.iter().enumerate().map(request).collect()
     }
@@ -229,7 +284,9 @@ impl State {
             KeyCode::Esc => self.search.clear(),
             KeyCode::Enter => {
                 let rows = self.rows();
-                self.opened = rows.get(self.cursor(&rows)).map(|&(node, row)| (node, row.clone()));
+                self.opened = rows
+                    .get(self.cursor(&rows))
+                    .map(|&(node, row)| (node, row.clone()));
             }
             _ => {}
         }
@@ -237,14 +294,26 @@ impl State {
 
     fn move_cursor(&mut self, by: isize) {
         let rows = self.rows();
-        let index = self.cursor(&rows).saturating_add_signed(by).min(rows.len().saturating_sub(1));
-        self.selected = rows.get(index).map(|(node, row)| (*node, row.identity.clone()));
+        let index = self
+            .cursor(&rows)
+            .saturating_add_signed(by)
+            .min(rows.len().saturating_sub(1));
+        self.selected = rows
+            .get(index)
+            .map(|(node, row)| (*node, row.identity.clone()));
     }
 
     fn step(&mut self, seconds_back: i64) {
         let held = self
             .frames()
-            .map(|frame| frame.snapshot.time.duration_since(frame.snapshot.since).as_secs() - 1)
+            .map(|frame| {
+                frame
+                    .snapshot
+                    .time
+                    .duration_since(frame.snapshot.since)
+                    .as_secs()
+                    - 1
+            })
             .max();
         let furthest = held.unwrap_or(0).clamp(0, HISTORY.as_secs() as i64);
         let back = self.back.map_or(0, |back| back.as_secs() as i64) + seconds_back;

@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 /// With no environment, so that no kubeconfig or service account is in reach.
 fn command(args: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cgsight"));
-    command.env_clear().env("KUBECONFIG", "/nonexistent").args(args.split(' '));
+    command
+        .env_clear()
+        .env("KUBECONFIG", "/nonexistent")
+        .args(args.split(' '));
     command
 }
 
@@ -17,7 +20,11 @@ fn command(args: &str) -> Command {
 fn run(args: &str) -> (i32, String, String) {
     let output = command(args).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    (
+        output.status.code().unwrap(),
+        text(output.stdout),
+        text(output.stderr),
+    )
 }
 
 #[track_caller]
@@ -29,7 +36,10 @@ fn json_of(args: &str) -> Value {
 #[track_caller]
 fn assert_refused(args: &str, advice: &str) {
     let (status, stdout, stderr) = run(args);
-    assert!(status == 2 && stdout.is_empty() && stderr.contains(advice), "{args}: {status} {stdout}{stderr}");
+    assert!(
+        status == 2 && stdout.is_empty() && stderr.contains(advice),
+        "{args}: {status} {stdout}{stderr}"
+    );
 }
 
 /// A command that goes on until dropped.
@@ -37,14 +47,21 @@ struct Running(Child);
 
 impl Running {
     fn start(args: &str) -> Self {
-        Self(command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        Self(
+            command(args)
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     fn demo(address: &str) -> (Self, String) {
         let mut demo = Self::start(&format!("demo --listen {address}"));
         let lines = BufReader::new(demo.0.stdout.as_mut().unwrap()).lines();
-        let url =
-            lines.map(Result::unwrap).find_map(|line| Some(line.split_once("CGSIGHT_AGENT=")?.1.to_owned()));
+        let url = lines
+            .map(Result::unwrap)
+            .find_map(|line| Some(line.split_once("CGSIGHT_AGENT=")?.1.to_owned()));
         (demo, url.unwrap())
     }
 }
@@ -69,7 +86,12 @@ fn each_recorded_workload_gets_its_verdict_and_exit_status() {
     ] {
         let (code, stdout, _) = run(&format!("-n default explain {target} --demo -o json"));
         let pod = serde_json::from_str::<Value>(&stdout).unwrap()["pods"][0].take();
-        assert_eq!((&pod["verdict"], code), (&json!(verdict), status), "{}", pod["findings"]);
+        assert_eq!(
+            (&pod["verdict"], code),
+            (&json!(verdict), status),
+            "{}",
+            pod["findings"]
+        );
     }
 }
 
@@ -105,11 +127,21 @@ fn bad_input_says_what_to_do() {
 fn the_dry_run_knows_whose_peak_would_have_crossed() {
     let report = json_of("node --demo --throttling-factor 0.5 --policy TieredReservation");
     let proposal = |pod: &str| {
-        report["dry_run"]["containers"].as_array().unwrap().iter().find(|c| c["pod"] == pod).unwrap().clone()
+        report["dry_run"]["containers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|c| c["pod"] == pod)
+            .unwrap()
+            .clone()
     };
     let spiky = proposal("spiky");
     assert_eq!(
-        (&spiky["low_bytes"], &spiky["high_bytes"], &spiky["would_stall"]),
+        (
+            &spiky["low_bytes"],
+            &spiky["high_bytes"],
+            &spiky["would_stall"]
+        ),
         (&json!(32 << 20), &json!(144 << 20), &json!(true))
     );
     assert_eq!(proposal("page-cache")["would_cross_high"], false);
@@ -121,44 +153,86 @@ fn the_dry_run_knows_whose_peak_would_have_crossed() {
 fn top_and_incidents_filter_and_sort() {
     assert_eq!(json_of("top --demo")[0]["pod"], "throttled");
     assert_eq!(json_of("top --demo --sort oom")[0]["pod"], "oom");
-    assert_eq!(json_of("top deploy/web --demo").as_array().unwrap().len(), 2);
-    let count = |filter: &str| json_of(&format!("incidents --demo {filter}")).as_array().unwrap().len();
+    assert_eq!(
+        json_of("top deploy/web --demo").as_array().unwrap().len(),
+        2
+    );
+    let count = |filter: &str| {
+        json_of(&format!("incidents --demo {filter}"))
+            .as_array()
+            .unwrap()
+            .len()
+    };
     let kills = count("--kind oom");
-    assert!(kills >= 2 && count("oom --kind oom") == kills && count("--kind oom --since 2m") < kills);
+    assert!(
+        kills >= 2 && count("oom --kind oom") == kills && count("--kind oom --since 2m") < kills
+    );
     assert_eq!([count("bursty --kind oom"), count("-n shop")], [0, 0]);
 }
 
 #[test]
 fn the_demo_serves_what_an_agent_does_and_can_be_recorded() {
     let (demo, url) = Running::demo("127.0.0.1:0");
-    let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
-    let metrics = client.get(format!("{url}/metrics")).call().unwrap().body_mut().read_to_string().unwrap();
-    assert!(
-        metrics
-            .lines()
-            .any(|line| line.starts_with("cgsight_container_cpu_throttle_ratio{") && line.contains("bursty"))
-    );
+    let client = ureq::Agent::config_builder()
+        .proxy(None)
+        .build()
+        .new_agent();
+    let metrics = client
+        .get(format!("{url}/metrics"))
+        .call()
+        .unwrap()
+        .body_mut()
+        .read_to_string()
+        .unwrap();
+    assert!(metrics.lines().any(
+        |line| line.starts_with("cgsight_container_cpu_throttle_ratio{") && line.contains("bursty")
+    ));
     let page = client.get(&url).call().unwrap();
-    assert!(page.headers()["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
-    assert_eq!(json_of(&format!("explain oom --agent {url}"))["pods"][0]["verdict"], "oom-killed");
+    assert!(
+        page.headers()["content-security-policy"]
+            .to_str()
+            .unwrap()
+            .starts_with("default-src 'none'")
+    );
+    assert_eq!(
+        json_of(&format!("explain oom --agent {url}"))["pods"][0]["verdict"],
+        "oom-killed"
+    );
 
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("saved").display().to_string();
-    assert_eq!(run(&format!("record {file} --agent {url} --duration 1s --with-history")).0, 0);
-    assert_eq!(json_of(&format!("explain oom --recording {file}"))["pods"][0]["verdict"], "oom-killed");
+    assert_eq!(
+        run(&format!(
+            "record {file} --agent {url} --duration 1s --with-history"
+        ))
+        .0,
+        0
+    );
+    assert_eq!(
+        json_of(&format!("explain oom --recording {file}"))["pods"][0]["verdict"],
+        "oom-killed"
+    );
     let saved = fs::read(&file).unwrap();
     assert_refused(&format!("record {file} --agent {url}"), "--force");
     drop(demo);
-    assert_refused(&format!("record {file} --force --agent {url}"), "check that it runs");
+    assert_refused(
+        &format!("record {file} --force --agent {url}"),
+        "check that it runs",
+    );
     assert_eq!(fs::read(&file).unwrap(), saved);
 
     fs::write(&file, &saved[..saved.len() - 20]).unwrap();
     let (status, table, warning) = run(&format!("top --recording {file}"));
     assert!(
-        status == 0 && table.contains("throttled") && warning.contains("is cut off; reading it up to"),
+        status == 0
+            && table.contains("throttled")
+            && warning.contains("is cut off; reading it up to"),
         "{warning}"
     );
-    for (length, loss) in [(1000, "it has no samples"), (saved.len() / 2, "pods may be missing")] {
+    for (length, loss) in [
+        (1000, "it has no samples"),
+        (saved.len() / 2, "pods may be missing"),
+    ] {
         fs::write(&file, &saved[..length]).unwrap();
         let (status, _, warning) = run(&format!("top --recording {file}"));
         assert!(status == 0 && warning.contains(loss), "{warning}");
@@ -178,11 +252,18 @@ fn following_outlasts_the_agent_and_repeats_nothing() {
     assert!(warnings.next().unwrap().unwrap().contains("answers again"));
     drop(follower);
     told.extend(lines.map(Result::unwrap));
-    assert_eq!(told.iter().collect::<std::collections::HashSet<_>>().len(), told.len());
+    assert_eq!(
+        told.iter().collect::<std::collections::HashSet<_>>().len(),
+        told.len()
+    );
 }
 
 #[test]
 fn completions_know_the_flags() {
     let (status, script, _) = run("completions bash");
-    assert!(status == 0 && script.contains("--all-namespaces") && script.contains("--throttling-factor"));
+    assert!(
+        status == 0
+            && script.contains("--all-namespaces")
+            && script.contains("--throttling-factor")
+    );
 }

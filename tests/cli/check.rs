@@ -20,10 +20,18 @@ fn run(args: &[&str], stdin: impl AsRef<[u8]>) -> Run {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(stdin.as_ref()).unwrap();
     file.rewind().unwrap();
-    let output =
-        Command::new(env!("CARGO_BIN_EXE_cgsight")).arg("check").args(args).stdin(file).output().unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_cgsight"))
+        .arg("check")
+        .args(args)
+        .stdin(file)
+        .output()
+        .unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Run {
+        status: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 fn report_with(flags: &[&str], input: impl AsRef<[u8]>) -> Value {
@@ -39,7 +47,11 @@ fn report(documents: &[&str]) -> Value {
 
 /// One field of each entry in a list.
 fn each(list: &Value, pointer: &str) -> Value {
-    list.as_array().unwrap().iter().map(|entry| entry.pointer(pointer).cloned().unwrap_or_default()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| entry.pointer(pointer).cloned().unwrap_or_default())
+        .collect()
 }
 
 fn quota(hard: &str) -> String {
@@ -67,15 +79,29 @@ fn every_recorded_answer_of_the_api_server_is_matched() {
         clauses.sort();
         Some((clauses, message.as_str()?.len()))
     };
-    let cases: Vec<&str> = include_str!("../fixtures/check/admission.jsonl").lines().collect();
+    let cases: Vec<&str> = include_str!("../fixtures/check/admission.jsonl")
+        .lines()
+        .collect();
     assert_eq!(cases.len(), 100);
     for line in cases {
         let case: Value = serde_json::from_str(line).unwrap();
         let run = run(&["-", "-o", "json"], case["objects"].to_string());
         let pod = &serde_json::from_str::<Value>(&run.stdout).unwrap()["pods"][0];
-        assert_eq!(run.status, i32::from(case["expect"]["admitted"] == false), "{line}");
-        assert_eq!(clauses(&pod["message"]), clauses(&case["expect"]["message"]), "{line}");
-        for (key, expected) in case["expect"].as_object().unwrap().iter().filter(|(key, _)| *key != "message")
+        assert_eq!(
+            run.status,
+            i32::from(case["expect"]["admitted"] == false),
+            "{line}"
+        );
+        assert_eq!(
+            clauses(&pod["message"]),
+            clauses(&case["expect"]["message"]),
+            "{line}"
+        );
+        for (key, expected) in case["expect"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(key, _)| *key != "message")
         {
             assert_eq!(&pod[key], expected, "{line}");
         }
@@ -87,16 +113,28 @@ fn the_manual_shows_the_real_output() {
     let run = run(&["-"], SHOP);
     assert_eq!(run.status, 1);
     let shown = run.stdout.replace("<stdin>", "shop.yaml");
-    assert!(include_str!("../../docs/check.md").contains(&shown), "{shown}");
+    assert!(
+        include_str!("../../docs/check.md").contains(&shown),
+        "{shown}"
+    );
 }
 
 #[test]
 fn defaults_can_break_their_own_ratio() {
     let report = report(&[SHOP]);
     let plain = &report["pods"][0];
-    assert!(plain["message"].as_str().unwrap().ends_with("provided ratio is 5.000000"), "{plain}");
+    assert!(
+        plain["message"]
+            .as_str()
+            .unwrap()
+            .ends_with("provided ratio is 5.000000"),
+        "{plain}"
+    );
     let change = json!({"container": "app", "field": "requests.cpu", "from": "100m", "to": "125m"});
-    assert_eq!((&plain["line"], &plain["fix"]["changes"][0]), (&json!(24), &change));
+    assert_eq!(
+        (&plain["line"], &plain["fix"]["changes"][0]),
+        (&json!(24), &change)
+    );
     assert_eq!(report["warnings"][0]["warning"], "default-ratio");
 }
 
@@ -104,7 +142,10 @@ fn defaults_can_break_their_own_ratio() {
 fn a_lone_limit_becomes_the_request() {
     let web = &report(&[SHOP])["pods"][1];
     assert_eq!(web["resources"]["app"]["requests"]["cpu"], "200m");
-    assert_eq!(web["defaults"], json!([{"container": "app", "field": "requests.cpu", "from": "limit"}]));
+    assert_eq!(
+        web["defaults"],
+        json!([{"container": "app", "field": "requests.cpu", "from": "limit"}])
+    );
 }
 
 #[test]
@@ -123,7 +164,10 @@ fn claims_must_lie_in_their_range() {
         refusal("minimum storage usage per PersistentVolumeClaim is 10Mi, but request is 1Mi"),
     ]);
     assert_eq!(each(claims, "/message"), messages);
-    assert_eq!(each(claims, "/fix/changes/0/to"), json!([null, "1Gi", "10Mi"]));
+    assert_eq!(
+        each(claims, "/fix/changes/0/to"),
+        json!([null, "1Gi", "10Mi"])
+    );
 }
 
 #[test]
@@ -137,7 +181,13 @@ fn three_of_six_replicas_fit_whether_use_is_reported_or_counted() {
             (&web["admitted"], &web["replicas"]),
             (&json!(false), &json!({"wanted": 6, "fit": 3, "room": 3}))
         );
-        assert!(web["message"].as_str().unwrap().contains("used: requests.memory=3264Mi"), "{web}");
+        assert!(
+            web["message"]
+                .as_str()
+                .unwrap()
+                .contains("used: requests.memory=3264Mi"),
+            "{web}"
+        );
     }
 }
 
@@ -147,7 +197,10 @@ fn an_exported_workload_is_not_counted_twice() {
     let owner = "ownerReferences: [{kind: Deployment, name: web, controller: true}]";
     let replica_set =
         workload("ReplicaSet", "replicas: 3").replace("name: w", &format!("name: web-5d, {owner}"));
-    assert_eq!(each(&report(&[&exported, &replica_set])["pods"], "/replicas/fit"), json!([0, 3]));
+    assert_eq!(
+        each(&report(&[&exported, &replica_set])["pods"], "/replicas/fit"),
+        json!([0, 3])
+    );
 }
 
 #[test]
@@ -163,47 +216,87 @@ fn each_kind_has_its_own_number_of_pods() {
         "{kind: Service, spec: {template: 1}}".into(),
     ];
     let report = report_with(&["--nodes", "7"], documents.join("\n---\n"));
-    assert_eq!(each(&report["pods"], "/replicas/wanted"), json!([0, 1, 7, 2, 4]));
+    assert_eq!(
+        each(&report["pods"], "/replicas/wanted"),
+        json!([0, 1, 7, 2, 4])
+    );
 }
 
 #[test]
 fn a_stateful_set_needs_room_for_its_claims() {
     let claims = "replicas: 3, volumeClaimTemplates: [{metadata: {name: data}, spec: {resources: {requests: {storage: 4Gi}}}}]";
-    let set =
-        &report(&[&quota("requests.storage: 10Gi, cpu: 8"), &workload("StatefulSet", claims)])["pods"][0];
+    let set = &report(&[
+        &quota("requests.storage: 10Gi, cpu: 8"),
+        &workload("StatefulSet", claims),
+    ])["pods"][0];
     assert!(
-        set["message"].as_str().unwrap().starts_with("persistentvolumeclaims \"data-w-2\" is forbidden"),
+        set["message"]
+            .as_str()
+            .unwrap()
+            .starts_with("persistentvolumeclaims \"data-w-2\" is forbidden"),
         "{set}"
     );
     let fix = "in claim data, lower requests.storage from 4Gi to 3413Mi; or raise ResourceQuota q to requests.storage=12Gi";
-    assert_eq!((&set["replicas"]["fit"], &set["fix"]["text"]), (&json!(2), &json!(fix)));
+    assert_eq!(
+        (&set["replicas"]["fit"], &set["fix"]["text"]),
+        (&json!(2), &json!(fix))
+    );
 }
 
 #[test]
 fn a_surge_without_room_stalls_only_if_no_pod_may_stop() {
     let surge = |cores, spec| {
-        let report = report(&[&quota(&format!("cpu: {cores}")), &workload("Deployment", spec)]);
-        (report["pods"][0]["surge"].clone(), each(&report["warnings"], "/warning"))
+        let report = report(&[
+            &quota(&format!("cpu: {cores}")),
+            &workload("Deployment", spec),
+        ]);
+        (
+            report["pods"][0]["surge"].clone(),
+            each(&report["warnings"], "/warning"),
+        )
     };
-    let warned =
-        |wanted, fit, stalls| (json!({"wanted": wanted, "fit": fit, "stalls": stalls}), json!(["surge"]));
-    assert_eq!(surge(4, "replicas: 3"), (json!({"wanted": 1, "fit": 1, "stalls": false}), json!([])));
+    let warned = |wanted, fit, stalls| {
+        (
+            json!({"wanted": wanted, "fit": fit, "stalls": stalls}),
+            json!(["surge"]),
+        )
+    };
+    assert_eq!(
+        surge(4, "replicas: 3"),
+        (json!({"wanted": 1, "fit": 1, "stalls": false}), json!([]))
+    );
     assert_eq!(surge(3, "replicas: 3"), warned(1, 0, true));
     assert_eq!(surge(4, "replicas: 4"), warned(1, 0, false));
     assert_eq!(
-        surge(5, "replicas: 4, strategy: {rollingUpdate: {maxSurge: 50%, maxUnavailable: 0}}"),
+        surge(
+            5,
+            "replicas: 4, strategy: {rollingUpdate: {maxSurge: 50%, maxUnavailable: 0}}"
+        ),
         warned(2, 1, false)
     );
-    assert_eq!(surge(3, "replicas: 3, strategy: {type: Recreate}"), (Value::Null, json!([])));
+    assert_eq!(
+        surge(3, "replicas: 3, strategy: {type: Recreate}"),
+        (Value::Null, json!([]))
+    );
 }
 
 #[test]
 fn policy_applies_to_its_own_namespace() {
-    let input = [quota("pods: 0").replace("name: q", "name: q, namespace: shop"), workload("Job", "")]
-        .join("\n---\n");
+    let input = [
+        quota("pods: 0").replace("name: q", "name: q, namespace: shop"),
+        workload("Job", ""),
+    ]
+    .join("\n---\n");
     let elsewhere = run(&["-"], &input);
-    assert!(elsewhere.stdout.contains("No LimitRange or ResourceQuota was found for namespace default"));
-    assert_eq!((elsewhere.status, run(&["-", "-n", "shop"], &input).status), (0, 1));
+    assert!(
+        elsewhere
+            .stdout
+            .contains("No LimitRange or ResourceQuota was found for namespace default")
+    );
+    assert_eq!(
+        (elsewhere.status, run(&["-", "-n", "shop"], &input).status),
+        (0, 1)
+    );
 }
 
 #[test]
@@ -216,7 +309,11 @@ fn a_running_pod_is_judged_without_the_defaults_it_was_given() {
     };
     let pods = &report(&[
         "{kind: LimitRange, spec: {limits: [{type: Container, max: {cpu: 1}}]}}",
-        &pod("defaulted", "Running", "LimitRanger plugin set: cpu limit for container c"),
+        &pod(
+            "defaulted",
+            "Running",
+            "LimitRanger plugin set: cpu limit for container c",
+        ),
         &pod("explicit", "Running", ""),
         &pod("done", "Succeeded", ""),
     ])["pods"];
@@ -230,27 +327,62 @@ fn a_running_pod_is_judged_without_the_defaults_it_was_given() {
 fn a_limit_range_that_the_server_refuses_is_not_applied() {
     let range = "{kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Pod, min: {cpu: 3}, max: {cpu: 2}}]}}";
     let run = run(&["-", "-q"], [range, &workload("Job", "")].join("\n---\n"));
-    assert!(run.stdout.contains("min value 3 is greater than max value 2"), "{}", run.stdout);
-    assert!(run.status == 1 && run.stdout.contains("1 workload: 1 refused"), "{}", run.stdout);
+    assert!(
+        run.stdout
+            .contains("min value 3 is greater than max value 2"),
+        "{}",
+        run.stdout
+    );
+    assert!(
+        run.status == 1 && run.stdout.contains("1 workload: 1 refused"),
+        "{}",
+        run.stdout
+    );
 }
 
 /// The table holds the files of two lab nodes: runc 1.4 with the MemoryQoS gate, and crun 1.8 without.
 #[test]
 fn predicted_cgroup_values_are_those_of_real_nodes() {
     let workloads = include_str!("../lab/workloads.yaml");
-    let runc = report_with(&["--memory-qos", "min-for-all", "--node-memory", "8139340Ki"], workloads);
+    let runc = report_with(
+        &["--memory-qos", "min-for-all", "--node-memory", "8139340Ki"],
+        workloads,
+    );
     let crun = report_with(&[], workloads);
-    for row in include_str!("../fixtures/check/cgroup-files.tsv").lines().skip(1) {
+    for row in include_str!("../fixtures/check/cgroup-files.tsv")
+        .lines()
+        .skip(1)
+    {
         let [node, pod, container, real @ ..] = &row.split('\t').collect::<Vec<_>>()[..] else {
             panic!("{row}")
         };
-        let pods = if *node == "runc" { &runc } else { &crun }["pods"].as_array().unwrap();
+        let pods = if *node == "runc" { &runc } else { &crun }["pods"]
+            .as_array()
+            .unwrap();
         let cgroups = &pods.iter().find(|entry| entry["name"] == *pod).unwrap()["cgroups"];
-        let files = if *container == "-" { &cgroups["pod"] } else { &cgroups["containers"][container] };
-        let weight =
-            if *node == "runc" && *container != "-" { "cpu_weight_quadratic" } else { "cpu_weight_linear" };
-        let predicted = ["cpu_max", weight, "memory_max", "memory_min", "memory_low", "memory_high"];
-        assert_eq!(predicted.map(|file| files[file].to_string().replace('"', "")), real, "{row}");
+        let files = if *container == "-" {
+            &cgroups["pod"]
+        } else {
+            &cgroups["containers"][container]
+        };
+        let weight = if *node == "runc" && *container != "-" {
+            "cpu_weight_quadratic"
+        } else {
+            "cpu_weight_linear"
+        };
+        let predicted = [
+            "cpu_max",
+            weight,
+            "memory_max",
+            "memory_min",
+            "memory_low",
+            "memory_high",
+        ];
+        assert_eq!(
+            predicted.map(|file| files[file].to_string().replace('"', "")),
+            real,
+            "{row}"
+        );
     }
 }
 
@@ -295,21 +427,32 @@ fn warnings_name_their_line_and_can_be_switched_off() {
     );
     let status = |flags: &[&str]| run(&[&["-"], flags].concat(), CARELESS).status;
     assert_eq!(
-        [status(&[]), status(&["--strict"]), status(&["--strict", "--ignore", &ids.join(",")])],
+        [
+            status(&[]),
+            status(&["--strict"]),
+            status(&["--strict", "--ignore", &ids.join(",")])
+        ],
         [0, 1, 0]
     );
-    assert_eq!(report_with(&["--no-warnings"], CARELESS)["warnings"], json!([]));
+    assert_eq!(
+        report_with(&["--no-warnings"], CARELESS)["warnings"],
+        json!([])
+    );
 }
 
 #[test]
 fn a_misspelt_resource_is_refused_and_renamed() {
-    let report =
-        report(&["{kind: Pod, spec: {containers: [{name: c, resources: {limits: {cpu: 1, memroy: 1Gi}}}]}}"]);
+    let report = report(&[
+        "{kind: Pod, spec: {containers: [{name: c, resources: {limits: {cpu: 1, memroy: 1Gi}}}]}}",
+    ]);
     assert_eq!(
         report["pods"][0]["fix"]["text"],
         "in container c, set limits.memory to 1Gi and remove limits.memroy"
     );
-    assert_eq!(report["warnings"][0]["message"], "\"memroy\" is not a resource; did you mean memory?");
+    assert_eq!(
+        report["warnings"][0]["message"],
+        "\"memroy\" is not a resource; did you mean memory?"
+    );
 }
 
 #[test]
@@ -319,5 +462,8 @@ fn conflicting_defaults_are_pointed_out() {
             "{{kind: LimitRange, metadata: {{name: l{cpu}}}, spec: {{limits: [{{type: Container, default: {{cpu: {cpu}}}}}]}}}}"
         )
     };
-    assert_eq!(each(&report(&[&range(1), &range(2)])["warnings"], "/warning"), json!(["ambiguous-defaults"]));
+    assert_eq!(
+        each(&report(&[&range(1), &range(2)])["warnings"], "/warning"),
+        json!(["ambiguous-defaults"])
+    );
 }

@@ -11,21 +11,32 @@ fn read(path: &str) -> String {
 
 /// The YAML and JSON files of a directory, as one text.
 fn read_all(directory: &str) -> String {
-    let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join(directory).read_dir().unwrap();
-    let files = entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
-    files.map(|file| std::fs::read_to_string(file).unwrap()).collect()
+    let entries = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join(directory)
+        .read_dir()
+        .unwrap();
+    let files = entries
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file());
+    files
+        .map(|file| std::fs::read_to_string(file).unwrap())
+        .collect()
 }
 
 /// What follows `key` on each line that starts with it.
 fn values_of<'a>(key: &'a str, yaml: &'a str) -> impl Iterator<Item = &'a str> {
-    yaml.lines().filter_map(move |line| line.trim_start().strip_prefix(key))
+    yaml.lines()
+        .filter_map(move |line| line.trim_start().strip_prefix(key))
 }
 
 /// The series of a default install: the agent's, and those that the rules record.
 fn available_series() -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for row in read("docs/metrics.md").lines() {
-        let cells: Vec<_> = row.split('|').map(|cell| cell.trim().trim_matches('`')).collect();
+        let cells: Vec<_> = row
+            .split('|')
+            .map(|cell| cell.trim().trim_matches('`'))
+            .collect();
         match cells[..] {
             [_, _, _, "full", ..] => {}
             [_, name, "gauge" | "counter", ..] => names.extend([name.to_owned()]),
@@ -41,14 +52,24 @@ fn available_series() -> BTreeSet<String> {
 
 fn series_named_in(text: &str) -> BTreeSet<String> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':');
-    words.filter(|word| word.contains("cgsight_")).map(str::to_owned).collect()
+    words
+        .filter(|word| word.contains("cgsight_"))
+        .map(str::to_owned)
+        .collect()
 }
 
 #[test]
 fn rules_and_panels_name_only_series_that_a_default_install_has() {
     let available = available_series();
-    assert!(!available.contains("cgsight_container_pids"), "the full profile must not count");
-    for directory in ["daemonset/chart/rules", "daemonset/chart/dashboards", "daemonset/prometheus/tests"] {
+    assert!(
+        !available.contains("cgsight_container_pids"),
+        "the full profile must not count"
+    );
+    for directory in [
+        "daemonset/chart/rules",
+        "daemonset/chart/dashboards",
+        "daemonset/prometheus/tests",
+    ] {
         let named = series_named_in(&read_all(directory));
         assert!(named.len() > 20, "{directory} names only {named:?}");
         let unknown: Vec<_> = named.difference(&available).collect();
@@ -59,7 +80,10 @@ fn rules_and_panels_name_only_series_that_a_default_install_has() {
 #[test]
 fn every_alert_has_a_runbook_and_a_test() {
     let rules = read_all("daemonset/chart/rules");
-    let (runbooks, tests) = (read("docs/alerts.md"), read_all("daemonset/prometheus/tests"));
+    let (runbooks, tests) = (
+        read("docs/alerts.md"),
+        read_all("daemonset/prometheus/tests"),
+    );
     let alerts: BTreeSet<_> = values_of("- alert: ", &rules).collect();
     assert_eq!(alerts, values_of("### ", &runbooks).collect());
     for alert in alerts {
@@ -71,21 +95,35 @@ fn every_alert_has_a_runbook_and_a_test() {
 fn the_chart_has_the_crates_version() {
     let chart = read("daemonset/chart/Chart.yaml");
     for key in ["version: ", "appVersion: "] {
-        assert_eq!(values_of(key, &chart).collect::<Vec<_>>(), [env!("CARGO_PKG_VERSION")]);
+        assert_eq!(
+            values_of(key, &chart).collect::<Vec<_>>(),
+            [env!("CARGO_PKG_VERSION")]
+        );
     }
 }
 
 #[test]
 fn the_chart_passes_only_flags_and_variables_that_the_agent_has() {
-    let help = Command::new(env!("CARGO_BIN_EXE_cgsight")).args(["agent", "--help"]).output().unwrap();
+    let help = Command::new(env!("CARGO_BIN_EXE_cgsight"))
+        .args(["agent", "--help"])
+        .output()
+        .unwrap();
     let help = String::from_utf8(help.stdout).unwrap();
     let template = read("daemonset/chart/templates/daemonset.yaml");
-    let flags: Vec<_> = values_of("- --", &template).map(|flag| flag.split('=').next().unwrap()).collect();
+    let flags: Vec<_> = values_of("- --", &template)
+        .map(|flag| flag.split('=').next().unwrap())
+        .collect();
     assert!(flags.len() > 10, "{flags:?}");
     for flag in flags {
-        assert!(values_of("--", &help).any(|known| known.split(' ').next() == Some(flag)), "--{flag}");
+        assert!(
+            values_of("--", &help).any(|known| known.split(' ').next() == Some(flag)),
+            "--{flag}"
+        );
     }
     for variable in values_of("- name: CGSIGHT_", &template) {
-        assert!(help.contains(&format!("[env: CGSIGHT_{variable}=")), "CGSIGHT_{variable}");
+        assert!(
+            help.contains(&format!("[env: CGSIGHT_{variable}=")),
+            "CGSIGHT_{variable}"
+        );
     }
 }

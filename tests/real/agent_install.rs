@@ -21,14 +21,23 @@ fn cargo() -> Command {
 
 /// The checkout's own, so that the dependencies are not compiled again.
 fn target_dir() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap().to_owned()
+    Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .parent()
+        .unwrap()
+        .to_owned()
 }
 
 fn installs_and_runs(source: &[&str]) {
     let dir = tempfile::tempdir().unwrap();
     let mut install = cargo();
-    install.args(["install", "--debug", "--locked"]).args(source);
-    run(install.arg("--target-dir").arg(target_dir()).arg("--root").arg(dir.path()));
+    install
+        .args(["install", "--debug", "--locked"])
+        .args(source);
+    run(install
+        .arg("--target-dir")
+        .arg(target_dir())
+        .arg("--root")
+        .arg(dir.path()));
 
     let service = dir.path().join("cgroup/system.slice/db.service");
     fs::create_dir_all(&service).unwrap();
@@ -36,15 +45,24 @@ fn installs_and_runs(source: &[&str]) {
     fs::write(service.join("cgroup.events"), "populated 1\nfrozen 0\n").unwrap();
     fs::write(service.join("cpu.stat"), "usage_usec 2500000\n").unwrap();
     let mut installed = Command::new(dir.path().join("bin/cgsight"));
-    let text = run(installed.env_clear().current_dir(&dir).args(["dump", "--cgroup-root", "cgroup"]));
+    let text =
+        run(installed
+            .env_clear()
+            .current_dir(&dir)
+            .args(["dump", "--cgroup-root", "cgroup"]));
     let labels = [("cgroup", "/system.slice/db.service")];
-    assert_eq!(Scrape::parse(&text).value("cgsight_cgroup_cpu_usage_seconds_total", &labels), Ok(2.5));
+    assert_eq!(
+        Scrape::parse(&text).value("cgsight_cgroup_cpu_usage_seconds_total", &labels),
+        Ok(2.5)
+    );
 }
 
 #[test]
 #[ignore = "needs git, and compiles the crate again"]
 fn from_a_git_url() {
-    let commit = run(Command::new("git").current_dir(repo("")).args(["rev-parse", "HEAD"]));
+    let commit = run(Command::new("git")
+        .current_dir(repo(""))
+        .args(["rev-parse", "HEAD"]));
     let url = format!("file://{}", env!("CARGO_MANIFEST_DIR"));
     installs_and_runs(&["--git", &url, "--rev", commit.trim(), "cgsight"]);
 }
@@ -55,8 +73,16 @@ fn from_the_package() {
     let dir = tempfile::tempdir().unwrap();
     let package = concat!("cgsight-", env!("CARGO_PKG_VERSION"));
     run(cargo()
-        .args(["package", "--locked", "--allow-dirty", "--no-verify", "--target-dir"])
+        .args([
+            "package",
+            "--locked",
+            "--allow-dirty",
+            "--no-verify",
+            "--target-dir",
+        ])
         .arg(dir.path()));
-    run(Command::new("tar").current_dir(&dir).args(["-xf", &format!("package/{package}.crate")]));
+    run(Command::new("tar")
+        .current_dir(&dir)
+        .args(["-xf", &format!("package/{package}.crate")]));
     installs_and_runs(&["--path", dir.path().join(package).to_str().unwrap()]);
 }

@@ -5,14 +5,19 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Agent, Daemon, Namespace, Terminal, binary, cgsight, lab, minutes, run, tool, wait_for, wait_until,
+    Agent, Daemon, Namespace, Terminal, binary, cgsight, lab, minutes, run, tool, wait_for,
+    wait_until,
 };
 
 /// The exit status, standard output and standard error.
 pub fn outcome(command: &mut Command) -> (i32, String, String) {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    (
+        output.status.code().unwrap(),
+        text(output.stdout),
+        text(output.stderr),
+    )
 }
 
 pub fn json_of(args: &[&str]) -> Result<Value, String> {
@@ -24,8 +29,14 @@ pub fn json_of(args: &[&str]) -> Result<Value, String> {
 #[track_caller]
 pub fn wait_for_verdict(namespace: &Namespace, target: &str, verdict: &str) -> Value {
     wait_for(&format!("{target} to be {verdict}"), minutes(8), || {
-        let pod = json_of(&["explain", target, "-n", &namespace.name, "--window", "1m"])?["pods"][0].take();
-        if pod["verdict"] == verdict { Ok(pod) } else { Err(pod["findings"].to_string()) }
+        let pod = json_of(&["explain", target, "-n", &namespace.name, "--window", "1m"])?["pods"]
+            [0]
+        .take();
+        if pod["verdict"] == verdict {
+            Ok(pod)
+        } else {
+            Err(pod["findings"].to_string())
+        }
     })
 }
 
@@ -60,16 +71,45 @@ fn every_workload_gets_its_verdict() {
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("node.cgsight").display().to_string();
     run(cgsight().args(["record", &file]));
-    let replayed = json_of(&["explain", "oom", "-n", &namespace.name, "--recording", &file]).unwrap();
+    let replayed = json_of(&[
+        "explain",
+        "oom",
+        "-n",
+        &namespace.name,
+        "--recording",
+        &file,
+    ])
+    .unwrap();
     assert_eq!(replayed["pods"][0]["verdict"], "oom-killed", "{replayed}");
 
-    assert!(pods[0]["summary"].as_str().unwrap().contains("its own memory limit of 128 MiB"), "{}", pods[0]);
+    assert!(
+        pods[0]["summary"]
+            .as_str()
+            .unwrap()
+            .contains("its own memory limit of 128 MiB"),
+        "{}",
+        pods[0]
+    );
 
-    assert!(pods[4]["findings"].to_string().contains("page cache"), "{}", pods[4]);
-    for (pod, name) in pods[4..7].iter().zip(["page-cache", "guaranteed", "best-effort"]) {
+    assert!(
+        pods[4]["findings"].to_string().contains("page cache"),
+        "{}",
+        pods[4]
+    );
+    for (pod, name) in pods[4..7]
+        .iter()
+        .zip(["page-cache", "guaranteed", "best-effort"])
+    {
         let real = namespace.kubectl(&["exec", name, "--", "cat", "/proc/1/oom_score_adj"]);
-        assert_eq!(pod["containers"][0]["oom_score_adj"].to_string(), real.trim(), "{name}");
-        assert_eq!(pod["qos"]["class"], namespace.running_pod(name)["status"]["qosClass"]);
+        assert_eq!(
+            pod["containers"][0]["oom_score_adj"].to_string(),
+            real.trim(),
+            "{name}"
+        );
+        assert_eq!(
+            pod["qos"]["class"],
+            namespace.running_pod(name)["status"]["qosClass"]
+        );
     }
     wait_until("the followed OOM kill", minutes(1), || {
         follower.log().contains(r#""cause":"container-limit""#)
@@ -92,11 +132,18 @@ fn a_plain_kill_a_crash_and_an_unscheduled_pod_are_no_oom() {
 {apiVersion: v1, kind: Pod, metadata: {name: too-big}, spec: {containers: [
   {name: app, image: 'lab.local/busybox:1', resources: {requests: {cpu: 64}}}]}}",
     );
-    for (pod, verdict) in [("too-big", "not-running"), ("crashing", "crashed"), ("probed", "killed")] {
+    for (pod, verdict) in [
+        ("too-big", "not-running"),
+        ("crashing", "crashed"),
+        ("probed", "killed"),
+    ] {
         wait_for_verdict(&namespace, pod, verdict);
     }
     let (status, _, error) = outcome(cgsight().args(["explain", "crashin", "-n", &namespace.name]));
-    assert!(status == 2 && error.contains("did you mean crashing?"), "{error}");
+    assert!(
+        status == 2 && error.contains("did you mean crashing?"),
+        "{error}"
+    );
 }
 
 #[test]
@@ -106,7 +153,8 @@ fn each_missing_permission_is_named_and_the_documented_ones_suffice() {
     let namespace = Namespace::create("rbac");
     namespace.start_workloads(&["best-effort"]);
     let mut config = lab::kubectl_json(&["config", "view", "--raw"]);
-    config["users"][0]["user"] = json!({"token": namespace.kubectl(&["create", "token", "default"]).trim()});
+    config["users"][0]["user"] =
+        json!({"token": namespace.kubectl(&["create", "token", "default"]).trim()});
     config["contexts"][0]["context"]["namespace"] = json!(namespace.name);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, config.to_string()).unwrap();
@@ -117,15 +165,29 @@ fn each_missing_permission_is_named_and_the_documented_ones_suffice() {
     let expect = |text: &str| {
         wait_for(text, minutes(3), || {
             let mut kubectl = tool("kubectl");
-            kubectl.env("KUBECONFIG", file.path()).env("PATH", plugins.path());
+            kubectl
+                .env("KUBECONFIG", file.path())
+                .env("PATH", plugins.path());
             let (_, stdout, stderr) = outcome(kubectl.args(["cgsight", "explain", "best-effort"]));
-            (stdout.contains(text) || stderr.contains(text)).then_some(()).ok_or(stdout + &stderr)
+            (stdout.contains(text) || stderr.contains(text))
+                .then_some(())
+                .ok_or(stdout + &stderr)
         });
     };
     let grant = |place: &str, verbs: &str, resource: &str| {
         let name = format!("{}-{}", namespace.name, resource.replace('/', "-"));
         let account = format!("{}:default", namespace.name);
-        lab::kubectl(&["create", "role", &name, "-n", place, "--verb", verbs, "--resource", resource]);
+        lab::kubectl(&[
+            "create",
+            "role",
+            &name,
+            "-n",
+            place,
+            "--verb",
+            verbs,
+            "--resource",
+            resource,
+        ]);
         lab::kubectl(&[
             "create",
             "rolebinding",
@@ -175,7 +237,15 @@ impl Ghost {
 
 impl Drop for Ghost {
     fn drop(&mut self) {
-        lab::kubectl(&["delete", "pod", "ghost", "-n", Agent::NAMESPACE, "--force", "--ignore-not-found"]);
+        lab::kubectl(&[
+            "delete",
+            "pod",
+            "ghost",
+            "-n",
+            Agent::NAMESPACE,
+            "--force",
+            "--ignore-not-found",
+        ]);
     }
 }
 

@@ -11,7 +11,11 @@ const MIB: u64 = 1 << 20;
 fn wait_for_report(what: &str, part: &str, condition: impl Fn(&Value) -> bool) -> Value {
     wait_for(what, minutes(6), || {
         let report = json_of(&["node"])?;
-        if condition(&report[part]) { Ok(report) } else { Err(report[part].to_string()) }
+        if condition(&report[part]) {
+            Ok(report)
+        } else {
+            Err(report[part].to_string())
+        }
     })
 }
 
@@ -29,7 +33,9 @@ struct Ballast;
 
 impl Ballast {
     fn of(mib: u64) -> Self {
-        lab::ssh(&format!("dd if=/dev/zero of=/dev/shm/ballast bs=1M count={mib}"));
+        lab::ssh(&format!(
+            "dd if=/dev/zero of=/dev/shm/ballast bs=1M count={mib}"
+        ));
         Self
     }
 }
@@ -67,36 +73,64 @@ fn the_kubelet_evicts_the_pod_that_was_ranked_first() {
             .sum::<u64>()
             >= 800 * MIB
     });
-    let ranked: Vec<Value> =
-        of_namespace(&report["eviction_order"], &namespace).iter().map(|pod| pod["pod"].clone()).collect();
+    let ranked: Vec<Value> = of_namespace(&report["eviction_order"], &namespace)
+        .iter()
+        .map(|pod| pod["pod"].clone())
+        .collect();
     assert_eq!(ranked, ["burstable", "best-effort", "within-request"]);
 
     let available = wait_for("memory.available to agree within 1%", minutes(3), || {
-        let kubelet = Kubelet::summary()["node"]["memory"]["availableBytes"].as_u64().unwrap();
-        let ours = json_of(&["node"])?["memory_available_bytes"].as_u64().unwrap();
+        let kubelet = Kubelet::summary()["node"]["memory"]["availableBytes"]
+            .as_u64()
+            .unwrap();
+        let ours = json_of(&["node"])?["memory_available_bytes"]
+            .as_u64()
+            .unwrap();
         let figures = format!("memory.available: cgsight {ours}, kubelet {kubelet}");
         eprintln!("{figures}");
-        if ours.abs_diff(kubelet) < kubelet / 100 { Ok(ours) } else { Err(figures) }
+        if ours.abs_diff(kubelet) < kubelet / 100 {
+            Ok(ours)
+        } else {
+            Err(figures)
+        }
     });
 
     let threshold = available - 200 * MIB;
-    let _kubelet = Kubelet::reconfigure(&format!(r#"$a evictionHard: {{memory.available: "{threshold}"}}"#));
+    let _kubelet = Kubelet::reconfigure(&format!(
+        r#"$a evictionHard: {{memory.available: "{threshold}"}}"#
+    ));
     // A restarted kubelet would first evict the pods that it has no statistics for yet.
     wait_for("the kubelet's statistics", minutes(3), || {
         let pods = Kubelet::summary()["pods"].take();
-        let own =
-            pods.as_array().into_iter().flatten().filter(|pod| pod["podRef"]["namespace"] == namespace.name);
-        (own.filter(|pod| pod["memory"]["workingSetBytes"].is_u64()).count() == 3)
+        let own = pods
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|pod| pod["podRef"]["namespace"] == namespace.name);
+        (own.filter(|pod| pod["memory"]["workingSetBytes"].is_u64())
+            .count()
+            == 3)
             .then_some(())
             .ok_or(pods.to_string())
     });
     let report = json_of(&["node"]).unwrap();
     assert_eq!(report["eviction_order"][0]["pod"], "burstable");
-    let _ballast = Ballast::of((report["memory_available_bytes"].as_u64().unwrap() - threshold) / MIB + 80);
+    let _ballast =
+        Ballast::of((report["memory_available_bytes"].as_u64().unwrap() - threshold) / MIB + 80);
     let first_victim = wait_for("an eviction", minutes(3), || {
-        let events = ["get", "events", "--field-selector", "reason=Evicted", "--sort-by", ".firstTimestamp"];
+        let events = [
+            "get",
+            "events",
+            "--field-selector",
+            "reason=Evicted",
+            "--sort-by",
+            ".firstTimestamp",
+        ];
         let events = lab::kubectl_json(&[&events[..], &["-n", &namespace.name]].concat());
-        events["items"][0]["involvedObject"]["name"].as_str().map(String::from).ok_or("none yet".to_owned())
+        events["items"][0]["involvedObject"]["name"]
+            .as_str()
+            .map(String::from)
+            .ok_or("none yet".to_owned())
     });
     assert_eq!(first_victim, "burstable");
     wait_for_verdict(&namespace, "burstable", "evicted");
@@ -111,9 +145,15 @@ struct Tampering {
 impl Tampering {
     fn write(&mut self, values: &[(&str, &str, u64)]) {
         let write = |(cgroup, file, value): &(&str, &str, u64)| {
-            format!("f=/sys/fs/cgroup{cgroup}/{file}; echo \"echo $(cat $f) >$f\"; echo {value} >$f\n")
+            format!(
+                "f=/sys/fs/cgroup{cgroup}/{file}; echo \"echo $(cat $f) >$f\"; echo {value} >$f\n"
+            )
         };
-        self.undo.extend(lab::ssh(&values.iter().map(write).collect::<String>()).lines().map(String::from));
+        self.undo.extend(
+            lab::ssh(&values.iter().map(write).collect::<String>())
+                .lines()
+                .map(String::from),
+        );
     }
 }
 
@@ -126,7 +166,12 @@ impl Drop for Tampering {
 
 fn findings(audit: &Value) -> Value {
     let brief = |finding: &Value| json!([finding["kind"], finding["cgroup"], finding["file"]]);
-    audit["findings"].as_array().unwrap().iter().map(brief).collect()
+    audit["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(brief)
+        .collect()
 }
 
 fn parent(cgroup: &str) -> &str {
@@ -144,34 +189,53 @@ fn the_audit_is_clean_until_values_are_tampered_with() {
         own(audit).len() == 5 && findings(audit) == json!([])
     });
     let audit = &report["memory_qos"];
-    assert_eq!((&audit["policy"], &audit["throttling_factor"]), (&json!("min-for-all"), &json!(0.9)));
+    assert_eq!(
+        (&audit["policy"], &audit["throttling_factor"]),
+        (&json!("min-for-all"), &json!(0.9))
+    );
     let cgroup_of = |pod: &str| {
-        own(audit).iter().find(|c| c["pod"] == pod).unwrap()["cgroup"].as_str().unwrap().to_owned()
+        own(audit).iter().find(|c| c["pod"] == pod).unwrap()["cgroup"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     };
     let (cache, guaranteed) = (cgroup_of("page-cache"), cgroup_of("guaranteed"));
     let expect = |what: &str, policy: &str, expected: Value| {
-        wait_for_report(what, "memory_qos", |audit| audit["policy"] == policy && findings(audit) == expected)
+        wait_for_report(what, "memory_qos", |audit| {
+            audit["policy"] == policy && findings(audit) == expected
+        })
     };
 
     // A dry run with the node's own settings must give what the kubelet really wrote.
-    let proposals = json_of(&["node", "--throttling-factor", "0.9"]).unwrap()["dry_run"]["containers"].take();
+    let proposals =
+        json_of(&["node", "--throttling-factor", "0.9"]).unwrap()["dry_run"]["containers"].take();
     for files in own(audit) {
         let is_same = |proposal: &&Value| {
-            ["namespace", "pod", "container"].iter().all(|key| proposal[key] == files[key])
+            ["namespace", "pod", "container"]
+                .iter()
+                .all(|key| proposal[key] == files[key])
         };
         let proposal = proposals.as_array().unwrap().iter().find(is_same).unwrap();
         assert!(
-            ["min_bytes", "low_bytes", "high_bytes"].iter().all(|key| proposal[key] == files[key]),
+            ["min_bytes", "low_bytes", "high_bytes"]
+                .iter()
+                .all(|key| proposal[key] == files[key]),
             "{proposal} {files}"
         );
     }
 
     let mut tampering = Tampering::default();
-    tampering.write(&[(&cache, "memory.high", 200 * MIB), (&guaranteed, "memory.min", MIB)]);
+    tampering.write(&[
+        (&cache, "memory.high", 200 * MIB),
+        (&guaranteed, "memory.min", MIB),
+    ]);
     expect(
         "both values",
         "min-for-all",
-        json!([["differs", guaranteed, "memory.min"], ["differs", cache, "memory.high"]]),
+        json!([
+            ["differs", guaranteed, "memory.min"],
+            ["differs", cache, "memory.high"]
+        ]),
     );
     drop(tampering);
 
@@ -185,15 +249,28 @@ fn the_audit_is_clean_until_values_are_tampered_with() {
         "bs=1M",
         "count=24",
     ]);
-    expect("the pinned cache", "min-for-all", json!([["pinned-cache", guaranteed, "memory.min"]]));
+    expect(
+        "the pinned cache",
+        "min-for-all",
+        json!([["pinned-cache", guaranteed, "memory.min"]]),
+    );
     namespace.kubectl(&["exec", "guaranteed", "--", "rm", "/tmp/file"]);
 
     // TieredReservation, by hand: what Burstable cgroups have in memory.min moves to memory.low.
     let (tier, kubepods) = (parent(parent(&cache)), parent(parent(&guaranteed)));
-    let listing = lab::ssh(&format!("cd /sys/fs/cgroup; grep -r --include memory.min '^[1-9]' .{tier}"));
-    let protected = listing.lines().map(|line| line[1..].split_once("/memory.min:").unwrap());
+    let listing = lab::ssh(&format!(
+        "cd /sys/fs/cgroup; grep -r --include memory.min '^[1-9]' .{tier}"
+    ));
+    let protected = listing
+        .lines()
+        .map(|line| line[1..].split_once("/memory.min:").unwrap());
     let mut values: Vec<_> = protected
-        .flat_map(|(at, bytes)| [(at, "memory.low", bytes.parse().unwrap()), (at, "memory.min", 0)])
+        .flat_map(|(at, bytes)| {
+            [
+                (at, "memory.low", bytes.parse().unwrap()),
+                (at, "memory.min", 0),
+            ]
+        })
         .collect();
     let burstable = values.iter().find(|value| value.0 == tier).unwrap().2;
     values.push((kubepods, "memory.low", burstable));
@@ -202,8 +279,16 @@ fn the_audit_is_clean_until_values_are_tampered_with() {
     expect("a clean TieredReservation", "tiered", json!([]));
 
     tampering.write(&[(kubepods, "memory.low", 0)]);
-    let report = expect("the zero ancestor", "tiered", json!([["voided", kubepods, "memory.low"]]));
-    assert!(own(&report["memory_qos"]).iter().all(|files| files["effective_low_bytes"] == 0));
+    let report = expect(
+        "the zero ancestor",
+        "tiered",
+        json!([["voided", kubepods, "memory.low"]]),
+    );
+    assert!(
+        own(&report["memory_qos"])
+            .iter()
+            .all(|files| files["effective_low_bytes"] == 0)
+    );
     drop(tampering);
 
     // A real rollback: the older pods keep their values, and a new one gets none.
@@ -212,7 +297,11 @@ fn the_audit_is_clean_until_values_are_tampered_with() {
     wait_for_report("the stale values", "memory_qos", |audit| {
         let found = of_namespace(&audit["findings"], &namespace);
         audit["policy"] == "none"
-            && found.iter().all(|finding| finding["kind"] == "stale" && finding["pod"] != "spiky")
-            && found.iter().any(|finding| finding["cgroup"] == cache && finding["file"] == "memory.high")
+            && found
+                .iter()
+                .all(|finding| finding["kind"] == "stale" && finding["pod"] != "spiky")
+            && found
+                .iter()
+                .any(|finding| finding["cgroup"] == cache && finding["file"] == "memory.high")
     });
 }

@@ -3,7 +3,11 @@
 use crate::support::{Terminal, binary};
 
 fn top(args: &str, columns: u16, lines: u16) -> Terminal {
-    Terminal::start(&format!("'{}' top {args}", binary().display()), columns, lines)
+    Terminal::start(
+        &format!("'{}' top {args}", binary().display()),
+        columns,
+        lines,
+    )
 }
 
 fn row<'a>(screen: &'a str, name: &str) -> Vec<&'a str> {
@@ -18,7 +22,11 @@ fn first_row(screen: &str) -> &str {
 }
 
 fn clock(screen: &str) -> &str {
-    screen.split(" UTC").next().and_then(|title| title.rsplit(' ').next()).unwrap_or_default()
+    screen
+        .split(" UTC")
+        .next()
+        .and_then(|title| title.rsplit(' ').next())
+        .unwrap_or_default()
 }
 
 #[test]
@@ -26,25 +34,42 @@ fn clock(screen: &str) -> &str {
 fn at_80_by_24_it_sorts_filters_and_opens_a_timeline() {
     let terminal = top("--demo", 80, 24);
     let screen = terminal.wait("the sparklines", |screen| first_row(screen).contains('█'));
-    assert!(screen.contains("RECORDING") && screen.contains("q quit"), "{screen}");
+    assert!(
+        screen.contains("RECORDING") && screen.contains("q quit"),
+        "{screen}"
+    );
     assert!(first_row(&screen).starts_with("throttled/app"), "{screen}");
-    assert_eq!(row(&screen, "throttled/app")[2..4], ["100m", "500m"], "{screen}");
+    assert_eq!(
+        row(&screen, "throttled/app")[2..4],
+        ["100m", "500m"],
+        "{screen}"
+    );
 
     terminal.press(&["s"; 6]);
-    terminal.wait("the order by name", |screen| screen.find("best-effort/") < screen.find("throttled/"));
+    terminal.wait("the order by name", |screen| {
+        screen.find("best-effort/") < screen.find("throttled/")
+    });
     terminal.press(&["/", "s", "p", "i", "Enter"]);
     let screen = terminal.wait_for_text("1 container ");
     assert!(
-        row(&screen, "spiky/app").iter().any(|cell| ["150Mi", "151Mi", "152Mi"].contains(cell)),
+        row(&screen, "spiky/app")
+            .iter()
+            .any(|cell| ["150Mi", "151Mi", "152Mi"].contains(cell)),
         "{screen}"
     );
 
     terminal.press(&["Enter"]);
-    terminal.wait("the timeline", |screen| screen.contains("■ working set") && screen.contains("256 MiB"));
+    terminal.wait("the timeline", |screen| {
+        screen.contains("■ working set") && screen.contains("256 MiB")
+    });
     terminal.press(&["Escape"]);
     terminal.wait_for_text("POD/CONTAINER");
     terminal.press(&["q"]);
-    assert!(!terminal.wait_for_text("exit status 0").contains("POD/CONTAINER"));
+    assert!(
+        !terminal
+            .wait_for_text("exit status 0")
+            .contains("POD/CONTAINER")
+    );
 }
 
 #[test]
@@ -52,11 +77,17 @@ fn at_80_by_24_it_sorts_filters_and_opens_a_timeline() {
 fn it_pauses_and_steps_back_to_before_the_first_kill() {
     let terminal = top("--demo", 80, 24);
     let started = terminal.wait_for_text("oom/app");
-    terminal.wait("the clock to run", |screen| clock(screen) != clock(&started));
+    terminal.wait("the clock to run", |screen| {
+        clock(screen) != clock(&started)
+    });
     terminal.press(&["Space", "Left"]);
     terminal.wait_for_text("PAUSED -1s");
     terminal.press(&["["; 40]);
-    terminal.wait("the start", |screen| row(screen, "oom/app").last().is_none_or(|&kills| kills == "0"));
+    terminal.wait("the start", |screen| {
+        row(screen, "oom/app")
+            .last()
+            .is_none_or(|&kills| kills == "0")
+    });
     terminal.press(&["Space"]);
     terminal.wait("the present", |screen| {
         !screen.contains("PAUSED") && row(screen, "oom/app").last() > Some(&"0")
@@ -68,12 +99,19 @@ fn it_pauses_and_steps_back_to_before_the_first_kill() {
 fn it_follows_the_terminal_from_wide_to_tiny() {
     let terminal = top("--demo", 170, 45);
     let screen = terminal.wait_for_text("throttled/app");
-    assert!(["NAMESPACE", "MEM 75s", "P-MEM"].iter().all(|column| screen.contains(column)), "{screen}");
+    assert!(
+        ["NAMESPACE", "MEM 75s", "P-MEM"]
+            .iter()
+            .all(|column| screen.contains(column)),
+        "{screen}"
+    );
     for (columns, lines) in [(20, 4), (3, 1), (80, 24)] {
         terminal.resize(columns, lines);
         terminal.press(&["Enter", "?", "?", "Enter"]);
     }
-    terminal.wait("the narrow table", |screen| screen.contains(" PSI OOM") && !screen.contains("NAMESPACE"));
+    terminal.wait("the narrow table", |screen| {
+        screen.contains(" PSI OOM") && !screen.contains("NAMESPACE")
+    });
     terminal.press(&["C-c"]);
     terminal.wait_for_text("exit status 0");
 }

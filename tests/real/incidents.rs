@@ -10,12 +10,21 @@ const SPIN: &str = "while :; do :; done";
 fn pod(name: &str, containers: &[(&str, &str, Value)], pod_resources: Option<Value>) -> String {
     let container = |(name, script, resources): &(&str, &str, Value)| json!({"name": name, "image": "lab.local/busybox:1", "command": ["sh", "-c", script], "resources": resources});
     let containers: Vec<_> = containers.iter().map(container).collect();
-    let spec = json!({"containers": containers, "restartPolicy": "Never", "resources": pod_resources});
+    let spec =
+        json!({"containers": containers, "restartPolicy": "Never", "resources": pod_resources});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}).to_string()
 }
 
-fn api(agent: &Agent, route: &str, namespace: &Namespace, rest: &str) -> Result<Vec<Value>, String> {
-    let text = try_get(&agent.url(&format!("/api/v1/{route}?namespace={}&{rest}", namespace.name)))?;
+fn api(
+    agent: &Agent,
+    route: &str,
+    namespace: &Namespace,
+    rest: &str,
+) -> Result<Vec<Value>, String> {
+    let text = try_get(&agent.url(&format!(
+        "/api/v1/{route}?namespace={}&{rest}",
+        namespace.name
+    )))?;
     Ok(serde_json::from_str(&text).unwrap())
 }
 
@@ -23,8 +32,13 @@ fn api(agent: &Agent, route: &str, namespace: &Namespace, rest: &str) -> Result<
 fn rounded(value: &Value) -> Value {
     match value {
         Value::Array(items) => items.iter().map(rounded).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), rounded(field))).collect(),
-        _ => value.as_f64().map_or_else(|| value.clone(), |number| json!(number as f32)),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, field)| (name.clone(), rounded(field)))
+            .collect(),
+        _ => value
+            .as_f64()
+            .map_or_else(|| value.clone(), |number| json!(number as f32)),
     }
 }
 
@@ -35,7 +49,11 @@ mod any_node {
     #[ignore = "needs the lab"]
     fn one_busy_thread_under_500m_wants_one_core() {
         let (agent, namespace) = (Agent::deploy(), Namespace::create("demand"));
-        namespace.apply(&pod("spin", &[("app", SPIN, json!({"limits": {"cpu": "500m"}}))], None));
+        namespace.apply(&pod(
+            "spin",
+            &[("app", SPIN, json!({"limits": {"cpu": "500m"}}))],
+            None,
+        ));
         let labels = [("namespace", namespace.name.as_str()), ("container", "app")];
         let demand = wait_for("a demand of one core", minutes(5), || {
             let scrape = agent.try_scrape()?;
@@ -50,8 +68,14 @@ mod any_node {
         let cause = &api(&agent, "causes", &namespace, "window=20s").unwrap()[0];
         assert_eq!(cause["cause"], "own-quota", "{cause}");
         assert!(cause["demand_cores"].as_f64() <= Some(1.1), "{cause}");
-        let incident = api(&agent, "incidents", &namespace, "kind=throttle").unwrap().pop().unwrap();
-        assert_eq!((&incident["cause"], &incident["ongoing"]), (&json!("container-limit"), &json!(true)));
+        let incident = api(&agent, "incidents", &namespace, "kind=throttle")
+            .unwrap()
+            .pop()
+            .unwrap();
+        assert_eq!(
+            (&incident["cause"], &incident["ongoing"]),
+            (&json!("container-limit"), &json!(true))
+        );
         println!("demand {demand:.3}\n{cause}\n{incident}");
     }
 }
@@ -71,9 +95,17 @@ fn peaks_kills_and_bursts_are_seen_and_a_recording_gives_the_same() {
     let eat = "exec dd if=/dev/zero of=/dev/null bs=250M count=1";
     // Requests equal limits, or Memory QoS would hold these at memory.high for minutes.
     let memory = |amount| json!({"requests": {"memory": amount}, "limits": {"memory": amount}});
-    namespace.apply(&pod("slow-oom", &[("app", &format!("sleep 10; {eat}"), memory("64Mi"))], None));
+    namespace.apply(&pod(
+        "slow-oom",
+        &[("app", &format!("sleep 10; {eat}"), memory("64Mi"))],
+        None,
+    ));
     namespace.apply(&pod("quick-oom", &[("app", eat, memory("24Mi"))], None));
-    let hold = ("holder", "dd if=/dev/zero bs=24M count=1 | sleep 86400", json!({}));
+    let hold = (
+        "holder",
+        "dd if=/dev/zero bs=24M count=1 | sleep 86400",
+        json!({}),
+    );
     namespace.apply(&pod(
         "shared",
         &[hold, ("eater", &format!("sleep 15; {eat}"), json!({}))],
@@ -81,7 +113,11 @@ fn peaks_kills_and_bursts_are_seen_and_a_recording_gives_the_same() {
     ));
     namespace.apply(&pod(
         "killed",
-        &[("app", "sleep 5; sh -c 'kill -9 $$$$'; exit 137", memory("64Mi"))],
+        &[(
+            "app",
+            "sleep 5; sh -c 'kill -9 $$$$'; exit 137",
+            memory("64Mi"),
+        )],
         None,
     ));
 
@@ -89,25 +125,39 @@ fn peaks_kills_and_bursts_are_seen_and_a_recording_gives_the_same() {
         r#"max_over_time(cgsight_container_memory_working_set_peak_bytes{{namespace="{}",pod="spiky"}}[10m]) >= 140 * 2^20"#,
         namespace.name
     );
-    let peaks =
-        [&first, &second].map(|prometheus| wait_for("spiky's peak", minutes(6), || prometheus.value(&peak)));
+    let peaks = [&first, &second]
+        .map(|prometheus| wait_for("spiky's peak", minutes(6), || prometheus.value(&peak)));
     assert!((peaks[0] - peaks[1]).abs() < 2.0 * MIB, "{peaks:?}");
 
     let kills = wait_for("three OOM incidents", minutes(3), || {
-        let describe =
-            |it: &Value| format!("{} {} {}", it["pod"], it["container"], it["cause"]).replace('"', "");
-        let mut kills: Vec<_> =
-            api(&agent, "incidents", &namespace, "kind=oom")?.iter().map(describe).collect();
+        let describe = |it: &Value| {
+            format!("{} {} {}", it["pod"], it["container"], it["cause"]).replace('"', "")
+        };
+        let mut kills: Vec<_> = api(&agent, "incidents", &namespace, "kind=oom")?
+            .iter()
+            .map(describe)
+            .collect();
         kills.sort();
-        if kills.len() >= 3 { Ok(kills) } else { Err(format!("{kills:?}")) }
+        if kills.len() >= 3 {
+            Ok(kills)
+        } else {
+            Err(format!("{kills:?}"))
+        }
     });
     assert_eq!(
         kills,
-        ["quick-oom app container-limit", "shared eater pod-limit", "slow-oom app container-limit"]
+        [
+            "quick-oom app container-limit",
+            "shared eater pod-limit",
+            "slow-oom app container-limit"
+        ]
     );
     let bursts = api(&agent, "incidents", &namespace, "kind=throttle&pod=bursty").unwrap();
     assert!(
-        bursts.len() >= 2 && bursts.iter().all(|burst| burst["cause"] == "container-limit"),
+        bursts.len() >= 2
+            && bursts
+                .iter()
+                .all(|burst| burst["cause"] == "container-limit"),
         "{bursts:?}"
     );
 
@@ -122,9 +172,19 @@ fn peaks_kills_and_bursts_are_seen_and_a_recording_gives_the_same() {
             Err("one goes on".to_owned())
         }
     });
-    run(cgsight().args(["record", "--agent", &agent.url("")]).arg(&file));
-    let replayed =
-        run(cgsight().args(["incidents", "-n", &namespace.name, "-o", "json", "--recording"]).arg(&file));
+    run(cgsight()
+        .args(["record", "--agent", &agent.url("")])
+        .arg(&file));
+    let replayed = run(cgsight()
+        .args([
+            "incidents",
+            "-n",
+            &namespace.name,
+            "-o",
+            "json",
+            "--recording",
+        ])
+        .arg(&file));
     let mut replayed: Vec<Value> = serde_json::from_str(&replayed).unwrap();
     replayed.sort_by_key(|incident| incident["id"].as_u64());
     assert_eq!(rounded(&json!(replayed)), rounded(&json!(live)));
@@ -140,40 +200,79 @@ fn peaks_kills_and_bursts_are_seen_and_a_recording_gives_the_same() {
 #[ignore = "needs the lab"]
 fn a_starved_container_is_contention() {
     let (agent, namespace) = (Agent::deploy(), Namespace::create("starved"));
-    namespace.apply(&pod("victim", &[("app", SPIN, json!({"requests": {"cpu": "10m"}}))], None));
-    namespace.apply(&pod("hog", &[("app", SPIN, json!({"requests": {"cpu": "1"}}))], None));
+    namespace.apply(&pod(
+        "victim",
+        &[("app", SPIN, json!({"requests": {"cpu": "10m"}}))],
+        None,
+    ));
+    namespace.apply(&pod(
+        "hog",
+        &[("app", SPIN, json!({"requests": {"cpu": "1"}}))],
+        None,
+    ));
     // On one CPU, so that the node keeps the other for the kubelet and the agent.
     for name in ["victim", "hog"] {
         let cgroup = lab::cgroup_of(&namespace.running_pod(name), "app");
-        lab::ssh(&format!("for pid in $(cat {cgroup}/cgroup.procs); do taskset -p 2 $pid; done"));
+        lab::ssh(&format!(
+            "for pid in $(cat {cgroup}/cgroup.procs); do taskset -p 2 $pid; done"
+        ));
     }
     let cause = wait_for("contention", minutes(3), || {
         match api(&agent, "causes", &namespace, "pod=victim&window=10s")?.pop() {
-            Some(cause) if cause["cause"] == "contention" && cause["neighbours"][0]["pod"] == "hog" => {
+            Some(cause)
+                if cause["cause"] == "contention" && cause["neighbours"][0]["pod"] == "hog" =>
+            {
                 Ok(cause)
             }
             other => Err(format!("{other:?}")),
         }
     });
-    assert_eq!((&cause["own_quota_seconds"], &cause["pod_quota_seconds"]), (&json!(0.0), &json!(0.0)));
+    assert_eq!(
+        (&cause["own_quota_seconds"], &cause["pod_quota_seconds"]),
+        (&json!(0.0), &json!(0.0))
+    );
     println!("{}", cause["summary"]);
-    assert_eq!(api(&agent, "incidents", &namespace, "").unwrap(), Vec::<Value>::new());
+    assert_eq!(
+        api(&agent, "incidents", &namespace, "").unwrap(),
+        Vec::<Value>::new()
+    );
 }
 
 #[test]
 #[ignore = "needs the lab"]
 fn a_kubelet_restart_changes_nothing() {
     let (agent, namespace) = (Agent::deploy(), Namespace::create("restart"));
-    namespace.apply(&pod("steady", &[("app", "while :; do sleep 1; done", json!({}))], None));
-    let labels = [("namespace", namespace.name.as_str()), ("pod", "steady"), ("container", "app")];
-    let usage = || agent.try_scrape()?.value("cgsight_container_cpu_usage_seconds_total", &labels);
+    namespace.apply(&pod(
+        "steady",
+        &[("app", "while :; do sleep 1; done", json!({}))],
+        None,
+    ));
+    let labels = [
+        ("namespace", namespace.name.as_str()),
+        ("pod", "steady"),
+        ("container", "app"),
+    ];
+    let usage = || {
+        agent
+            .try_scrape()?
+            .value("cgsight_container_cpu_usage_seconds_total", &labels)
+    };
     let before = wait_for("the container", minutes(3), usage);
     lab::ssh("systemctl restart kubelet");
     wait_for("the kubelet, and more CPU time", minutes(3), || {
         let now = usage().unwrap();
         assert!(now >= before, "{now} after {before}");
-        crate::support::try_run(lab::command().args(["ssh", "curl -sf http://127.0.0.1:10248/healthz"]))?;
-        if now > before { Ok(()) } else { Err(format!("it stands at {now}")) }
+        crate::support::try_run(
+            lab::command().args(["ssh", "curl -sf http://127.0.0.1:10248/healthz"]),
+        )?;
+        if now > before {
+            Ok(())
+        } else {
+            Err(format!("it stands at {now}"))
+        }
     });
-    assert_eq!(api(&agent, "incidents", &namespace, "").unwrap(), Vec::<Value>::new());
+    assert_eq!(
+        api(&agent, "incidents", &namespace, "").unwrap(),
+        Vec::<Value>::new()
+    );
 }

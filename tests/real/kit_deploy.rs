@@ -5,12 +5,22 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::support::lab::{self, PortForward};
-use crate::support::{Agent, Scrape, minutes, repo, run, tool, try_get, try_run, wait_for, wait_until};
+use crate::support::{
+    Agent, Scrape, minutes, repo, run, tool, try_get, try_run, wait_for, wait_until,
+};
 
 const KINDS: &str = "daemonsets,pods,configmaps,serviceaccounts,networkpolicies,resourcequotas,clusterroles,clusterrolebindings";
 
 fn installed_objects() -> String {
-    lab::kubectl(&["get", KINDS, "-A", "-l", "app.kubernetes.io/name=cgsight", "-o", "name"])
+    lab::kubectl(&[
+        "get",
+        KINDS,
+        "-A",
+        "-l",
+        "app.kubernetes.io/name=cgsight",
+        "-o",
+        "name",
+    ])
 }
 
 /// Through a port forward, which is how the command line reaches an agent.
@@ -18,8 +28,14 @@ fn wait_for_interval(agent: &Agent, seconds: f64) {
     let forward = PortForward::open(Agent::NAMESPACE, &agent.pod, 9753);
     wait_for("the agent's own container, by name", minutes(2), || {
         let scrape = Scrape::parse(&try_get(&forward.url("/metrics"))?);
-        assert_eq!(scrape.value("cgsight_agent_configured_interval_seconds", &[]), Ok(seconds));
-        scrape.value("cgsight_container_memory_usage_bytes", &[("pod", &agent.pod), ("container", "cgsight")])
+        assert_eq!(
+            scrape.value("cgsight_agent_configured_interval_seconds", &[]),
+            Ok(seconds)
+        );
+        scrape.value(
+            "cgsight_container_memory_usage_bytes",
+            &[("pod", &agent.pod), ("container", "cgsight")],
+        )
     });
 }
 
@@ -27,23 +43,39 @@ fn wait_for_interval(agent: &Agent, seconds: f64) {
 fn assert_unprivileged(agent: &Agent) {
     let process = agent.proc_dir();
     let status = lab::ssh(&format!("cat {process}/status"));
-    for line in
-        ["Uid:\t65532\t65532\t65532\t65532", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"]
-    {
-        assert!(status.lines().any(|found| found == line), "no {line:?} in\n{status}");
+    for line in [
+        "Uid:\t65532\t65532\t65532\t65532",
+        "CapBnd:\t0000000000000000",
+        "NoNewPrivs:\t1",
+        "Seccomp:\t2",
+    ] {
+        assert!(
+            status.lines().any(|found| found == line),
+            "no {line:?} in\n{status}"
+        );
     }
     let mounts = lab::ssh(&format!("cut -d' ' -f5,6 {process}/mountinfo"));
     for mount in ["/ ro,", "/host/cgroup ro,"] {
-        assert!(mounts.lines().any(|found| found.starts_with(mount)), "no {mount:?} in\n{mounts}");
+        assert!(
+            mounts.lines().any(|found| found.starts_with(mount)),
+            "no {mount:?} in\n{mounts}"
+        );
     }
-    let programs =
-        lab::ssh(&format!("find {process}/root/ -xdev -type f -perm /111 ! -name '*.so*' -printf '%P\\n'"));
+    let programs = lab::ssh(&format!(
+        "find {process}/root/ -xdev -type f -perm /111 ! -name '*.so*' -printf '%P\\n'"
+    ));
     assert_eq!(programs.trim(), "usr/local/bin/cgsight");
 
     let rights = |user: &str| lab::kubectl(&["auth", "can-i", "--list", "--as", user]);
     let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let anyone: Vec<_> = rights("system:serviceaccount:cgsight:default").lines().map(words).collect();
-    let mut own: Vec<_> = rights("system:serviceaccount:cgsight:cgsight").lines().map(words).collect();
+    let anyone: Vec<_> = rights("system:serviceaccount:cgsight:default")
+        .lines()
+        .map(words)
+        .collect();
+    let mut own: Vec<_> = rights("system:serviceaccount:cgsight:cgsight")
+        .lines()
+        .map(words)
+        .collect();
     own.retain(|right| !anyone.contains(right));
     own.sort();
     assert_eq!(own, ["nodes [] [] [get]", "pods [] [] [list watch]"]);
@@ -56,16 +88,44 @@ fn helm_installs_upgrades_and_uninstalls() {
     let first = Agent::deploy();
     wait_for_interval(&first, 0.1);
     assert_unprivileged(&first);
-    assert_eq!(installed_objects().matches("configmap/cgsight-dashboard-").count(), 4);
-    let doctor = lab::kubectl(&["exec", "-n", Agent::NAMESPACE, &first.pod, "--", "cgsight", "doctor"]);
+    assert_eq!(
+        installed_objects()
+            .matches("configmap/cgsight-dashboard-")
+            .count(),
+        4
+    );
+    let doctor = lab::kubectl(&[
+        "exec",
+        "-n",
+        Agent::NAMESPACE,
+        &first.pod,
+        "--",
+        "cgsight",
+        "doctor",
+    ]);
     assert!(doctor.contains("/host/cgroup"), "{doctor}");
 
     // The hostPath is all that Pod Security objects to, with the lab's hostPort.
     let mut label = tool("kubectl");
-    label.args(["label", "--dry-run=server", "--overwrite", "namespace", Agent::NAMESPACE]);
-    let warnings = label.arg("pod-security.kubernetes.io/enforce=restricted").output().unwrap().stderr;
+    label.args([
+        "label",
+        "--dry-run=server",
+        "--overwrite",
+        "namespace",
+        Agent::NAMESPACE,
+    ]);
+    let warnings = label
+        .arg("pod-security.kubernetes.io/enforce=restricted")
+        .output()
+        .unwrap()
+        .stderr;
     let warnings = String::from_utf8_lossy(&warnings);
-    assert!(warnings.trim_end().ends_with(": hostPort, restricted volume types"), "{warnings}");
+    assert!(
+        warnings
+            .trim_end()
+            .ends_with(": hostPort, restricted volume types"),
+        "{warnings}"
+    );
 
     let second = Agent::deploy_with(&["agent.interval=200ms"]);
     assert_ne!(first.pod, second.pod);
@@ -86,7 +146,11 @@ impl Overlay {
             "images": [{"name": "localhost/cgsight", "newName": Agent::IMAGE_REPOSITORY, "newTag": Agent::image_tag()}],
             "patches": [{"target": {"kind": "DaemonSet"}, "patch": patch.to_string()}],
         });
-        std::fs::write(self.path().join("kustomization.yaml"), kustomization.to_string()).unwrap();
+        std::fs::write(
+            self.path().join("kustomization.yaml"),
+            kustomization.to_string(),
+        )
+        .unwrap();
         run(tool("kubectl").args(["apply", "-k"]).arg(self.path()));
         Agent::ready()
     }
@@ -98,7 +162,11 @@ impl Overlay {
 
 impl Drop for Overlay {
     fn drop(&mut self) {
-        if let Err(error) = try_run(tool("kubectl").args(["delete", "--timeout=3m", "-k"]).arg(self.path())) {
+        if let Err(error) = try_run(
+            tool("kubectl")
+                .args(["delete", "--timeout=3m", "-k"])
+                .arg(self.path()),
+        ) {
             eprintln!("{error}");
         }
     }
@@ -113,12 +181,19 @@ fn the_plain_manifests_install_upgrade_and_uninstall() {
     let first = overlay.apply("--interval=100ms");
     wait_for_interval(&first, 0.1);
     assert_unprivileged(&first);
-    assert_eq!(installed_objects().matches("configmap/cgsight-dashboard-").count(), 4);
+    assert_eq!(
+        installed_objects()
+            .matches("configmap/cgsight-dashboard-")
+            .count(),
+        4
+    );
 
     wait_for_interval(&overlay.apply("--interval=200ms"), 0.2);
 
     drop(overlay);
-    wait_until("every object to go", minutes(2), || installed_objects().is_empty());
+    wait_until("every object to go", minutes(2), || {
+        installed_objects().is_empty()
+    });
 }
 
 #[test]
@@ -126,17 +201,25 @@ fn the_plain_manifests_install_upgrade_and_uninstall() {
 fn with_no_token_pods_are_measured_by_uid() {
     let agent = Agent::deploy_with(&["api.enabled=false"]);
     let pod = lab::kubectl_json(&["get", "pod", "-n", Agent::NAMESPACE, &agent.pod]);
-    assert_eq!(pod["spec"]["volumes"].as_array().unwrap().len(), 1, "only the cgroup mount, and no token");
+    assert_eq!(
+        pod["spec"]["volumes"].as_array().unwrap().len(),
+        1,
+        "only the cgroup mount, and no token"
+    );
     assert!(!installed_objects().contains("clusterrole"));
 
-    let id = pod["status"]["containerStatuses"][0]["containerID"].as_str().unwrap();
+    let id = pod["status"]["containerStatuses"][0]["containerID"]
+        .as_str()
+        .unwrap();
     let labels = [
         ("uid", pod["metadata"]["uid"].as_str().unwrap()),
         ("container_id", id.trim_start_matches("containerd://")),
         ("pod", ""),
     ];
     wait_for("the agent's own container", minutes(1), || {
-        agent.try_scrape()?.value("cgsight_container_memory_usage_bytes", &labels)
+        agent
+            .try_scrape()?
+            .value("cgsight_container_memory_usage_bytes", &labels)
     });
 }
 
@@ -145,11 +228,18 @@ fn with_no_token_pods_are_measured_by_uid() {
 fn an_agent_that_sees_no_pods_is_not_ready_and_says_why() {
     Agent::install(&["hostCgroupPath=/sys/fs/cgroup/system.slice"]);
     let url = |path| format!("http://{}{path}", Agent::ADDRESS);
-    let reason = wait_for("/readyz to refuse", minutes(3), || match try_get(&url("/readyz")) {
-        Err(refusal) if refusal.contains("503") && refusal.contains("/host/cgroup") => Ok(refusal),
-        other => Err(format!("{other:?}")),
+    let reason = wait_for("/readyz to refuse", minutes(3), || {
+        match try_get(&url("/readyz")) {
+            Err(refusal) if refusal.contains("503") && refusal.contains("/host/cgroup") => {
+                Ok(refusal)
+            }
+            other => Err(format!("{other:?}")),
+        }
     });
     println!("{reason}");
     try_get(&url("/healthz")).expect("a restart would not help");
-    assert_eq!(Agent::pods()[0]["status"]["containerStatuses"][0]["ready"], false);
+    assert_eq!(
+        Agent::pods()[0]["status"]["containerStatuses"][0]["ready"],
+        false
+    );
 }

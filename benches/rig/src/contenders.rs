@@ -50,9 +50,24 @@ impl Agent {
             .args(["-c", r#"echo $$ >"$0/cgroup.procs" && exec "$@""#])
             .arg(&cgroup)
             .arg("/opt/rig/cgsight");
-        command.arg("--cgroup-root").arg(&stage.root).arg("--pods-file").arg(&stage.pods_file);
-        command.args(["--listen", &format!("127.0.0.1:{port}"), "--cpu-budget", "1", "--log-level", "warn"]);
-        let agent = Self { process: Process::spawn(&mut command)?, cgroup, port };
+        command
+            .arg("--cgroup-root")
+            .arg(&stage.root)
+            .arg("--pods-file")
+            .arg(&stage.pods_file);
+        command.args([
+            "--listen",
+            &format!("127.0.0.1:{port}"),
+            "--cpu-budget",
+            "1",
+            "--log-level",
+            "warn",
+        ]);
+        let agent = Self {
+            process: Process::spawn(&mut command)?,
+            cgroup,
+            port,
+        };
         wait_for("the agent", || fetch(port, "/readyz", ""))?;
         Ok(agent)
     }
@@ -60,7 +75,11 @@ impl Agent {
     /// As Prometheus asks.
     pub fn scrape(&self) -> Result<Duration> {
         let started = Instant::now();
-        fetch(self.port, "/metrics", "Accept: application/openmetrics-text\r\nAccept-Encoding: gzip\r\n")?;
+        fetch(
+            self.port,
+            "/metrics",
+            "Accept: application/openmetrics-text\r\nAccept-Encoding: gzip\r\n",
+        )?;
         Ok(started.elapsed())
     }
 
@@ -69,14 +88,20 @@ impl Agent {
     }
 
     pub fn kernel_mebibytes(&self) -> Result<f64> {
-        let bytes = number_in(&self.cgroup.join("memory.stat").display().to_string(), "kernel ")?;
+        let bytes = number_in(
+            &self.cgroup.join("memory.stat").display().to_string(),
+            "kernel ",
+        )?;
         Ok(bytes as f64 / f64::from(1 << 20))
     }
 
     pub fn metrics(&self) -> Result<Metrics> {
         let url = format!("http://127.0.0.1:{}/metrics", self.port);
         Ok(Metrics(String::from_utf8(
-            Command::new("curl").args(["-sSf", "--compressed", &url]).output()?.stdout,
+            Command::new("curl")
+                .args(["-sSf", "--compressed", &url])
+                .output()?
+                .stdout,
         )?))
     }
 }
@@ -85,8 +110,11 @@ pub struct Metrics(String);
 
 impl Metrics {
     pub fn get(&self, start: &str) -> Result<f64> {
-        let line =
-            self.0.lines().find(|line| line.starts_with(start)).with_context(|| format!("no {start}"))?;
+        let line = self
+            .0
+            .lines()
+            .find(|line| line.starts_with(start))
+            .with_context(|| format!("no {start}"))?;
         Ok(line.rsplit(' ').next().unwrap_or_default().parse()?)
     }
 
@@ -101,27 +129,44 @@ pub fn peer(root: &Path) -> Result<()> {
     const SWEEPS: u32 = 5;
     fn visit(cgroup: &CgroupReader) -> Result<()> {
         std::hint::black_box((
-            (cgroup.read_cpu_stat()?, cgroup.read_cpu_max()?, cgroup.read_cpu_weight()?),
+            (
+                cgroup.read_cpu_stat()?,
+                cgroup.read_cpu_max()?,
+                cgroup.read_cpu_weight()?,
+            ),
             (
                 cgroup.read_memory_current()?,
                 cgroup.read_memory_stat()?,
                 cgroup.read_memory_swap_current().ok(),
             ),
-            (cgroup.read_memory_events()?, cgroup.read_memory_events_local()?),
+            (
+                cgroup.read_memory_events()?,
+                cgroup.read_memory_events_local()?,
+            ),
             (
                 cgroup.read_memory_min()?,
                 cgroup.read_memory_low()?,
                 cgroup.read_memory_high()?,
                 cgroup.read_memory_max()?,
             ),
-            (cgroup.read_pressure()?, cgroup.read_pids_current()?, cgroup.read_io_stat().ok()),
+            (
+                cgroup.read_pressure()?,
+                cgroup.read_pids_current()?,
+                cgroup.read_io_stat().ok(),
+            ),
             (cgroup.read_pids_max()?, cgroup.read_memory_swap_max().ok()),
         ));
-        cgroup.child_cgroup_iter()?.try_for_each(|child| visit(&child))
+        cgroup
+            .child_cgroup_iter()?
+            .try_for_each(|child| visit(&child))
     }
     let kubepods = CgroupReader::new(root.join("kubepods"))?;
     visit(&kubepods)?;
-    let cpu = || Ok::<_, nix::Error>(Duration::from(nix::time::ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?));
+    let cpu = || {
+        Ok::<_, nix::Error>(Duration::from(
+            nix::time::ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?,
+        ))
+    };
     let before = cpu()?;
     every(Duration::from_secs(1), SWEEPS.into(), |_| visit(&kubepods))?;
     println!("{}", ((cpu()? - before) / SWEEPS).as_micros());
@@ -141,7 +186,17 @@ pub fn netdata(stage: &Stage) -> Result<(Process, usize)> {
         "netdata monitoring",
         "enable running new plugins",
     ];
-    let dirs = ["config", "stock config", "log", "web", "cache", "lib", "home", "lock", "plugins"];
+    let dirs = [
+        "config",
+        "stock config",
+        "log",
+        "web",
+        "cache",
+        "lib",
+        "home",
+        "lock",
+        "plugins",
+    ];
     let config = format!(
         "[global]\nrun as user = root\nupdate every = 1\nprocess scheduling policy = keep\n\
          [directories]\n{}[db]\nmode = ram\nretention = 60\n[health]\nenabled = no\n[ml]\nenabled = no\n\
@@ -155,7 +210,10 @@ pub fn netdata(stage: &Stage) -> Result<(Process, usize)> {
     );
     let _ = fs::remove_dir_all(format!("{home}/state"));
     fs::create_dir_all(format!("{home}/state"))?;
-    fs::write(format!("{home}/state/.opt-out-from-anonymous-statistics"), "")?;
+    fs::write(
+        format!("{home}/state/.opt-out-from-anonymous-statistics"),
+        "",
+    )?;
     fs::write(format!("{home}/netdata.conf"), config)?;
     let mut command = Command::new(format!("{home}/netdata"));
     command
@@ -167,9 +225,15 @@ pub fn netdata(stage: &Stage) -> Result<(Process, usize)> {
     let mut before = 0;
     let charted = wait_for("netdata's charts", || {
         std::thread::sleep(Duration::from_secs(20));
-        let values = fetch(19999, "/api/v1/allmetrics?format=shell&filter=*.mem_usage", "")?;
+        let values = fetch(
+            19999,
+            "/api/v1/allmetrics?format=shell&filter=*.mem_usage",
+            "",
+        )?;
         let charted = String::from_utf8_lossy(&values).matches("# chart:").count();
-        anyhow::ensure!(std::mem::replace(&mut before, charted) == charted && charted > stage.cgroups() / 2);
+        anyhow::ensure!(
+            std::mem::replace(&mut before, charted) == charted && charted > stage.cgroups() / 2
+        );
         Ok(charted)
     })?;
     Ok((process, charted))

@@ -36,14 +36,25 @@ struct Kept {
 
 impl Kept {
     fn open(dir: &Path, name: &str) -> Result<Self> {
-        Ok(Self { file: File::open(dir.join(name))?, value: 0 })
+        Ok(Self {
+            file: File::open(dir.join(name))?,
+            value: 0,
+        })
     }
 
     fn read(&mut self, buffer: &mut Buffer) -> Result<()> {
         let length = self.file.read_at(buffer, 0)?;
-        let line = buffer[..length].split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let digits = line.rsplit(|byte| !byte.is_ascii_digit()).next().unwrap_or_default();
-        self.value = digits.iter().fold(0, |total, digit| total * 10 + u64::from(digit - b'0'));
+        let line = buffer[..length]
+            .split(|&byte| byte == b'\n')
+            .next()
+            .unwrap_or_default();
+        let digits = line
+            .rsplit(|byte| !byte.is_ascii_digit())
+            .next()
+            .unwrap_or_default();
+        self.value = digits
+            .iter()
+            .fold(0, |total, digit| total * 10 + u64::from(digit - b'0'));
         Ok(())
     }
 }
@@ -73,7 +84,11 @@ impl Cgroup {
             memory: open("memory.current")?,
             stat_and_peak: [open("memory.stat")?, open("memory.peak")?],
             events: open("memory.events")?,
-            pressure: [open("cpu.pressure")?, open("memory.pressure")?, open("io.pressure")?],
+            pressure: [
+                open("cpu.pressure")?,
+                open("memory.pressure")?,
+                open("io.pressure")?,
+            ],
             is_busy: false,
             usec_at_sample: 0,
             at_stat: (0, 0),
@@ -92,11 +107,17 @@ impl Cgroup {
     }
 
     fn read_rare(&mut self, is_everything: bool, buffer: &mut Buffer) -> Result<()> {
-        self.stat_and_peak.iter_mut().try_for_each(|file| file.read(buffer))?;
+        self.stat_and_peak
+            .iter_mut()
+            .try_for_each(|file| file.read(buffer))?;
         if is_everything {
-            self.pressure.iter_mut().chain([&mut self.events]).try_for_each(|file| file.read(buffer))?;
+            self.pressure
+                .iter_mut()
+                .chain([&mut self.events])
+                .try_for_each(|file| file.read(buffer))?;
             for name in RARE.split_whitespace() {
-                File::from(openat(&self.dir, name, OFlag::O_RDONLY, Mode::empty())?).read_at(buffer, 0)?;
+                File::from(openat(&self.dir, name, OFlag::O_RDONLY, Mode::empty())?)
+                    .read_at(buffer, 0)?;
             }
         }
         Ok(())
@@ -113,20 +134,35 @@ impl Cgroup {
         used
     }
 
-    fn read_details(&mut self, is_review: bool, pod: Option<&Self>, buffer: &mut Buffer) -> Result<()> {
-        if is_review || self.memory.value != self.at_stat.1 || self.cpu.value - self.at_stat.0 >= NOTABLE_USEC
+    fn read_details(
+        &mut self,
+        is_review: bool,
+        pod: Option<&Self>,
+        buffer: &mut Buffer,
+    ) -> Result<()> {
+        if is_review
+            || self.memory.value != self.at_stat.1
+            || self.cpu.value - self.at_stat.0 >= NOTABLE_USEC
         {
             self.at_stat = (self.cpu.value, self.memory.value);
-            self.stat_and_peak.iter_mut().try_for_each(|file| file.read(buffer))?;
+            self.stat_and_peak
+                .iter_mut()
+                .try_for_each(|file| file.read(buffer))?;
         }
         for (index, at_read) in self.pod_stalls_at_read.iter_mut().enumerate() {
             let stall = pod.map(|pod| pod.pressure[index].value);
-            if stall.is_none_or(|stall| stall - *at_read >= if is_review { 1 } else { NOTABLE_USEC }) {
+            if stall
+                .is_none_or(|stall| stall - *at_read >= if is_review { 1 } else { NOTABLE_USEC })
+            {
                 *at_read = stall.unwrap_or(0);
                 self.pressure[index].read(buffer)?;
             }
         }
-        if is_review { self.events.read(buffer) } else { Ok(()) }
+        if is_review {
+            self.events.read(buffer)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -151,7 +187,10 @@ impl Pod {
         if !is_worth_it {
             return Ok(());
         }
-        let (is_detail, is_review) = (is_second && own.ran_within(25, tick), turn.is_multiple_of(50));
+        let (is_detail, is_review) = (
+            is_second && own.ran_within(25, tick),
+            turn.is_multiple_of(50),
+        );
         if is_detail {
             own.read_details(is_review, None, buffer)?;
         }
@@ -173,20 +212,36 @@ impl Pod {
         for cgroup in self.containers.iter_mut().chain([own]).filter(|_| is_rare) {
             cgroup.read_rare(turn.is_multiple_of(EVERYTHING_EVERY), buffer)?;
         }
-        self.unexplained_usec = if is_all_due { 0 } else { self.unexplained_usec.max(-(BURST_USEC as i64)) };
+        self.unexplained_usec = if is_all_due {
+            0
+        } else {
+            self.unexplained_usec.max(-(BURST_USEC as i64))
+        };
         Ok(())
     }
 }
 
 fn subdirs(dir: &Path) -> Result<Vec<PathBuf>> {
-    Ok(fs::read_dir(dir)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect())
+    Ok(fs::read_dir(dir)?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir())
+        .collect())
 }
 
 pub fn run(root: &Path) -> Result<()> {
     let mut pods = Vec::new();
     for dir in subdirs(&root.join("kubepods/burstable"))? {
-        let containers = subdirs(&dir)?.iter().map(|dir| Cgroup::open(dir)).collect::<Result<_>>()?;
-        pods.push(Pod { own: Cgroup::open(&dir)?, containers, usec_at_memory_check: 0, unexplained_usec: 0 });
+        let containers = subdirs(&dir)?
+            .iter()
+            .map(|dir| Cgroup::open(dir))
+            .collect::<Result<_>>()?;
+        pods.push(Pod {
+            own: Cgroup::open(&dir)?,
+            containers,
+            usec_at_memory_check: 0,
+            unexplained_usec: 0,
+        });
     }
     let (mut kubepods, mut buffer) = (Kept::open(&root.join("kubepods"), "cpu.stat")?, [0; 4096]);
     let mut due = Vec::new();
@@ -202,6 +257,7 @@ pub fn run(root: &Path) -> Result<()> {
         if due.len() < pods.len() {
             kubepods.read(&mut buffer)?;
         }
-        due.iter().try_for_each(|&index| pods[index].look_closer(tick, turn(index), &mut buffer))
+        due.iter()
+            .try_for_each(|&index| pods[index].look_closer(tick, turn(index), &mut buffer))
     })
 }

@@ -23,7 +23,10 @@ impl std::ops::Sub for Work {
     type Output = Self;
 
     fn sub(self, before: Self) -> Self {
-        Self { cpu: self.cpu - before.cpu, reads: self.reads - before.reads }
+        Self {
+            cpu: self.cpu - before.cpu,
+            reads: self.reads - before.reads,
+        }
     }
 }
 
@@ -32,7 +35,11 @@ pub fn rig() -> Result<Command> {
 }
 
 /// A late round is not made up for.
-pub fn every(period: Duration, rounds: u64, mut action: impl FnMut(u64) -> Result<()>) -> Result<()> {
+pub fn every(
+    period: Duration,
+    rounds: u64,
+    mut action: impl FnMut(u64) -> Result<()>,
+) -> Result<()> {
     let mut next = Instant::now();
     for round in 0..rounds {
         next = (next + period).max(Instant::now());
@@ -50,7 +57,13 @@ pub fn raise_descriptor_limit() -> Result<()> {
 /// The number after `key` in a file of `key value` lines.
 pub fn number_in(path: &str, key: &str) -> Result<u64> {
     let text = fs::read_to_string(path).with_context(|| path.to_owned())?;
-    let value = text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok());
+    let value = text.lines().find_map(|line| {
+        line.strip_prefix(key)?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    });
     value.with_context(|| format!("{path} has no {key}"))
 }
 
@@ -80,7 +93,10 @@ impl Process {
     /// Of all its threads, living and ended.
     pub fn work(&self) -> Result<Work> {
         let cpu = nix::time::clock_getcpuclockid(self.pid())?.now()?.into();
-        Ok(Work { cpu, reads: number_in(&format!("/proc/{}/io", self.id()), "syscr:")? })
+        Ok(Work {
+            cpu,
+            reads: number_in(&format!("/proc/{}/io", self.id()), "syscr:")?,
+        })
     }
 
     pub fn thread_work(&self, name: &str) -> Result<Work> {
@@ -88,7 +104,10 @@ impl Process {
             let task = task?.path().display().to_string();
             if fs::read_to_string(format!("{task}/comm")).is_ok_and(|comm| comm.trim() == name) {
                 let cpu = Duration::from_nanos(number_in(&format!("{task}/schedstat"), "")?);
-                return Ok(Work { cpu, reads: number_in(&format!("{task}/io"), "syscr:")? });
+                return Ok(Work {
+                    cpu,
+                    reads: number_in(&format!("{task}/io"), "syscr:")?,
+                });
             }
         }
         anyhow::bail!("no thread is called {name}")

@@ -12,9 +12,15 @@ const STEP: Duration = Duration::from_secs(3);
 const STEPS_PER_SCRAPE: u64 = 5;
 const STEPS_PER_MINUTE: u64 = 20;
 
-const WORKING: Load = [Habit::Every { millis: 100, burn_us: 1000 }; 2];
+const WORKING: Load = [Habit::Every {
+    millis: 100,
+    burn_us: 1000,
+}; 2];
 /// Once a second is enough to fill a cgroup's 15 minutes.
-const MURMURING: Load = [Habit::Every { millis: 1000, burn_us: 0 }; 2];
+const MURMURING: Load = [Habit::Every {
+    millis: 1000,
+    burn_us: 0,
+}; 2];
 
 fn node(pods: usize, port: u16) -> Result<(Agent, Stage)> {
     let stage = Stage::new(&format!("soak-{pods}"), pods, a_tenth(WORKING, MURMURING))?;

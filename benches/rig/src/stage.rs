@@ -22,10 +22,21 @@ pub type Load = [Habit; 2];
 
 pub const IDLE: Load = [Habit::Idle; 2];
 /// Two CPUs cannot give 500 containers more than a wake-up in every tick.
-pub const WAKING: Load = [Habit::Every { millis: 100, burn_us: 0 }; 2];
+pub const WAKING: Load = [Habit::Every {
+    millis: 100,
+    burn_us: 0,
+}; 2];
 /// Enough that the agent samples the app in full on every tick.
-pub const BUSY: Load =
-    [Habit::Every { millis: 100, burn_us: 5200 }, Habit::Every { millis: 1000, burn_us: 0 }];
+pub const BUSY: Load = [
+    Habit::Every {
+        millis: 100,
+        burn_us: 5200,
+    },
+    Habit::Every {
+        millis: 1000,
+        burn_us: 0,
+    },
+];
 
 pub fn a_tenth(load: Load, rest: Load) -> impl Fn(usize) -> Load {
     move |pod| if pod.is_multiple_of(10) { load } else { rest }
@@ -41,16 +52,26 @@ pub struct Stage {
 pub const CONTAINERS: [&str; 2] = ["app", "sidecar"];
 
 pub fn uid(pod: usize) -> String {
-    format!("{:08x}-4a11-4fd3-a30d-{pod:012x}", (pod as u32).wrapping_mul(0x9e37_79b9))
+    format!(
+        "{:08x}-4a11-4fd3-a30d-{pod:012x}",
+        (pod as u32).wrapping_mul(0x9e37_79b9)
+    )
 }
 
 fn container_id(pod: usize, container: usize) -> String {
-    format!("{:016x}", ((pod * 2 + container + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)).repeat(4)
+    format!(
+        "{:016x}",
+        ((pod * 2 + container + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    )
+    .repeat(4)
 }
 
 fn make_parent(dir: &Path) -> Result<()> {
     fs::create_dir(dir)?;
-    Ok(fs::write(dir.join("cgroup.subtree_control"), "+cpu +memory +io +pids")?)
+    Ok(fs::write(
+        dir.join("cgroup.subtree_control"),
+        "+cpu +memory +io +pids",
+    )?)
 }
 
 pub fn remove_tree(dir: &Path) {
@@ -67,9 +88,17 @@ impl Stage {
         // An agent that reads the whole node passes over mount units, and so does not count these.
         let root = PathBuf::from(format!("/sys/fs/cgroup/rig-{name}.mount"));
         remove_tree(&root);
-        fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+cpu +memory +io +pids")?;
+        fs::write(
+            "/sys/fs/cgroup/cgroup.subtree_control",
+            "+cpu +memory +io +pids",
+        )?;
         let pods_file = PathBuf::from(format!("/tmp/rig-{name}/pods.json"));
-        let mut stage = Self { root, pods_file, pods, processes: Vec::new() };
+        let mut stage = Self {
+            root,
+            pods_file,
+            pods,
+            processes: Vec::new(),
+        };
         for dir in ["", "kubepods", "kubepods/burstable"] {
             make_parent(&stage.root.join(dir))?;
         }
@@ -79,7 +108,10 @@ impl Stage {
         }
         let items: Vec<_> = (0..pods).map(pod_json).collect();
         fs::create_dir_all(format!("/tmp/rig-{name}"))?;
-        fs::write(&stage.pods_file, format!(r#"{{"kind": "List", "items": [{}]}}"#, items.join(",")))?;
+        fs::write(
+            &stage.pods_file,
+            format!(r#"{{"kind": "List", "items": [{}]}}"#, items.join(",")),
+        )?;
         Ok(stage)
     }
 
@@ -88,7 +120,8 @@ impl Stage {
     }
 
     pub fn pod_dir(&self, pod: usize) -> PathBuf {
-        self.root.join(format!("kubepods/burstable/pod{}", uid(pod)))
+        self.root
+            .join(format!("kubepods/burstable/pod{}", uid(pod)))
     }
 
     pub fn container_dir(&self, pod: usize, container: usize) -> PathBuf {
@@ -104,9 +137,12 @@ impl Stage {
             fs::write(dir.join("memory.max"), "134217728")?;
             let process = match load[container] {
                 Habit::Idle => Process::spawn(Command::new("busybox").args(["sleep", "86400"]))?,
-                Habit::Every { millis, burn_us } => {
-                    Process::spawn(rig()?.arg("work").arg(millis.to_string()).arg(burn_us.to_string()))?
-                }
+                Habit::Every { millis, burn_us } => Process::spawn(
+                    rig()?
+                        .arg("work")
+                        .arg(millis.to_string())
+                        .arg(burn_us.to_string()),
+                )?,
             };
             fs::write(dir.join("cgroup.procs"), process.id().to_string())?;
             Ok(process)
@@ -125,12 +161,18 @@ impl Drop for Stage {
 
 fn pod_json(pod: usize) -> String {
     let each = |describe: &dyn Fn(usize, &str) -> String| {
-        CONTAINERS.iter().enumerate().map(|(index, name)| describe(index, name)).collect::<Vec<_>>().join(",")
+        CONTAINERS
+            .iter()
+            .enumerate()
+            .map(|(index, name)| describe(index, name))
+            .collect::<Vec<_>>()
+            .join(",")
     };
-    let resources =
-        r#"{"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"cpu": "500m", "memory": "128Mi"}}"#;
+    let resources = r#"{"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"cpu": "500m", "memory": "128Mi"}}"#;
     let specs = each(&|_, name| {
-        format!(r#"{{"name": "{name}", "image": "registry.example/{name}:1.2.3", "resources": {resources}}}"#)
+        format!(
+            r#"{{"name": "{name}", "image": "registry.example/{name}:1.2.3", "resources": {resources}}}"#
+        )
     });
     let statuses = each(&|index, name| {
         let state = r#"{"running": {"startedAt": "2026-01-01T00:00:00Z"}}"#;

@@ -37,7 +37,12 @@ pub struct CpuAdvice {
     pub reasons: Vec<String>,
 }
 
-pub fn advise(history: &History, rules: &Rules, containers: usize, refusal: Option<&str>) -> CpuAdvice {
+pub fn advise(
+    history: &History,
+    rules: &Rules,
+    containers: usize,
+    refusal: Option<&str>,
+) -> CpuAdvice {
     let all = &history.cpu.samples;
     let (mut starting, mut running): (Vec<&CpuSample>, Vec<_>) =
         all.iter().partition(|sample| sample.is_starting);
@@ -55,38 +60,57 @@ pub fn advise(history: &History, rules: &Rules, containers: usize, refusal: Opti
         capped: throttle_ratio >= Some(CAPPED_ON_AVERAGE) || bad_steps >= Some(CAPPED_STEPS),
         current_request_cores: history.current.cpu_request,
         current_limit_cores: history.current.cpu_limit,
-        startup_cores: starting.iter().map(|sample| rounded(sample.demand)).reduce(f64::max),
+        startup_cores: starting
+            .iter()
+            .map(|sample| rounded(sample.demand))
+            .reduce(f64::max),
         throttle_ratio: throttle_ratio.map(rounded),
         ..CpuAdvice::default()
     };
     let usage = Distribution::new(running.iter().map(|sample| sample.usage));
     let demand = Distribution::new(running.iter().map(|sample| sample.demand));
     let (None, Some(usage), Some(demand)) = (refusal, usage, demand) else {
-        advice.reasons.push(refusal.unwrap_or("No advice: there are no CPU series.").into());
+        advice.reasons.push(
+            refusal
+                .unwrap_or("No advice: there are no CPU series.")
+                .into(),
+        );
         return advice;
     };
     advice.usage_p95_cores = Some(rounded(usage.quantile(0.95)));
     advice.demand_p95_cores = Some(rounded(demand.quantile(0.95)));
-    advice.vpa_request_cores =
-        vpa::cpu(all.iter().map(|sample| (sample.at, sample.usage)).collect(), containers);
-    let of_pod = |samples: &[CpuSample]| Distribution::new(samples.iter().map(|sample| sample.usage));
+    advice.vpa_request_cores = vpa::cpu(
+        all.iter().map(|sample| (sample.at, sample.usage)).collect(),
+        containers,
+    );
+    let of_pod =
+        |samples: &[CpuSample]| Distribution::new(samples.iter().map(|sample| sample.usage));
     advice.krr_request_cores = krr::cpu(all.chunk_by(|a, b| a.pod == b.pod).filter_map(of_pod));
     if advice.capped {
-        advice.reasons.push(capped_reason(&running, &usage, throttle_ratio.unwrap_or(0.0)));
+        advice.reasons.push(capped_reason(
+            &running,
+            &usage,
+            throttle_ratio.unwrap_or(0.0),
+        ));
     }
     let request = request(&mut advice, &demand, history, rules);
     advice.request_cores = Some(request);
     if let Some(startup) = advice.startup_cores.filter(|&startup| startup > request) {
-        advice
-            .reasons
-            .push(format!("Start-up took up to {}, and is left out of the request.", cores(startup)));
+        advice.reasons.push(format!(
+            "Start-up took up to {}, and is left out of the request.",
+            cores(startup)
+        ));
     }
     cpu_limit::advise(&mut advice, request, history, rules);
     advice
 }
 
 fn capped_reason(running: &[&CpuSample], usage: &Distribution, throttle_ratio: f64) -> String {
-    let bad = || running.iter().filter(|sample| sample.throttled >= CAPPED_ON_AVERAGE);
+    let bad = || {
+        running
+            .iter()
+            .filter(|sample| sample.throttled >= CAPPED_ON_AVERAGE)
+    };
     let estimate = if 2 * bad().filter(|sample| sample.is_guess).count() > bad().count() {
         "The time held was not recorded, so demand is a guess: use, doubled where every period is throttled."
     } else {
@@ -112,15 +136,22 @@ fn request(advice: &mut CpuAdvice, demand: &Distribution, history: &History, rul
     if request < rules.min_cores {
         request = rules.min_cores;
         advice.floor_cores = Some(request);
-        advice.reasons.push(format!("Raised to the floor of {} (--min-cpu).", cores(request)));
+        advice.reasons.push(format!(
+            "Raised to the floor of {} (--min-cpu).",
+            cores(request)
+        ));
     }
-    let keep = history.current.cpu_request.filter(|&current| current > request);
+    let keep = history
+        .current
+        .cpu_request
+        .filter(|&current| current > request);
     if let Some(current) = keep.filter(|_| advice.capped || history.is_partial) {
         request = current;
         let cause = if advice.capped { "capped" } else { "partial" };
-        advice
-            .reasons
-            .push(format!("Kept at today's {}: {cause} data never justifies a cut.", cores(current)));
+        advice.reasons.push(format!(
+            "Kept at today's {}: {cause} data never justifies a cut.",
+            cores(current)
+        ));
     }
     request
 }

@@ -26,9 +26,10 @@ pub fn advise(advice: &mut CpuAdvice, request: f64, history: &History, rules: &R
     let ceiling = history.current.cpu_limit.filter(|_| is_biting);
     advice.what_if = what_if(&history.cpu.intervals, ceiling);
     if !rules.wants_cpu_limit {
-        advice
-            .reasons
-            .push("No limit: the request already secures its share, and a limit can only throttle.".into());
+        advice.reasons.push(
+            "No limit: the request already secures its share, and a limit can only throttle."
+                .into(),
+        );
         return;
     }
     let (mut limit, reason) = if is_biting {
@@ -37,35 +38,48 @@ pub fn advise(advice: &mut CpuAdvice, request: f64, history: &History, rules: &R
         from_histogram(&advice.what_if, history.cpu.peak, rules.throttle_target)
             .unwrap_or_else(|| from_steps(&history.cpu))
     };
-    advice.reasons.push(format!("Limit {}: {reason}", cores(limit)));
+    advice
+        .reasons
+        .push(format!("Limit {}: {reason}", cores(limit)));
     if limit < request {
         limit = request;
-        advice.reasons.push(format!("Limit raised to the request, {}.", cores(limit)));
+        advice
+            .reasons
+            .push(format!("Limit raised to the request, {}.", cores(limit)));
     }
     let keep = history.current.cpu_limit.filter(|&current| current > limit);
     if let Some(current) = keep.filter(|_| is_biting || history.is_partial) {
         limit = current;
-        advice
-            .reasons
-            .push(format!("Limit kept at today's {}: the data does not justify a cut.", cores(limit)));
+        advice.reasons.push(format!(
+            "Limit kept at today's {}: the data does not justify a cut.",
+            cores(limit)
+        ));
     }
     advice.limit_cores = Some(limit);
 }
 
 /// A row for each bucket, from the first that has work to the first that has all of it.
 fn what_if(intervals: &[(f64, f64)], ceiling: Option<f64>) -> Vec<WhatIf> {
-    let idle = intervals.first().filter(|(bound, _)| *bound == 0.0).map_or(0.0, |&(_, count)| count);
+    let idle = intervals
+        .first()
+        .filter(|(bound, _)| *bound == 0.0)
+        .map_or(0.0, |&(_, count)| count);
     let all = intervals.last().map_or(0.0, |&(_, count)| count);
     let mut rows = Vec::new();
-    for &(bound, count) in
-        intervals.iter().filter(|(bound, _)| *bound > 0.0 && bound.is_finite() && all > idle)
+    for &(bound, count) in intervals
+        .iter()
+        .filter(|(bound, _)| *bound > 0.0 && bound.is_finite() && all > idle)
     {
         let throttle_ratio = rounded(((all - count) / (all - idle)).clamp(0.0, 1.0));
         if throttle_ratio == 1.0 {
             rows.clear();
         }
         let at_least = ceiling.is_some_and(|ceiling| bound >= ceiling);
-        rows.push(WhatIf { limit_cores: bound, throttle_ratio, at_least });
+        rows.push(WhatIf {
+            limit_cores: bound,
+            throttle_ratio,
+            at_least,
+        });
         if throttle_ratio == 0.0 {
             break;
         }
@@ -77,12 +91,17 @@ fn from_histogram(what_if: &[WhatIf], peak: Option<f64>, target: f64) -> Option<
     let row = what_if.iter().find(|row| row.throttle_ratio <= target);
     let is_tighter = |peak: &f64| row.is_none_or(|row| peak * BURST_MARGIN < row.limit_cores);
     if let Some(peak) = peak.filter(|&peak| peak > 0.0).filter(is_tighter) {
-        let reason =
-            format!("its highest use over 100 ms ({}) plus {}.", cores(peak), percent(BURST_MARGIN - 1.0));
+        let reason = format!(
+            "its highest use over 100 ms ({}) plus {}.",
+            cores(peak),
+            percent(BURST_MARGIN - 1.0)
+        );
         return Some((whole_millicores(peak * BURST_MARGIN), reason));
     }
-    let reason =
-        format!("the smallest that would throttle at most {} of its active periods.", percent(target));
+    let reason = format!(
+        "the smallest that would throttle at most {} of its active periods.",
+        percent(target)
+    );
     Some((row?.limit_cores, reason))
 }
 
@@ -99,9 +118,11 @@ fn from_bursts(history: &CpuHistory) -> (f64, String) {
 }
 
 fn from_steps(history: &CpuHistory) -> (f64, String) {
-    let highest =
-        Distribution::new(history.samples.iter().map(|sample| sample.demand)).map_or(0.0, |all| all.max());
-    let reason =
-        format!("a guess, twice its busiest step ({}), as there is no 100 ms histogram.", cores(highest));
+    let highest = Distribution::new(history.samples.iter().map(|sample| sample.demand))
+        .map_or(0.0, |all| all.max());
+    let reason = format!(
+        "a guess, twice its busiest step ({}), as there is no 100 ms histogram.",
+        cores(highest)
+    );
     (whole_millicores(highest * UNSEEN_BURST), reason)
 }

@@ -108,27 +108,50 @@ pub struct Subject<'a> {
 
 pub fn advise(subject: &Subject, history: &History, rules: &Rules) -> Advice {
     let is_recurring = subject.workload.is_batch() && history.pods >= FEWEST_JOB_RUNS;
-    let history_seconds = if is_recurring { history.span_seconds } else { history.observed_seconds };
+    let history_seconds = if is_recurring {
+        history.span_seconds
+    } else {
+        history.observed_seconds
+    };
     let refusal = (history_seconds < rules.min_history_seconds.max(1)).then(|| {
         let [has, needs] =
             [history_seconds, rules.min_history_seconds].map(|time| text::seconds(time as f64));
         format!("No advice: {has} of history, and {needs} is needed (--min-history).")
     });
-    let mut cpu = cpu::advise(history, rules, subject.containers_in_pod, refusal.as_deref());
-    let mut memory = memory::advise(history, rules, subject.containers_in_pod, refusal.as_deref());
+    let mut cpu = cpu::advise(
+        history,
+        rules,
+        subject.containers_in_pod,
+        refusal.as_deref(),
+    );
+    let mut memory = memory::advise(
+        history,
+        rules,
+        subject.containers_in_pod,
+        refusal.as_deref(),
+    );
     let status = match (cpu.request_cores, memory.request_bytes) {
         (None, None) => Status::Refused,
         _ if history.is_partial => Status::Partial,
         _ if history_seconds < FULL_HISTORY => Status::ShortHistory,
         _ => Status::Advised,
     };
-    let replicas = if history.is_running { history.replicas } else { 0 };
+    let replicas = if history.is_running {
+        history.replicas
+    } else {
+        0
+    };
     let freed = |now: Option<f64>, advised: Option<f64>| {
-        Some((now.or(history.requests_are_known.then_some(0.0))? - advised?) * replicas as f64 + 0.0)
+        Some(
+            (now.or(history.requests_are_known.then_some(0.0))? - advised?) * replicas as f64 + 0.0,
+        )
     };
     let freed_cores = freed(cpu.current_request_cores, cpu.request_cores);
     cpu.freed_cores = freed_cores.map(|cores| (cores * 1000.0).round() / 1000.0);
-    let freed_bytes = freed(history.current.memory_request, memory.request_bytes.map(|bytes| bytes as f64));
+    let freed_bytes = freed(
+        history.current.memory_request,
+        memory.request_bytes.map(|bytes| bytes as f64),
+    );
     memory.freed_bytes = freed_bytes.map(|bytes| bytes as i64);
     Advice {
         namespace: subject.workload.namespace.clone(),
@@ -164,10 +187,12 @@ impl Advice {
     pub fn advised(&self) -> Settings {
         let mut settings = self.current();
         if self.cpu.request_cores.is_some() {
-            (settings.cpu_request, settings.cpu_limit) = (self.cpu.request_cores, self.cpu.limit_cores);
+            (settings.cpu_request, settings.cpu_limit) =
+                (self.cpu.request_cores, self.cpu.limit_cores);
         }
         if let Some(bytes) = self.memory.request_bytes {
-            (settings.memory_request, settings.memory_limit) = (Some(bytes as f64), Some(bytes as f64));
+            (settings.memory_request, settings.memory_limit) =
+                (Some(bytes as f64), Some(bytes as f64));
         }
         settings
     }
@@ -176,7 +201,10 @@ impl Advice {
 /// Runtimes size themselves from these, and the metrics do not say which runtime it is.
 fn hints(cpu: &CpuAdvice, memory: &MemoryAdvice) -> Vec<String> {
     let mut hints = Vec::new();
-    if let Some(limit) = memory.limit_bytes.filter(|&limit| Some(limit) != memory.current_limit_bytes) {
+    if let Some(limit) = memory
+        .limit_bytes
+        .filter(|&limit| Some(limit) != memory.current_limit_bytes)
+    {
         let soft_limit = (limit as f64 * 0.9 / MIB).floor();
         hints.push(format!(
             "Go: GOMEMLIMIT={soft_limit}MiB, so that the collector acts before the limit does."
@@ -186,8 +214,14 @@ fn hints(cpu: &CpuAdvice, memory: &MemoryAdvice) -> Vec<String> {
             "JVM: -XX:MaxRAMPercentage={percentage} gives a {heap} heap; lower any -Xmx above it."
         ));
     }
-    if let Some(limit) = cpu.limit_cores.filter(|&limit| Some(limit) != cpu.current_limit_cores) {
-        hints.push(format!("Go: GOMAXPROCS={}, so that its threads do not outrun the quota.", limit.ceil()));
+    if let Some(limit) = cpu
+        .limit_cores
+        .filter(|&limit| Some(limit) != cpu.current_limit_cores)
+    {
+        hints.push(format!(
+            "Go: GOMAXPROCS={}, so that its threads do not outrun the quota.",
+            limit.ceil()
+        ));
     }
     hints
 }

@@ -13,12 +13,19 @@ const RULES: Rules = Rules {
     wants_cpu_limit: false,
     throttle_target: 0.01,
 };
-const WITH_LIMIT: Rules = Rules { wants_cpu_limit: true, ..RULES };
+const WITH_LIMIT: Rules = Rules {
+    wants_cpu_limit: true,
+    ..RULES
+};
 
 /// A week of one pod.
 fn steady(cores: f64, bytes: f64) -> History {
-    let mut history =
-        History { observed_seconds: 7 * DAY, is_running: true, replicas: 1, ..History::default() };
+    let mut history = History {
+        observed_seconds: 7 * DAY,
+        is_running: true,
+        replicas: 1,
+        ..History::default()
+    };
     let sample = |step: i64| CpuSample {
         at: step * 300,
         usage: cores,
@@ -36,7 +43,13 @@ fn advice(history: &History, rules: &Rules) -> Advice {
     let workload = &Workload::new("shop", "Deployment", "web");
     let placement = Placement::Regular;
     advise(
-        &Subject { workload, container: "app", is_guessed: false, placement, containers_in_pod: 1 },
+        &Subject {
+            workload,
+            container: "app",
+            is_guessed: false,
+            placement,
+            containers_in_pod: 1,
+        },
         history,
         rules,
     )
@@ -51,23 +64,41 @@ fn vpa_echoes_a_limit_and_shares_its_floors() {
     assert_eq!(vpa::cpu(vec![(0, 0.501)], 1), Some(0.587));
     assert_eq!(vpa::cpu(vec![(0, 0.0)], 2), Some(0.012));
     assert_eq!(vpa::memory(vec![(0, 8e7)], 1), Some(250.0 * MIB));
-    assert_eq!(vpa::formula(vec![(0, 9.0), (5 * DAY, 1.0)]), Some(1.15), "five days ago weighs a 32nd");
+    assert_eq!(
+        vpa::formula(vec![(0, 9.0), (5 * DAY, 1.0)]),
+        Some(1.15),
+        "five days ago weighs a 32nd"
+    );
 }
 
 #[test]
 fn floors_are_named() {
     let Advice { cpu, memory, .. } = advice(&steady(0.001, MIB), &RULES);
-    assert_eq!((cpu.request_cores, cpu.floor_cores), (Some(0.01), Some(0.01)));
-    assert_eq!((mib(memory.limit_bytes), mib(memory.floor_bytes)), (Some(32.0), Some(32.0)));
+    assert_eq!(
+        (cpu.request_cores, cpu.floor_cores),
+        (Some(0.01), Some(0.01))
+    );
+    assert_eq!(
+        (mib(memory.limit_bytes), mib(memory.floor_bytes)),
+        (Some(32.0), Some(32.0))
+    );
     assert_eq!(advice(&steady(1.0, 1e9), &RULES).memory.floor_bytes, None);
 }
 
 #[test]
 fn thin_history_is_refused_unless_it_was_killed() {
-    let mut history = History { observed_seconds: 3600, ..steady(1.0, 100.0 * MIB) };
+    let mut history = History {
+        observed_seconds: 3600,
+        ..steady(1.0, 100.0 * MIB)
+    };
     assert_eq!(advice(&history, &RULES).status, Status::Refused);
     (history.memory.oom_kills, history.memory.oom) = (1, Some((0, 128.0 * MIB)));
-    let Advice { cpu, memory, status, .. } = advice(&history, &RULES);
+    let Advice {
+        cpu,
+        memory,
+        status,
+        ..
+    } = advice(&history, &RULES);
     assert_eq!(
         (status, cpu.request_cores, mib(memory.limit_bytes)),
         (Status::ShortHistory, None, Some(256.0))
@@ -78,34 +109,85 @@ fn thin_history_is_refused_unless_it_was_killed() {
 fn start_up_is_left_out_of_the_request_and_its_throttling_caps_nothing() {
     let mut history = steady(0.1, 1e9);
     for sample in &mut history.cpu.samples[..400] {
-        *sample = CpuSample { demand: 2.0, throttled: 1.0, is_starting: true, ..*sample };
+        *sample = CpuSample {
+            demand: 2.0,
+            throttled: 1.0,
+            is_starting: true,
+            ..*sample
+        };
     }
     let cpu = advice(&history, &RULES).cpu;
-    assert_eq!((cpu.request_cores, cpu.startup_cores, cpu.capped), (Some(0.106), Some(2.0), false));
+    assert_eq!(
+        (cpu.request_cores, cpu.startup_cores, cpu.capped),
+        (Some(0.106), Some(2.0), false)
+    );
 }
 
 #[test]
 fn the_limit_is_the_first_bucket_under_the_target_of_active_intervals() {
     let mut history = steady(0.1, 1e9);
     let bounds = [0.0, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, f64::INFINITY];
-    history.cpu.intervals =
-        bounds.into_iter().zip([9000., 9000., 9800., 9950., 9995., 1e4, 1e4, 1e4]).collect();
+    history.cpu.intervals = bounds
+        .into_iter()
+        .zip([9000., 9000., 9800., 9950., 9995., 1e4, 1e4, 1e4])
+        .collect();
     let cpu = advice(&history, &WITH_LIMIT).cpu;
-    let table: Vec<_> = cpu.what_if.iter().map(|row| (row.limit_cores, row.throttle_ratio)).collect();
-    assert_eq!(table, [(0.1, 1.0), (0.25, 0.2), (0.5, 0.05), (1.0, 0.005), (2.0, 0.0)]);
+    let table: Vec<_> = cpu
+        .what_if
+        .iter()
+        .map(|row| (row.limit_cores, row.throttle_ratio))
+        .collect();
+    assert_eq!(
+        table,
+        [
+            (0.1, 1.0),
+            (0.25, 0.2),
+            (0.5, 0.05),
+            (1.0, 0.005),
+            (2.0, 0.0)
+        ]
+    );
     assert_eq!(cpu.limit_cores, Some(1.0));
-    assert_eq!(advice(&history, &Rules { throttle_target: 0.1, ..WITH_LIMIT }).cpu.limit_cores, Some(0.5));
+    assert_eq!(
+        advice(
+            &history,
+            &Rules {
+                throttle_target: 0.1,
+                ..WITH_LIMIT
+            }
+        )
+        .cpu
+        .limit_cores,
+        Some(0.5)
+    );
     history.cpu.peak = Some(1.2);
-    assert_eq!(advice(&history, &Rules { throttle_target: 0.0, ..WITH_LIMIT }).cpu.limit_cores, Some(1.32));
+    assert_eq!(
+        advice(
+            &history,
+            &Rules {
+                throttle_target: 0.0,
+                ..WITH_LIMIT
+            }
+        )
+        .cpu
+        .limit_cores,
+        Some(1.32)
+    );
 }
 
 #[test]
 fn a_high_water_mark_prevents_a_cut_but_does_not_pass_the_limit() {
     let mut history = steady(0.1, MIB);
     history.memory.hidden_peak = Some(200.0 * MIB);
-    assert_eq!(mib(advice(&history, &RULES).memory.limit_bytes), Some(229.0));
+    assert_eq!(
+        mib(advice(&history, &RULES).memory.limit_bytes),
+        Some(229.0)
+    );
     history.current.memory_limit = Some(210.0 * MIB);
-    assert_eq!(mib(advice(&history, &RULES).memory.limit_bytes), Some(210.0));
+    assert_eq!(
+        mib(advice(&history, &RULES).memory.limit_bytes),
+        Some(210.0)
+    );
 }
 
 #[test]
@@ -113,7 +195,11 @@ fn steady_growth_is_named() {
     let is_named = |peaks: [f64; 5]| {
         let mut history = steady(0.1, 1e9);
         history.memory.scraped_daily = (0..).map(|day| day * DAY).zip(peaks).collect();
-        advice(&history, &RULES).memory.reasons.concat().contains("kept rising")
+        advice(&history, &RULES)
+            .memory
+            .reasons
+            .concat()
+            .contains("kept rising")
     };
     assert!(is_named([6e8, 7e8, 8e8, 9e8, 1e9]));
     assert!(!is_named([6e8, 9e8, 8e8, 9e8, 1e9]));

@@ -16,11 +16,19 @@ pub struct Allocation {
 pub async fn read(fetcher: &Fetcher<'_>, at: i64, resource: &str, unit: &str) -> Allocation {
     let cluster = fetcher.scope.cluster_matcher();
     let select = |metric: &str, matchers: &str| promql::selector(metric, &[matchers, &cluster]);
-    let ask =
-        async |expression: String| fetcher.instant(&expression, at).await.first().and_then(Series::value);
+    let ask = async |expression: String| {
+        fetcher
+            .instant(&expression, at)
+            .await
+            .first()
+            .and_then(Series::value)
+    };
     // A node is counted once, however many jobs scrape it.
     let over_nodes = |metric: String| {
-        let (named, unnamed) = (select(&metric, r#"node!="""#), select(&metric, r#"node="""#));
+        let (named, unnamed) = (
+            select(&metric, r#"node!="""#),
+            select(&metric, r#"node="""#),
+        );
         format!("sum(max by (node) ({named})) or sum(max by (instance) ({unnamed}))")
     };
     let of_resource = format!(r#"resource="{resource}""#);
@@ -32,7 +40,10 @@ pub async fn read(fetcher: &Fetcher<'_>, at: i64, resource: &str, unit: &str) ->
     let requested = ask(format!(
         "sum(max by (namespace,pod,container) ({}) unless on (namespace,pod) {} == 1) or {}",
         select("kube_pod_container_resource_requests", &of_resource),
-        select("kube_pod_status_phase", r#"phase=~"Pending|Succeeded|Failed""#),
+        select(
+            "kube_pod_status_phase",
+            r#"phase=~"Pending|Succeeded|Failed""#
+        ),
         over_nodes(format!("cgsight_node_{resource}_requested_{unit}")),
     ));
     let (allocatable, requested) = (allocatable.await, requested.await);
@@ -40,5 +51,9 @@ pub async fn read(fetcher: &Fetcher<'_>, at: i64, resource: &str, unit: &str) ->
         Some(_) => None,
         None => ask(over_nodes(format!("machine_{resource}_{unit}"))).await,
     };
-    Allocation { allocatable: allocatable.or(capacity), is_capacity: capacity.is_some(), requested }
+    Allocation {
+        allocatable: allocatable.or(capacity),
+        is_capacity: capacity.is_some(),
+        requested,
+    }
 }

@@ -31,26 +31,41 @@ pub async fn read(client: &kube::Client, namespaces: &[String]) -> anyhow::Resul
         .await?;
     lister
         .each("v1", "ResourceQuota", |id, object| {
-            context.policies.entry(id.namespace).or_default().quotas.push(Deserialize::deserialize(object)?);
+            context
+                .policies
+                .entry(id.namespace)
+                .or_default()
+                .quotas
+                .push(Deserialize::deserialize(object)?);
             Ok(())
         })
         .await?;
     lister
         .each("autoscaling/v2", "HorizontalPodAutoscaler", |id, object| {
-            context.autoscalers.extend(autoscalers(&id, &object["spec"]));
+            context
+                .autoscalers
+                .extend(autoscalers(&id, &object["spec"]));
             Ok(())
         })
         .await?;
     let mut templates = BTreeMap::new();
     for controller in CONTROLLERS {
         let keep = |id, object: &Value| {
-            let spec = controller.pod_spec.iter().fold(object, |value, key| &value[key]);
+            let spec = controller
+                .pod_spec
+                .iter()
+                .fold(object, |value, key| &value[key]);
             templates.insert(id, PodSpec::deserialize(spec)?);
             Ok(())
         };
-        lister.each(controller.api_version, controller.kind, keep).await?;
+        lister
+            .each(controller.api_version, controller.kind, keep)
+            .await?;
     }
-    Ok(Context { templates: Some(templates), ..context })
+    Ok(Context {
+        templates: Some(templates),
+        ..context
+    })
 }
 
 struct Lister<'a> {
@@ -69,22 +84,29 @@ impl Lister<'_> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
         let apis: Vec<Api<DynamicObject>> = match self.namespaces {
             [] => vec![Api::all_with(self.client.clone(), &resource)],
-            names => {
-                names.iter().map(|name| Api::namespaced_with(self.client.clone(), name, &resource)).collect()
-            }
+            names => names
+                .iter()
+                .map(|name| Api::namespaced_with(self.client.clone(), name, &resource))
+                .collect(),
         };
         let failed = || format!("cannot list {} from the API server", resource.plural);
         for api in apis {
             let mut params = ListParams::default().limit(PAGE_SIZE);
             loop {
-                let page =
-                    tokio::time::timeout(PAGE_TIMEOUT, api.list(&params)).await.with_context(failed)?;
-                let page = page.map_err(|error| anyhow::anyhow!("{error}")).with_context(failed)?;
+                let page = tokio::time::timeout(PAGE_TIMEOUT, api.list(&params))
+                    .await
+                    .with_context(failed)?;
+                let page = page
+                    .map_err(|error| anyhow::anyhow!("{error}"))
+                    .with_context(failed)?;
                 for object in page.items {
                     let object = serde_json::to_value(object)?;
                     let text = |field| object["metadata"][field].as_str().unwrap_or_default();
-                    visit(Workload::new(text("namespace"), kind, text("name")), &object)
-                        .with_context(failed)?;
+                    visit(
+                        Workload::new(text("namespace"), kind, text("name")),
+                        &object,
+                    )
+                    .with_context(failed)?;
                 }
                 params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
                 if params.continue_token.is_none() {
@@ -102,11 +124,20 @@ fn autoscalers(id: &Workload, spec: &Value) -> Vec<Autoscaler> {
         let target = &spec["scaleTargetRef"];
         Some(Autoscaler {
             name: id.name.clone(),
-            target: Workload::new(&id.namespace, target["kind"].as_str()?, target["name"].as_str()?),
+            target: Workload::new(
+                &id.namespace,
+                target["kind"].as_str()?,
+                target["name"].as_str()?,
+            ),
             resource: source["name"].as_str()?.into(),
             container: source["container"].as_str().map(str::to_owned),
             percent: source["target"]["averageUtilization"].as_f64()?,
         })
     };
-    spec["metrics"].as_array().into_iter().flatten().filter_map(autoscaler).collect()
+    spec["metrics"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(autoscaler)
+        .collect()
 }

@@ -34,26 +34,51 @@ pub struct Context {
 impl Context {
     /// Whether a container in `namespace` would be refused without a CPU limit, or be given one.
     pub fn forces_cpu_limit(&self, namespace: &str) -> bool {
-        let Some(policy) = self.policies.get(namespace) else { return false };
+        let Some(policy) = self.policies.get(namespace) else {
+            return false;
+        };
         let requests = [("cpu".to_owned(), Quantity::from_milli(1))].into();
-        let resources = Requirements { requests, ..Requirements::default() };
-        let containers = vec![Container { name: "probe".into(), resources, restart_policy: None }];
-        let probe = PodSpec { containers, ..PodSpec::default() };
-        let is_injected =
-            policy.admit(&probe).pod.containers.iter().any(|c| c.resources.limits.contains_key("cpu"));
+        let resources = Requirements {
+            requests,
+            ..Requirements::default()
+        };
+        let containers = vec![Container {
+            name: "probe".into(),
+            resources,
+            restart_policy: None,
+        }];
+        let probe = PodSpec {
+            containers,
+            ..PodSpec::default()
+        };
+        let is_injected = policy
+            .admit(&probe)
+            .pod
+            .containers
+            .iter()
+            .any(|c| c.resources.limits.contains_key("cpu"));
         // Each is asked alone, as the API server reports only the first objection.
         let is_demanded = |range: &crate::admission::LimitRange| {
-            let alone = Policy { limit_ranges: vec![range.clone()], ..Policy::default() };
-            let refusal =
-                alone.admit(&probe).refusal.filter(|refusal| matches!(refusal.reason, Reason::LimitRange(_)));
+            let alone = Policy {
+                limit_ranges: vec![range.clone()],
+                ..Policy::default()
+            };
+            let refusal = alone
+                .admit(&probe)
+                .refusal
+                .filter(|refusal| matches!(refusal.reason, Reason::LimitRange(_)));
             refusal.is_some_and(|refusal| {
                 let causes = refusal.causes();
-                causes.contains("maximum cpu usage") || causes.contains("cpu max limit to request ratio")
+                causes.contains("maximum cpu usage")
+                    || causes.contains("cpu max limit to request ratio")
             })
         };
         is_injected
             || policy.limit_ranges.iter().any(is_demanded)
-            || policy.quotas.iter().any(|quota| quota.hard.contains_key("limits.cpu"))
+            || policy
+                .quotas
+                .iter()
+                .any(|quota| quota.hard.contains_key("limits.cpu"))
     }
 
     pub fn template(&self, workload: &Workload) -> Option<&PodSpec> {
@@ -62,8 +87,14 @@ impl Context {
 
     /// Corrects the kind of a workload that was guessed from its pods' names.
     pub fn identify(&self, guess: &Workload) -> Option<&Workload> {
-        let templates = self.templates.as_ref().filter(|templates| !templates.contains_key(guess))?;
-        let from = Workload { kind: String::new(), ..guess.clone() };
+        let templates = self
+            .templates
+            .as_ref()
+            .filter(|templates| !templates.contains_key(guess))?;
+        let from = Workload {
+            kind: String::new(),
+            ..guess.clone()
+        };
         let (next, _) = templates.range(from..).next()?;
         (next.namespace == guess.namespace && next.name == guess.name).then_some(next)
     }

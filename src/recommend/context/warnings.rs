@@ -17,7 +17,10 @@ impl Context {
     /// Adds warnings to the advice for one workload's containers. The quotas keep what it adds, so
     /// that several raises which each fit are not taken to fit together.
     pub fn warn(&mut self, workload: &Workload, rows: &mut [Advice]) {
-        let present: Vec<&Advice> = rows.iter().filter(|row| row.placement != Placement::Absent).collect();
+        let present: Vec<&Advice> = rows
+            .iter()
+            .filter(|row| row.placement != Placement::Absent)
+            .collect();
         if present.iter().all(|row| row.status == Status::Refused) {
             return;
         }
@@ -25,7 +28,10 @@ impl Context {
         let [before, after] =
             [Advice::current, Advice::advised].map(|of| pod(template.as_ref(), &present, of));
         let mut unconstrained = Policy::default();
-        let policy = self.policies.get_mut(&workload.namespace).unwrap_or(&mut unconstrained);
+        let policy = self
+            .policies
+            .get_mut(&workload.namespace)
+            .unwrap_or(&mut unconstrained);
         let [stored_before, stored_after] = [&before, &after].map(|pod| policy.admit(pod).pod);
         let mut warnings = Vec::new();
         if present.iter().all(|row| row.requests_are_known) {
@@ -33,11 +39,17 @@ impl Context {
         }
         let replicas = present.iter().map(|row| row.replicas).max().unwrap_or(0);
         warnings.extend(refusal(policy, &stored_before, &after, replicas));
-        let targets = self.autoscalers.iter().filter(|autoscaler| autoscaler.target == *workload);
-        warnings
-            .extend(targets.filter_map(|autoscaler| moved_target(autoscaler, &stored_before, &stored_after)));
-        for row in
-            rows.iter_mut().filter(|row| row.status != Status::Refused && row.placement != Placement::Absent)
+        let targets = self
+            .autoscalers
+            .iter()
+            .filter(|autoscaler| autoscaler.target == *workload);
+        warnings.extend(
+            targets
+                .filter_map(|autoscaler| moved_target(autoscaler, &stored_before, &stored_after)),
+        );
+        for row in rows
+            .iter_mut()
+            .filter(|row| row.status != Status::Refused && row.placement != Placement::Absent)
         {
             row.warnings.clone_from(&warnings);
         }
@@ -49,13 +61,25 @@ fn pod(template: Option<&PodSpec>, rows: &[&Advice], settings: fn(&Advice) -> Se
     let mut pod = template.cloned().unwrap_or_default();
     for row in rows {
         let is_init = row.placement == Placement::Init;
-        let list = if is_init { &mut pod.init_containers } else { &mut pod.containers };
+        let list = if is_init {
+            &mut pod.init_containers
+        } else {
+            &mut pod.containers
+        };
         if !list.iter().any(|container| container.name == row.container) {
             // Only a sidecar runs for long enough to be advised.
-            let restart_policy = (is_init && row.cpu.request_cores.is_some()).then(|| "Always".into());
-            list.push(Container { name: row.container.clone(), restart_policy, ..Container::default() });
+            let restart_policy =
+                (is_init && row.cpu.request_cores.is_some()).then(|| "Always".into());
+            list.push(Container {
+                name: row.container.clone(),
+                restart_policy,
+                ..Container::default()
+            });
         }
-        for container in list.iter_mut().filter(|container| container.name == row.container) {
+        for container in list
+            .iter_mut()
+            .filter(|container| container.name == row.container)
+        {
             apply(&mut container.resources, settings(row));
         }
     }
@@ -68,7 +92,10 @@ fn apply(Requirements { requests, limits }: &mut Requirements, settings: Setting
         (limits, settings.cpu_limit, settings.memory_limit),
     ];
     for (list, cpu, memory) in sides {
-        for (name, amount) in [("cpu", cpu.map(cpu_quantity)), ("memory", memory.map(memory_quantity))] {
+        for (name, amount) in [
+            ("cpu", cpu.map(cpu_quantity)),
+            ("memory", memory.map(memory_quantity)),
+        ] {
             list.remove(name);
             list.extend(amount.map(|amount| (name.to_owned(), amount)));
         }
@@ -84,10 +111,18 @@ fn qos_change(before: &PodSpec, after: &PodSpec) -> Option<Warning> {
         _ => "",
     };
     let message = format!("The QoS class changes from {before} to {after}.{loss}");
-    (before != after).then_some(Warning { kind: WarningKind::QosClass, message })
+    (before != after).then_some(Warning {
+        kind: WarningKind::QosClass,
+        message,
+    })
 }
 
-fn refusal(policy: &mut Policy, stored_before: &PodSpec, after: &PodSpec, replicas: u64) -> Option<Warning> {
+fn refusal(
+    policy: &mut Policy,
+    stored_before: &PodSpec,
+    after: &PodSpec,
+    replicas: u64,
+) -> Option<Warning> {
     let before = Demand::of_pod(stored_before);
     policy.release(&before, replicas);
     let Some(refusal) = policy.refusal(after, replicas.max(1)) else {
@@ -102,15 +137,30 @@ fn refusal(policy: &mut Policy, stored_before: &PodSpec, after: &PodSpec, replic
         }
         Reason::Invalid | Reason::Overhead => (WarningKind::Invalid, "The API server".into()),
     };
-    Some(Warning { kind, message: format!("{who} would refuse the new pods: {}", refusal.causes()) })
+    Some(Warning {
+        kind,
+        message: format!("{who} would refuse the new pods: {}", refusal.causes()),
+    })
 }
 
 fn moved_target(autoscaler: &Autoscaler, before: &PodSpec, after: &PodSpec) -> Option<Warning> {
-    let Autoscaler { name, resource, percent, .. } = autoscaler;
+    let Autoscaler {
+        name,
+        resource,
+        percent,
+        ..
+    } = autoscaler;
     let request = |pod: &PodSpec| {
-        let sidecars = pod.init_containers.iter().filter(|container| container.restart_policy.is_some());
-        let counted =
-            |container: &&Container| autoscaler.container.as_ref().is_none_or(|name| *name == container.name);
+        let sidecars = pod
+            .init_containers
+            .iter()
+            .filter(|container| container.restart_policy.is_some());
+        let counted = |container: &&Container| {
+            autoscaler
+                .container
+                .as_ref()
+                .is_none_or(|name| *name == container.name)
+        };
         let amounts = pod.containers.iter().chain(sidecars).filter(counted);
         amounts
             .filter_map(|container| container.resources.requests.get(resource))
@@ -130,5 +180,8 @@ fn moved_target(autoscaler: &Autoscaler, before: &PodSpec, after: &PodSpec) -> O
         show(before),
         percent * before / after,
     );
-    Some(Warning { kind: WarningKind::Autoscaler, message })
+    Some(Warning {
+        kind: WarningKind::Autoscaler,
+        message,
+    })
 }

@@ -51,14 +51,16 @@ impl<'a> Fetcher<'a> {
             client,
             scope,
             concurrency,
-            progress: indicatif::ProgressBar::no_length().with_finish(indicatif::ProgressFinish::AndClear),
+            progress: indicatif::ProgressBar::no_length()
+                .with_finish(indicatif::ProgressFinish::AndClear),
             pods_per_query: pods::PODS_PER_QUERY.into(),
             failures: RefCell::default(),
         }
     }
 
     pub fn begin(&self, phase: &'static str, length: usize) {
-        if let Ok(style) = indicatif::ProgressStyle::with_template("{msg} {wide_bar} {percent}% ({eta} left)")
+        if let Ok(style) =
+            indicatif::ProgressStyle::with_template("{msg} {wide_bar} {percent}% ({eta} left)")
         {
             self.progress.set_style(style);
         }
@@ -69,7 +71,8 @@ impl<'a> Fetcher<'a> {
 
     /// The series of a small query. A failure is recorded, and gives none.
     pub async fn instant(&self, expression: &str, at: i64) -> Vec<Series> {
-        self.accept(self.client.query(expression, When::At(at)).await).0
+        self.accept(self.client.query(expression, When::At(at)).await)
+            .0
     }
 
     /// Whatever series an answer has, and whether they are all that there are.
@@ -89,7 +92,8 @@ impl<'a> Fetcher<'a> {
     pub fn failures(&self) -> Vec<String> {
         let mut causes: Vec<_> = self.failures.borrow().clone().into_iter().collect();
         causes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-        let describe = |(cause, count)| format!("{}: {cause}", super::counted(count, "query", "queries"));
+        let describe =
+            |(cause, count)| format!("{}: {cause}", super::counted(count, "query", "queries"));
         causes.into_iter().take(5).map(describe).collect()
     }
 }

@@ -32,18 +32,26 @@ pub fn batches(mut groups: Vec<Group>) -> Vec<Vec<Group>> {
         let mut own = BTreeMap::<Slice, usize>::new();
         for pod in &group.pods {
             let slices: BTreeSet<Slice> = pod.seen.iter().map(|&(slice, _)| slice).collect();
-            slices.into_iter().for_each(|slice| *own.entry(slice).or_default() += 1);
+            slices
+                .into_iter()
+                .for_each(|slice| *own.entry(slice).or_default() += 1);
         }
-        let fits = own.iter().all(|(slice, pods)| load.get(slice).unwrap_or(&0) + pods <= PODS_PER_QUERY);
+        let fits = own
+            .iter()
+            .all(|(slice, pods)| load.get(slice).unwrap_or(&0) + pods <= PODS_PER_QUERY);
         let is_alike = |other: &Group| other.workload.is_batch() == group.workload.is_batch();
-        match batches.last_mut().filter(|batch| fits && batch.first().is_some_and(is_alike)) {
+        match batches
+            .last_mut()
+            .filter(|batch| fits && batch.first().is_some_and(is_alike))
+        {
             Some(batch) => batch.push(group),
             None => {
                 load.clear();
                 batches.push(vec![group]);
             }
         }
-        own.into_iter().for_each(|(slice, pods)| *load.entry(slice).or_default() += pods);
+        own.into_iter()
+            .for_each(|(slice, pods)| *load.entry(slice).or_default() += pods);
     }
     batches
 }
@@ -71,19 +79,24 @@ impl Reader<'_> {
         for round in ROUNDS {
             let jobs = self.jobs(round, batch);
             let all_pods = batch.iter_mut().flat_map(|group| &mut group.pods);
-            let mut pods: HashMap<Name, &mut Pod> = all_pods.map(|pod| (name_of(pod), pod)).collect();
+            let mut pods: HashMap<Name, &mut Pod> =
+                all_pods.map(|pod| (name_of(pod), pod)).collect();
             let mut answers = stream::iter(&jobs)
                 .map(async |job| (job, self.run(job).await))
                 .buffer_unordered(self.fetcher.concurrency);
             while let Some((job, (series, missed))) = answers.next().await {
                 for series in series {
-                    let name = (series.label("namespace").to_owned(), series.label("pod").to_owned());
+                    let name = (
+                        series.label("namespace").to_owned(),
+                        series.label("pod").to_owned(),
+                    );
                     if let Some(pod) = pods.get_mut(&name) {
                         store(pod, job.read, series);
                     }
                 }
                 for name in missed {
-                    pods.entry(name.clone()).and_modify(|pod| pod.is_partial = true);
+                    pods.entry(name.clone())
+                        .and_modify(|pod| pod.is_partial = true);
                 }
                 self.fetcher.progress.tick();
             }
@@ -112,24 +125,44 @@ impl Reader<'_> {
                 }
                 // The pods of one namespace go together, so that few queries straddle two.
                 pods.sort();
-                let longest = pods.iter().map(|(namespace, name)| name.len() + namespace.len() / 4).max();
-                let size = (NAME_BYTES_PER_QUERY / (longest.unwrap_or(0) + 1)).clamp(1, PODS_PER_QUERY);
-                jobs.extend(pods.chunks(size).map(|pods| Job { read, slice, pods: pods.to_vec(), is_batch }));
+                let longest = pods
+                    .iter()
+                    .map(|(namespace, name)| name.len() + namespace.len() / 4)
+                    .max();
+                let size =
+                    (NAME_BYTES_PER_QUERY / (longest.unwrap_or(0) + 1)).clamp(1, PODS_PER_QUERY);
+                jobs.extend(pods.chunks(size).map(|pods| Job {
+                    read,
+                    slice,
+                    pods: pods.to_vec(),
+                    is_batch,
+                }));
             }
         }
         jobs
     }
 
-    fn is_needed(&self, read: Read, slice: Slice, group: &Group, pod: &Pod, is_newest: bool) -> bool {
+    fn is_needed(
+        &self,
+        read: Read,
+        slice: Slice,
+        group: &Group,
+        pod: &Pod,
+        is_newest: bool,
+    ) -> bool {
         let in_source = |source| pod.seen.contains(&(slice, source));
         let is_present = match read.source {
             Source::StateMetrics => in_source(Source::Agent) || in_source(Source::Cadvisor),
             source => in_source(source),
         };
         let tracks = || pod.containers.values();
-        let has = |signal| tracks().any(|track| !track.within(signal, read.source, slice).is_empty());
+        let has =
+            |signal| tracks().any(|track| !track.within(signal, read.source, slice).is_empty());
         let fills_a_gap = || read.source == Source::Agent || !self.agent_covers(pod, slice);
-        let near_start = Slice { from: slice.from - self.startup_seconds, ..slice };
+        let near_start = Slice {
+            from: slice.from - self.startup_seconds,
+            ..slice
+        };
         is_present
             && match read.need {
                 Need::Always => fills_a_gap(),
@@ -139,7 +172,9 @@ impl Reader<'_> {
                 Need::LimitMatters => group.wants_cpu_limit || has(Signal::ThrottledPeriods),
                 Need::Started => {
                     let mut starts = tracks().flat_map(|track| track.starts(self.window));
-                    !group.workload.is_batch() && starts.any(|at| near_start.contains(at)) && fills_a_gap()
+                    !group.workload.is_batch()
+                        && starts.any(|at| near_start.contains(at))
+                        && fills_a_gap()
                 }
             }
     }
@@ -161,7 +196,9 @@ impl Reader<'_> {
             let (pods, later) = rest.split_at(rest.len().min(size.get()));
             let (expression, when) = self.expression(job, pods);
             match self.fetcher.client.query(&expression, when).await {
-                Err(Error::TooLarge(_)) if pods.len() > 1 => size.set(size.get().min(pods.len() / 2)),
+                Err(Error::TooLarge(_)) if pods.len() > 1 => {
+                    size.set(size.get().min(pods.len() / 2))
+                }
                 result => {
                     let (series, is_complete) = self.fetcher.accept(result);
                     // A selector crosses its namespaces with its names, and so can match a stranger.
@@ -180,17 +217,27 @@ impl Reader<'_> {
         let one_of = |label, part: fn(&Name) -> &str| {
             promql::one_of(label, pods.iter().map(part).collect::<BTreeSet<_>>())
         };
-        let (namespaces, names) = (one_of("namespace", |name| &name.0), one_of("pod", |name| &name.1));
+        let (namespaces, names) = (
+            one_of("namespace", |name| &name.0),
+            one_of("pod", |name| &name.1),
+        );
         let cluster = self.fetcher.scope.cluster_matcher();
-        let selector = promql::selector(read.metric, &[read.matchers, &namespaces, &names, &cluster]);
+        let selector =
+            promql::selector(read.metric, &[read.matchers, &namespaces, &names, &cluster]);
         let step = self.window.step;
-        let steps = When::Every { step, first: slice.to - (slice.steps(step) - 1) * step, last: slice.to };
+        let steps = When::Every {
+            step,
+            first: slice.to - (slice.steps(step) - 1) * step,
+            last: slice.to,
+        };
         let ((function, range), when) = match read.fold {
             Fold::StepRate | Fold::StepRateIfMoving => (self.rate(job), steps),
             Fold::StepMax | Fold::StepMaxIfPositive => (("max_over_time", step), steps),
             Fold::SliceMax => (("max_over_time", slice.length()), When::At(slice.to)),
             Fold::SliceLast => (("last_over_time", slice.length()), When::At(slice.to)),
-            Fold::SliceIncrease | Fold::SliceHistogram => (("increase", slice.length()), When::At(slice.to)),
+            Fold::SliceIncrease | Fold::SliceHistogram => {
+                (("increase", slice.length()), When::At(slice.to))
+            }
         };
         let labels = match read.fold {
             Fold::SliceHistogram => "namespace,pod,container,le",
@@ -201,7 +248,9 @@ impl Reader<'_> {
         let expression = match read.fold {
             // Most of the server's work is compressing these digits.
             Fold::StepRate => format!("round({folded}, 0.0001)"),
-            Fold::StepRateIfMoving | Fold::StepMaxIfPositive | Fold::SliceIncrease => folded + " > 0",
+            Fold::StepRateIfMoving | Fold::StepMaxIfPositive | Fold::SliceIncrease => {
+                folded + " > 0"
+            }
             _ => folded,
         };
         (expression, when)
@@ -209,7 +258,11 @@ impl Reader<'_> {
 
     /// `rate` needs a few samples in a step, and spreads a two-minute job over all five minutes.
     fn rate(&self, job: &Job) -> (&'static str, i64) {
-        let interval = self.scrape_intervals.get(&job.read.source).copied().unwrap_or(DAY);
+        let interval = self
+            .scrape_intervals
+            .get(&job.read.source)
+            .copied()
+            .unwrap_or(DAY);
         if job.is_batch || 3 * interval > self.window.step {
             ("irate", (self.window.step + interval).max(interval * 5 / 2))
         } else {
@@ -225,7 +278,8 @@ fn name_of(pod: &Pod) -> Name {
 /// `pods` are in order.
 fn is_among(series: &Series, pods: &[Name]) -> bool {
     let wanted = (series.label("namespace"), series.label("pod"));
-    pods.binary_search_by(|(namespace, name)| (namespace.as_str(), name.as_str()).cmp(&wanted)).is_ok()
+    pods.binary_search_by(|(namespace, name)| (namespace.as_str(), name.as_str()).cmp(&wanted))
+        .is_ok()
 }
 
 fn store(pod: &mut Pod, read: Read, mut series: Series) {
@@ -235,7 +289,9 @@ fn store(pod: &mut Pod, read: Read, mut series: Series) {
         name => pod.containers.entry(name.to_owned()).or_default(),
     };
     if read.signal == Signal::Intervals {
-        track.intervals.extend(series.label("le").parse().ok().zip(series.value()));
+        track
+            .intervals
+            .extend(series.label("le").parse().ok().zip(series.value()));
     } else {
         track.add(read.signal, read.source, series.points);
     }

@@ -45,20 +45,39 @@ impl CpuHistory {
             let starts = track.starts(window);
             let mut steps = BTreeMap::new();
             for source in [Source::Cadvisor, Source::Agent] {
-                steps
-                    .extend(track.of(Signal::Usage, source).iter().map(|point| (point.at, (source, *point))));
+                steps.extend(
+                    track
+                        .of(Signal::Usage, source)
+                        .iter()
+                        .map(|point| (point.at, (source, *point))),
+                );
             }
-            history.samples.extend(steps.into_values().map(|(source, usage)| CpuSample {
-                pod: index,
-                is_starting: is_starting(&starts, startup, window.step, usage.at),
-                ..sample(pod, track, source, usage, track.cpu_limit(window.slice_at(usage.at)))
-            }));
+            history
+                .samples
+                .extend(steps.into_values().map(|(source, usage)| CpuSample {
+                    pod: index,
+                    is_starting: is_starting(&starts, startup, window.step, usage.at),
+                    ..sample(
+                        pod,
+                        track,
+                        source,
+                        usage,
+                        track.cpu_limit(window.slice_at(usage.at)),
+                    )
+                }));
             history.intervals.extend(&track.intervals);
         }
-        history.peak = tracks.iter().filter_map(|(_, track)| track.max(Signal::CpuPeak)).reduce(f64::max);
+        history.peak = tracks
+            .iter()
+            .filter_map(|(_, track)| track.max(Signal::CpuPeak))
+            .reduce(f64::max);
         history.intervals.sort_by(|a, b| a.0.total_cmp(&b.0));
         let total = |same: &[(f64, f64)]| (same[0].0, same.iter().map(|&(_, count)| count).sum());
-        history.intervals = history.intervals.chunk_by(|a, b| a.0 == b.0).map(total).collect();
+        history.intervals = history
+            .intervals
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(total)
+            .collect();
         history
     }
 }
@@ -67,14 +86,15 @@ fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<
     let Point { at, value: usage } = point;
     let rate = |signal| track.value_at(signal, source, at);
     let periods = rate(Signal::Periods).filter(|&periods| periods > 0.0);
-    let throttled = rate(Signal::ThrottledPeriods).map(|count| count / periods.unwrap_or(PERIODS_PER_SECOND));
+    let throttled =
+        rate(Signal::ThrottledPeriods).map(|count| count / periods.unwrap_or(PERIODS_PER_SECOND));
     let held = match (rate(Signal::Held), held_by_pod(pod, source, point)) {
         (None, None) => None,
         (own, by_pod) => Some(own.unwrap_or(0.0) + by_pod.unwrap_or(0.0)),
     };
     // Under crun, or with its throttling series dropped, this is all that cAdvisor shows.
-    let is_pinned =
-        source == Source::Cadvisor && limit.is_some_and(|limit| (0.95..1.1).contains(&(usage / limit)));
+    let is_pinned = source == Source::Cadvisor
+        && limit.is_some_and(|limit| (0.95..1.1).contains(&(usage / limit)));
     let throttled = match held {
         // The pod's quota can hold a container without any period of its own being throttled.
         Some(held) => throttled.unwrap_or(0.0).max(held / (usage + held)),
@@ -83,7 +103,9 @@ fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<
     };
     let throttled = throttled.min(1.0);
     // On a busy node it also queues for a CPU between holds, and pressure counts both waits.
-    let lost = held.map_or(usage * throttled, |held| held.max(rate(Signal::Waited).unwrap_or(0.0)));
+    let lost = held.map_or(usage * throttled, |held| {
+        held.max(rate(Signal::Waited).unwrap_or(0.0))
+    });
     // Bursts that were held still finished, so their waiting adds to the mean only as the quota fills.
     let backlog = limit.map_or(1.0, |limit| (usage / (SATURATED * limit)).min(1.0));
     let active = periods.map_or(1.0, |periods| (periods / PERIODS_PER_SECOND).min(1.0));
@@ -100,6 +122,9 @@ fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<
 
 /// cAdvisor books the time lost to the pod's quota on the pod. It goes to the busiest container.
 fn held_by_pod(pod: &Pod, source: Source, usage: Point) -> Option<f64> {
-    let is_busier = |other: &Track| other.value_at(Signal::Usage, source, usage.at) > Some(usage.value);
-    pod.own.value_at(Signal::Held, source, usage.at).filter(|_| !pod.containers.values().any(is_busier))
+    let is_busier =
+        |other: &Track| other.value_at(Signal::Usage, source, usage.at) > Some(usage.value);
+    pod.own
+        .value_at(Signal::Held, source, usage.at)
+        .filter(|_| !pod.containers.values().any(is_busier))
 }

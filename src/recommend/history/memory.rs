@@ -43,14 +43,24 @@ impl MemoryHistory {
             history.add_holds(track, window);
             let mut days = BTreeMap::<i64, Option<f64>>::new();
             for point in track.all(Signal::WorkingSet) {
-                raise(days.entry((window.end - point.at) / DAY).or_default(), Some(point.value));
+                raise(
+                    days.entry((window.end - point.at) / DAY).or_default(),
+                    Some(point.value),
+                );
             }
             let dated = |(age, peak): (i64, Option<f64>)| Some((window.end - age * DAY, peak?));
-            history.scraped_daily.extend(days.into_iter().filter_map(dated));
+            history
+                .scraped_daily
+                .extend(days.into_iter().filter_map(dated));
             raise(&mut history.cache, track.max(Signal::Cache));
             raise(&mut history.active_cache, track.max(Signal::ActiveCache));
-            let mark = track.max(Signal::HighWaterMark).zip(track.max(Signal::Cache));
-            raise(&mut history.hidden_peak, mark.map(|(mark, cache)| mark - cache));
+            let mark = track
+                .max(Signal::HighWaterMark)
+                .zip(track.max(Signal::Cache));
+            raise(
+                &mut history.hidden_peak,
+                mark.map(|(mark, cache)| mark - cache),
+            );
         }
         history
     }
@@ -62,7 +72,10 @@ impl MemoryHistory {
     fn add_peaks(&mut self, track: &Track, window: Window, startup: i64) {
         for point in track.all(Signal::Peak).chain(track.all(Signal::WorkingSet)) {
             raise(&mut self.peak, Some(point.value));
-            if track.value_in(Signal::StepPeak, window.slice_at(point.at)).is_none() {
+            if track
+                .value_in(Signal::StepPeak, window.slice_at(point.at))
+                .is_none()
+            {
                 raise(&mut self.running_peak, Some(point.value));
             }
         }
@@ -70,7 +83,11 @@ impl MemoryHistory {
         for point in track.all(Signal::StepPeak) {
             let is_starting = is_starting(&starts, startup, window.step, point.at);
             raise(
-                if is_starting { &mut self.startup_peak } else { &mut self.running_peak },
+                if is_starting {
+                    &mut self.startup_peak
+                } else {
+                    &mut self.running_peak
+                },
                 Some(point.value),
             );
         }
@@ -79,28 +96,46 @@ impl MemoryHistory {
     fn add_kills(&mut self, pod: &Pod, track: &Track, window: Window) {
         let mut kills = kills_of(track, window);
         let of_pod = rises(pod.own.of(Signal::OomKills, Source::Agent), window);
-        let named: u64 = pod.containers.values().map(|track| total(&kills_of(track, window))).sum();
+        let named: u64 = pod
+            .containers
+            .values()
+            .map(|track| total(&kills_of(track, window)))
+            .sum();
         if total(&of_pod) > named && pod.containers.len() == 1 {
             kills = of_pod;
         } else {
             self.unattributed_kills += total(&of_pod).saturating_sub(named);
         }
         self.oom_kills += total(&kills);
-        let last_limit = || window.slices().find_map(|slice| pod.memory_limit(track, slice));
+        let last_limit = || {
+            window
+                .slices()
+                .find_map(|slice| pod.memory_limit(track, slice))
+        };
         for kill in kills {
             let peak = || track.max(Signal::Peak).or(track.max(Signal::WorkingSet));
-            let size = pod.memory_limit(track, window.slice_at(kill.at)).or_else(last_limit).or_else(peak);
+            let size = pod
+                .memory_limit(track, window.slice_at(kill.at))
+                .or_else(last_limit)
+                .or_else(peak);
             let (last, highest) = self.oom.unwrap_or_default();
-            self.oom = size.map(|size| (last.max(kill.at), highest.max(size))).or(self.oom);
+            self.oom = size
+                .map(|size| (last.max(kill.at), highest.max(size)))
+                .or(self.oom);
         }
     }
 
     fn add_holds(&mut self, track: &Track, window: Window) {
         for event in track.all(Signal::HighEvents) {
             let value = |signal| track.value_in(signal, window.slice_at(event.at));
-            let peak = value(Signal::Peak).or(value(Signal::WorkingSet)).unwrap_or(0.0);
+            let peak = value(Signal::Peak)
+                .or(value(Signal::WorkingSet))
+                .unwrap_or(0.0);
             let high = value(Signal::MemoryHigh).unwrap_or(peak);
-            raise(&mut self.held_at, (peak >= NEAR_HIGH * high).then_some(peak.max(high)));
+            raise(
+                &mut self.held_at,
+                (peak >= NEAR_HIGH * high).then_some(peak.max(high)),
+            );
         }
     }
 }
@@ -116,19 +151,35 @@ fn total(rises: &[Point]) -> u64 {
 /// The sources count the same kills, so the one that saw most is believed.
 fn kills_of(track: &Track, window: Window) -> Vec<Point> {
     let counted = |source| rises(track.of(Signal::OomKills, source), window);
-    let accounts = [kills_by_status(track, window), counted(Source::Cadvisor), counted(Source::Agent)];
-    accounts.into_iter().max_by_key(|kills| total(kills)).unwrap_or_default()
+    let accounts = [
+        kills_by_status(track, window),
+        counted(Source::Cadvisor),
+        counted(Source::Agent),
+    ];
+    accounts
+        .into_iter()
+        .max_by_key(|kills| total(kills))
+        .unwrap_or_default()
 }
 
 /// The steps of a counter whose zeros are left out. Unlike `increase`, this counts a first value of
 /// 1, which is all that a container killed at its start ever shows.
 fn rises(counter: &[Point], window: Window) -> Vec<Point> {
-    let mut before =
-        counter.first().filter(|first| !window.saw_begin(first.at)).map_or(0.0, |first| first.value);
+    let mut before = counter
+        .first()
+        .filter(|first| !window.saw_begin(first.at))
+        .map_or(0.0, |first| first.value);
     let rise = |point: &Point| {
-        let value = if point.value < before { point.value } else { point.value - before };
+        let value = if point.value < before {
+            point.value
+        } else {
+            point.value - before
+        };
         before = point.value;
-        (value > 0.0).then_some(Point { at: point.at, value })
+        (value > 0.0).then_some(Point {
+            at: point.at,
+            value,
+        })
     };
     counter.iter().filter_map(rise).collect()
 }
@@ -137,12 +188,21 @@ fn rises(counter: &[Point], window: Window) -> Vec<Point> {
 fn kills_by_status(track: &Track, window: Window) -> Vec<Point> {
     let reasons = track.of(Signal::LastEndedByOom, Source::StateMetrics);
     let restarts = |point: &Point| track.value_at(Signal::Restarts, Source::StateMetrics, point.at);
-    let first = reasons.first().filter(|first| window.saw_begin(first.at) || restarts(first).is_none());
+    let first = reasons
+        .first()
+        .filter(|first| window.saw_begin(first.at) || restarts(first).is_none());
     let again = |pair: &[Point]| {
         let restarts = restarts(&pair[1])? - restarts(&pair[0])?;
-        (restarts > 0.0).then_some(Point { at: pair[1].at, value: restarts })
+        (restarts > 0.0).then_some(Point {
+            at: pair[1].at,
+            value: restarts,
+        })
     };
-    first.copied().into_iter().chain(reasons.windows(2).filter_map(again)).collect()
+    first
+        .copied()
+        .into_iter()
+        .chain(reasons.windows(2).filter_map(again))
+        .collect()
 }
 
 #[cfg(test)]
@@ -150,7 +210,10 @@ mod tests {
     use super::*;
 
     fn counter(points: &[(i64, f64)]) -> Vec<Point> {
-        points.iter().map(|&(at, value)| Point { at, value }).collect()
+        points
+            .iter()
+            .map(|&(at, value)| Point { at, value })
+            .collect()
     }
 
     #[test]
@@ -165,12 +228,20 @@ mod tests {
     fn an_old_termination_reason_needs_a_new_restart() {
         let kills = |restarts: &[(i64, f64)]| {
             let mut track = Track::default();
-            track.add(Signal::LastEndedByOom, Source::StateMetrics, counter(&[(300, 1.0), (600, 1.0)]));
+            track.add(
+                Signal::LastEndedByOom,
+                Source::StateMetrics,
+                counter(&[(300, 1.0), (600, 1.0)]),
+            );
             track.add(Signal::Restarts, Source::StateMetrics, counter(restarts));
             total(&kills_of(&track, Window::new(DAY, DAY)))
         };
         assert_eq!(kills(&[(300, 4.0), (600, 4.0)]), 0);
         assert_eq!(kills(&[(300, 4.0), (600, 6.0)]), 2);
-        assert_eq!(kills(&[]), 1, "with no count of restarts, the kill may be recent");
+        assert_eq!(
+            kills(&[]),
+            1,
+            "with no count of restarts, the kill may be recent"
+        );
     }
 }

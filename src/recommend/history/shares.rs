@@ -27,8 +27,11 @@ pub fn request(own: f64, all: &[f64], of_pod: Option<f64>) -> Option<f64> {
 /// Several requests give one weight, and people write the roundest.
 fn from_quadratic(weight: u64) -> Option<f64> {
     let with_step = |step: u64| {
-        let weighed = (1..=MOST_MILLICORES / step).map(|n| (n * step, quadratic_weight(shares(n * step))));
-        weighed.take_while(|&(_, its)| its <= weight).find(|&(_, its)| its == weight)
+        let weighed =
+            (1..=MOST_MILLICORES / step).map(|n| (n * step, quadratic_weight(shares(n * step))));
+        weighed
+            .take_while(|&(_, its)| its <= weight)
+            .find(|&(_, its)| its == weight)
     };
     let (millicores, _) = [500, 50, 5, 1].into_iter().find_map(with_step)?;
     Some(millicores as f64 / 1000.0)

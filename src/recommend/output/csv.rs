@@ -43,9 +43,11 @@ pub fn write_csv(out: &mut impl Write, report: &Report) -> io::Result<()> {
     writer.write_record(COLUMNS.map(|path| path.replace('/', "_")))?;
     for row in &report.rows {
         let row = serde_json::to_value(row)?;
-        writer.write_record(
-            COLUMNS.map(|path| row.pointer(&format!("/{path}")).map(cell).unwrap_or_default()),
-        )?;
+        writer.write_record(COLUMNS.map(|path| {
+            row.pointer(&format!("/{path}"))
+                .map(cell)
+                .unwrap_or_default()
+        }))?;
     }
     out.write_all(&writer.into_inner().map_err(|error| error.into_error())?)
 }

@@ -12,22 +12,38 @@ pub fn write_explanation(out: &mut impl Write, report: &Report) -> io::Result<()
         heading(out, row)?;
         cpu(out, &row.cpu)?;
         memory(out, &row.memory)?;
-        row.warnings.iter().try_for_each(|warning| line(out, &format!("  Warning: {}", warning.message)))?;
-        row.hints.iter().try_for_each(|hint| line(out, &format!("  Hint for {hint}")))?;
+        row.warnings
+            .iter()
+            .try_for_each(|warning| line(out, &format!("  Warning: {}", warning.message)))?;
+        row.hints
+            .iter()
+            .try_for_each(|hint| line(out, &format!("  Hint for {hint}")))?;
         writeln!(out)?;
     }
     Ok(())
 }
 
 fn heading(out: &mut impl Write, row: &Advice) -> io::Result<()> {
-    line(out, &format!("{}, container {}: {}", full_name(row), row.container, word(row.status)))?;
+    line(
+        out,
+        &format!(
+            "{}, container {}: {}",
+            full_name(row),
+            row.container,
+            word(row.status)
+        ),
+    )?;
     writeln!(
         out,
         "  {} of history in {}, {} running, from {}",
         text::seconds(row.history_seconds as f64),
         counted(row.pods_seen, "pod", "pods"),
         row.replicas,
-        row.sources.iter().map(word).collect::<Vec<_>>().join(" and "),
+        row.sources
+            .iter()
+            .map(word)
+            .collect::<Vec<_>>()
+            .join(" and "),
     )
 }
 
@@ -41,7 +57,12 @@ fn cpu(out: &mut impl Write, cpu: &CpuAdvice) -> io::Result<()> {
     }
     for row in &cpu.what_if {
         let bound = if row.at_least { " or more" } else { "" };
-        writeln!(out, "    {:<7} {}{bound}", cpu_cell(Some(row.limit_cores)), percent(row.throttle_ratio))?;
+        writeln!(
+            out,
+            "    {:<7} {}{bound}",
+            cpu_cell(Some(row.limit_cores)),
+            percent(row.throttle_ratio)
+        )?;
     }
     Ok(())
 }
@@ -65,6 +86,11 @@ fn resource(
         (_, "-") => format!("request {request}, no limit"),
         _ => format!("request {request}, limit {limit}"),
     };
-    writeln!(out, "  {name}: {advice} (today {request_today}/{limit_today}; VPA {vpa}, KRR {krr})")?;
-    reasons.iter().try_for_each(|reason| writeln!(out, "    {reason}"))
+    writeln!(
+        out,
+        "  {name}: {advice} (today {request_today}/{limit_today}; VPA {vpa}, KRR {krr})"
+    )?;
+    reasons
+        .iter()
+        .try_for_each(|reason| writeln!(out, "    {reason}"))
 }

@@ -25,7 +25,10 @@ pub fn write_json(out: &mut impl Write, report: &Report) -> io::Result<()> {
 
 /// The word that JSON has for a variant.
 fn word(variant: impl serde::Serialize) -> String {
-    serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+    serde_json::to_value(variant)
+        .ok()
+        .and_then(|value| value.as_str().map(str::to_owned))
+        .unwrap_or_default()
 }
 
 /// `deployment/web`, as kubectl takes it.
@@ -50,7 +53,8 @@ fn memory_cell(bytes: Option<u64>) -> String {
         None => "-".into(),
         Some(bytes) if bytes % 1_000_000 == 0 => memory_quantity(bytes as f64).to_string(),
         Some(bytes) => {
-            memory_quantity((bytes as f64 / super::method::MIB).round() * super::method::MIB).to_string()
+            memory_quantity((bytes as f64 / super::method::MIB).round() * super::method::MIB)
+                .to_string()
         }
     }
 }

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 use super::{full_name, line, workload_name};
 use crate::recommend::Report;
-use crate::recommend::advice::{Advice, Placement, Status, WarningKind, cpu_quantity, memory_quantity};
+use crate::recommend::advice::{
+    Advice, Placement, Status, WarningKind, cpu_quantity, memory_quantity,
+};
 use crate::recommend::workload::{self, Controller};
 
 /// The advice for the containers of one workload.
@@ -22,11 +24,18 @@ pub fn write_patch_commands(out: &mut impl Write, report: &Report) -> io::Result
     for patch in patches(report) {
         let (namespace, name) = (&patch.first.namespace, workload_name(patch.first));
         let title = full_name(patch.first);
-        patch.remarks().iter().try_for_each(|remark| line(out, &format!("# {title}: {remark}")))?;
+        patch
+            .remarks()
+            .iter()
+            .try_for_each(|remark| line(out, &format!("# {title}: {remark}")))?;
         match patch.controller() {
             Ok(controller) => {
                 let prefix = if patch.would_be_refused() { "# " } else { "" };
-                writeln!(out, "{prefix}kubectl -n {namespace} patch {name} -p '{}'", patch.body(controller))?;
+                writeln!(
+                    out,
+                    "{prefix}kubectl -n {namespace} patch {name} -p '{}'",
+                    patch.body(controller)
+                )?;
             }
             Err(cause) => line(out, &format!("# {title}: no patch, as {cause}."))?,
         }
@@ -37,17 +46,32 @@ pub fn write_patch_commands(out: &mut impl Write, report: &Report) -> io::Result
 /// Writes a file for each workload that can take its patch, and returns how many.
 pub fn write_patch_files(directory: &Path, report: &Report) -> anyhow::Result<usize> {
     let mut written = 0;
-    for patch in patches(report).into_iter().filter(|patch| !patch.would_be_refused()) {
-        let Ok(controller) = patch.controller() else { continue };
-        let Advice { namespace, workload, .. } = patch.first;
+    for patch in patches(report)
+        .into_iter()
+        .filter(|patch| !patch.would_be_refused())
+    {
+        let Ok(controller) = patch.controller() else {
+            continue;
+        };
+        let Advice {
+            namespace,
+            workload,
+            ..
+        } = patch.first;
         let mut object = patch.body(controller);
         object["apiVersion"] = controller.api_version.into();
         object["kind"] = controller.kind.into();
         object["metadata"] = json!({"name": workload, "namespace": namespace});
         let mut text = Vec::new();
-        patch.remarks().iter().try_for_each(|remark| line(&mut text, &format!("# {remark}")))?;
+        patch
+            .remarks()
+            .iter()
+            .try_for_each(|remark| line(&mut text, &format!("# {remark}")))?;
         text.extend(serde_saphyr::to_string(&object)?.into_bytes());
-        let path = directory.join(format!("{namespace}.{}.{workload}.yaml", controller.kind.to_lowercase()));
+        let path = directory.join(format!(
+            "{namespace}.{}.{workload}.yaml",
+            controller.kind.to_lowercase()
+        ));
         std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
         written += 1;
     }
@@ -59,10 +83,14 @@ fn patches(report: &Report) -> Vec<Patch<'_>> {
     let mut places = BTreeMap::new();
     let mut patches = Vec::new();
     for row in &report.rows {
-        let place =
-            *places.entry((&row.namespace, &row.workload_type, &row.workload)).or_insert(patches.len());
+        let place = *places
+            .entry((&row.namespace, &row.workload_type, &row.workload))
+            .or_insert(patches.len());
         if place == patches.len() {
-            patches.push(Patch { first: row, rows: Vec::new() });
+            patches.push(Patch {
+                first: row,
+                rows: Vec::new(),
+            });
         }
         patches[place].rows.push(row);
     }
@@ -72,15 +100,22 @@ fn patches(report: &Report) -> Vec<Patch<'_>> {
 
 impl Patch<'_> {
     fn changed(&self) -> impl Iterator<Item = &Advice> {
-        self.rows.iter().copied().filter(|row| row.advised() != row.current())
+        self.rows
+            .iter()
+            .copied()
+            .filter(|row| row.advised() != row.current())
     }
 
     fn patched(&self) -> impl Iterator<Item = &Advice> {
-        self.changed().filter(|row| row.placement != Placement::Absent)
+        self.changed()
+            .filter(|row| row.placement != Placement::Absent)
     }
 
     fn controller(&self) -> Result<&'static Controller, String> {
-        let names = self.rows.iter().flat_map(|row| [&row.namespace, &row.workload, &row.container]);
+        let names = self
+            .rows
+            .iter()
+            .flat_map(|row| [&row.namespace, &row.workload, &row.container]);
         // This is also what keeps a label's value from meaning anything to a shell, or as a path.
         if !names.into_iter().all(|name| is_object_name(name)) {
             return Err("its names are not ones that Kubernetes allows".into());
@@ -97,8 +132,17 @@ impl Patch<'_> {
 
     /// Applying it would leave a rollout that cannot create a pod.
     fn would_be_refused(&self) -> bool {
-        let mut kinds = self.rows.iter().flat_map(|row| &row.warnings).map(|warning| warning.kind);
-        kinds.any(|kind| matches!(kind, WarningKind::LimitRange | WarningKind::Quota | WarningKind::Invalid))
+        let mut kinds = self
+            .rows
+            .iter()
+            .flat_map(|row| &row.warnings)
+            .map(|warning| warning.kind);
+        kinds.any(|kind| {
+            matches!(
+                kind,
+                WarningKind::LimitRange | WarningKind::Quota | WarningKind::Invalid
+            )
+        })
     }
 
     fn remarks(&self) -> BTreeSet<String> {
@@ -113,7 +157,8 @@ impl Patch<'_> {
             });
             if (row.cpu.capped || row.memory.capped) && !row.requests_are_known {
                 remarks.insert(
-                    "It is capped, and today's settings are not all known: check that none is cut.".into(),
+                    "It is capped, and today's settings are not all known: check that none is cut."
+                        .into(),
                 );
             }
             remarks.extend(match row.placement {
@@ -134,10 +179,21 @@ impl Patch<'_> {
     fn body(&self, controller: &Controller) -> Value {
         let mut lists = BTreeMap::<&str, Vec<Value>>::new();
         for row in self.patched() {
-            let list = if row.placement == Placement::Init { "initContainers" } else { "containers" };
-            lists.entry(list).or_default().push(json!({"name": row.container, "resources": resources(row)}));
+            let list = if row.placement == Placement::Init {
+                "initContainers"
+            } else {
+                "containers"
+            };
+            lists
+                .entry(list)
+                .or_default()
+                .push(json!({"name": row.container, "resources": resources(row)}));
         }
-        controller.pod_spec.iter().rev().fold(json!(lists), |inner, &key| json!({key: inner}))
+        controller
+            .pod_spec
+            .iter()
+            .rev()
+            .fold(json!(lists), |inner, &key| json!({key: inner}))
     }
 }
 
@@ -146,7 +202,11 @@ fn resources(row: &Advice) -> Value {
     let mut resources = json!({});
     if let Some(request) = row.cpu.request_cores {
         resources["requests"]["cpu"] = cpu_quantity(request).to_string().into();
-        resources["limits"]["cpu"] = row.cpu.limit_cores.map(|limit| cpu_quantity(limit).to_string()).into();
+        resources["limits"]["cpu"] = row
+            .cpu
+            .limit_cores
+            .map(|limit| cpu_quantity(limit).to_string())
+            .into();
     }
     if let Some(bytes) = row.memory.request_bytes {
         for side in ["requests", "limits"] {
@@ -158,5 +218,7 @@ fn resources(row: &Advice) -> Value {
 
 fn is_object_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.')
 }

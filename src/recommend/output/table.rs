@@ -28,7 +28,11 @@ pub fn write_table(out: &mut impl Write, report: &Report) -> io::Result<()> {
     if report.rows.is_empty() {
         return Ok(());
     }
-    text::write_table(out, &HEADER, &report.rows.iter().map(cells).collect::<Vec<_>>())?;
+    text::write_table(
+        out,
+        &HEADER,
+        &report.rows.iter().map(cells).collect::<Vec<_>>(),
+    )?;
     writeln!(out)?;
     // A workload's containers share their warnings.
     let mut warnings = BTreeSet::new();
@@ -37,7 +41,11 @@ pub fn write_table(out: &mut impl Write, report: &Report) -> io::Result<()> {
         warnings.extend(row.warnings.iter().map(|warning| about(&warning.message)));
     }
     warnings.iter().try_for_each(|warning| line(out, warning))?;
-    if warnings.is_empty() { Ok(()) } else { writeln!(out) }
+    if warnings.is_empty() {
+        Ok(())
+    } else {
+        writeln!(out)
+    }
 }
 
 fn cells(row: &Advice) -> Vec<String> {
@@ -45,24 +53,41 @@ fn cells(row: &Advice) -> Vec<String> {
     let unset = if row.requests_are_known { "none" } else { "?" };
     let change = |now: String, advised: String, is_advised: bool| {
         let now = if now == "-" { unset.into() } else { now };
-        let advised = if advised == "-" { "none".into() } else { advised };
-        if is_advised && now != advised { format!("{now} → {advised}") } else { now }
+        let advised = if advised == "-" {
+            "none".into()
+        } else {
+            advised
+        };
+        if is_advised && now != advised {
+            format!("{now} → {advised}")
+        } else {
+            now
+        }
     };
     let (has_cpu, has_memory) = (cpu.request_cores.is_some(), memory.request_bytes.is_some());
-    let memory_today = match [memory.current_request_bytes, memory.current_limit_bytes].map(memory_cell) {
-        [request, limit] if limit == request || limit == "-" => request,
-        [request, limit] if request == "-" => format!("{unset}/{limit}"),
-        [request, limit] => format!("{request}/{limit}"),
-    };
+    let memory_today =
+        match [memory.current_request_bytes, memory.current_limit_bytes].map(memory_cell) {
+            [request, limit] if limit == request || limit == "-" => request,
+            [request, limit] if request == "-" => format!("{unset}/{limit}"),
+            [request, limit] => format!("{request}/{limit}"),
+        };
     vec![
         row.namespace.clone(),
         workload_name(row),
         row.container.clone(),
         row.replicas.to_string(),
-        change(cpu_cell(cpu.current_request_cores), cpu_cell(cpu.request_cores), has_cpu),
+        change(
+            cpu_cell(cpu.current_request_cores),
+            cpu_cell(cpu.request_cores),
+            has_cpu,
+        ),
         cpu_cell(cpu.vpa_request_cores),
         cpu_cell(cpu.krr_request_cores),
-        change(cpu_cell(cpu.current_limit_cores), cpu_cell(cpu.limit_cores), has_cpu),
+        change(
+            cpu_cell(cpu.current_limit_cores),
+            cpu_cell(cpu.limit_cores),
+            has_cpu,
+        ),
         change(memory_today, memory_cell(memory.request_bytes), has_memory),
         memory_cell(memory.vpa_request_bytes),
         memory_cell(memory.krr_request_bytes),
@@ -72,11 +97,23 @@ fn cells(row: &Advice) -> Vec<String> {
 }
 
 fn freed(row: &Advice) -> String {
-    let cores = row.cpu.freed_cores.filter(|&cores| cores != 0.0).map(|cores| text::cores(cores) + " CPU");
-    let bytes = row.memory.freed_bytes.filter(|&bytes| bytes != 0).map(|bytes| text::bytes(bytes as f64));
+    let cores = row
+        .cpu
+        .freed_cores
+        .filter(|&cores| cores != 0.0)
+        .map(|cores| text::cores(cores) + " CPU");
+    let bytes = row
+        .memory
+        .freed_bytes
+        .filter(|&bytes| bytes != 0)
+        .map(|bytes| text::bytes(bytes as f64));
     match (cores, bytes) {
         (None, None) => "-".into(),
-        (cores, bytes) => [cores, bytes].into_iter().flatten().collect::<Vec<_>>().join(", "),
+        (cores, bytes) => [cores, bytes]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", "),
     }
 }
 
@@ -86,15 +123,30 @@ fn notes(row: &Advice) -> Vec<String> {
         (row.cpu.capped, "CPU capped".into()),
         (
             row.memory.capped,
-            if row.memory.oom_kills > 0 { "memory capped (OOM)" } else { "memory capped" }.into(),
+            if row.memory.oom_kills > 0 {
+                "memory capped (OOM)"
+            } else {
+                "memory capped"
+            }
+            .into(),
         ),
         (row.status == Status::Partial, "partial".into()),
-        (row.status == Status::Refused, format!("refused: {history} of history")),
-        (row.status == Status::ShortHistory, format!("short history ({history})")),
+        (
+            row.status == Status::Refused,
+            format!("refused: {history} of history"),
+        ),
+        (
+            row.status == Status::ShortHistory,
+            format!("short history ({history})"),
+        ),
         (row.replicas == 0, "not running".into()),
         (row.cpu.floor_cores.is_some(), "CPU floor".into()),
         (row.memory.floor_bytes.is_some(), "memory floor".into()),
     ];
-    let notes = flags.into_iter().filter_map(|(applies, note)| applies.then_some(note));
-    notes.chain(row.warnings.iter().map(|warning| word(warning.kind))).collect()
+    let notes = flags
+        .into_iter()
+        .filter_map(|(applies, note)| applies.then_some(note));
+    notes
+        .chain(row.warnings.iter().map(|warning| word(warning.kind)))
+        .collect()
 }

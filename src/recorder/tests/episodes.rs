@@ -45,7 +45,10 @@ fn a_long_episode_is_announced_once_and_kept_up_to_date() {
 
 #[test]
 fn the_pods_quota_is_named_unless_it_merely_equals_the_containers() {
-    for (limited, cause) in [(&[POD][..], Cause::PodLimit), (&[POD, APP], Cause::ContainerLimit)] {
+    for (limited, cause) in [
+        (&[POD][..], Cause::PodLimit),
+        (&[POD, APP], Cause::ContainerLimit),
+    ] {
         let mut node = Node::new();
         node.raise(limited, &[(CpuQuotaUsec, 20_000), (CpuPeriodUsec, 100_000)]);
         node.throttle(10, POD);
@@ -78,16 +81,27 @@ fn endless_bursts_become_one_episode() {
 
 #[test]
 fn memory_high_is_an_incident_only_with_a_stall_and_no_kill() {
-    for (stall_usec, kills, expected) in
-        [(50_000, 0, &[IncidentKind::MemoryHigh][..]), (100, 0, &[]), (50_000, 1, &[IncidentKind::Oom])]
-    {
+    for (stall_usec, kills, expected) in [
+        (50_000, 0, &[IncidentKind::MemoryHigh][..]),
+        (100, 0, &[]),
+        (50_000, 1, &[IncidentKind::Oom]),
+    ] {
         let mut node = Node::new();
         for _ in 0..30 {
-            node.raise(&[POD, APP], &[(EventsHigh, 4), (MemorySomeUsec, stall_usec)]);
+            node.raise(
+                &[POD, APP],
+                &[(EventsHigh, 4), (MemorySomeUsec, stall_usec)],
+            );
             node.pass(100);
         }
         node.raise(&[KUBEPODS, POD, APP], &[(EventsOomKill, kills)]);
         node.pass(20_000);
-        assert_eq!(node.announced.iter().map(|incident| incident.kind).collect::<Vec<_>>(), expected);
+        assert_eq!(
+            node.announced
+                .iter()
+                .map(|incident| incident.kind)
+                .collect::<Vec<_>>(),
+            expected
+        );
     }
 }

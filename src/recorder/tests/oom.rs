@@ -7,7 +7,11 @@ use crate::recorder::testing::*;
 fn kill(node: &mut Node, limit_of: Option<CgroupId>, counted_by: &[CgroupId]) {
     if let Some(id) = limit_of {
         node.raise(&[id], &[(LocalEventsOom, 1)]);
-        let above: Vec<_> = counted_by.iter().copied().filter(|&other| other <= id).collect();
+        let above: Vec<_> = counted_by
+            .iter()
+            .copied()
+            .filter(|&other| other <= id)
+            .collect();
         node.raise(&above, &[(EventsOom, 1)]);
     }
     for _ in 0..2 {
@@ -19,7 +23,10 @@ fn kill(node: &mut Node, limit_of: Option<CgroupId>, counted_by: &[CgroupId]) {
 
 fn verdicts(node: &mut Node) -> Vec<(CgroupId, Cause)> {
     node.pass(40_000);
-    node.announced.iter().map(|incident| (incident.cgroup_id, incident.cause)).collect()
+    node.announced
+        .iter()
+        .map(|incident| (incident.cgroup_id, incident.cause))
+        .collect()
 }
 
 fn evidence(node: &Node) -> &OomEvidence {
@@ -30,7 +37,13 @@ fn evidence(node: &Node) -> &OomEvidence {
 }
 
 fn counts(node: &Node) -> Vec<(Level, u64)> {
-    node.recorder.lock().snapshot().oom_counts.iter().map(|count| (count.level, count.count)).collect()
+    node.recorder
+        .lock()
+        .snapshot()
+        .oom_counts
+        .iter()
+        .map(|count| (count.level, count.count))
+        .collect()
 }
 
 const ALL: [CgroupId; 3] = [KUBEPODS, POD, APP];
@@ -40,17 +53,31 @@ fn a_kill_booked_on_a_one_container_pod_is_the_containers_limit() {
     let mut node = Node::new();
     node.pass(70_000);
     for _ in 0..20 {
-        node.raise(&[POD, APP], &[(MemoryCurrent, 6 * MIB), (Anon, 5 * MIB), (File, MIB), (Shmem, MIB / 4)]);
+        node.raise(
+            &[POD, APP],
+            &[
+                (MemoryCurrent, 6 * MIB),
+                (Anon, 5 * MIB),
+                (File, MIB),
+                (Shmem, MIB / 4),
+            ],
+        );
         node.pass(100);
     }
     kill(&mut node, Some(POD), &ALL);
     node.remove(APP);
     assert_eq!(verdicts(&mut node), [(APP, Cause::ContainerLimit)]);
     let evidence = evidence(&node);
-    assert_eq!((evidence.kills, evidence.survived, evidence.limit_bytes), (2, Some(false), Some(128 * MIB)));
+    assert_eq!(
+        (evidence.kills, evidence.survived, evidence.limit_bytes),
+        (2, Some(false), Some(128 * MIB))
+    );
     assert_eq!(evidence.growth_bytes_per_second, Some(60.0 * MIB as f64));
     let split = evidence.split.as_ref().unwrap();
-    assert_eq!((split.anon_bytes, split.cache_bytes), (Some(100 * MIB), Some(15 * MIB)));
+    assert_eq!(
+        (split.anon_bytes, split.cache_bytes),
+        (Some(100 * MIB), Some(15 * MIB))
+    );
     assert_eq!(evidence.timeline[0].offset_seconds, -60.0);
 }
 

@@ -7,7 +7,11 @@ fn the_ratio_is_of_the_window_and_not_of_a_lifetime() {
     let mut node = Node::new();
     node.raise(&[APP], &[(NrPeriods, 853), (NrThrottled, 853)]);
     node.pass(90_000);
-    assert_eq!(node.live(APP).unwrap().window.throttle_ratio, None, "no active period");
+    assert_eq!(
+        node.live(APP).unwrap().window.throttle_ratio,
+        None,
+        "no active period"
+    );
     node.raise(&[APP], &[(NrPeriods, 284), (NrThrottled, 284)]);
     node.pass(100);
     assert_eq!(node.live(APP).unwrap().window.throttle_ratio, Some(1.0));
@@ -27,7 +31,9 @@ fn a_one_tick_peak_outlasts_a_minute_and_then_goes() {
         node.set(&[APP], MemoryCurrent, MIB);
         let mut peaks = |after| {
             node.pass(after);
-            node.live(APP).map(|app| (app.window.working_set_peak_bytes, app.window.cpu_peak_cores)).unwrap()
+            node.live(APP)
+                .map(|app| (app.window.working_set_peak_bytes, app.window.cpu_peak_cores))
+                .unwrap()
         };
         assert_eq!(peaks(75_000), (Some(100 * MIB), Some(1.9)));
         assert_eq!(peaks(10_500), (Some(MIB), Some(0.0)));
@@ -37,9 +43,19 @@ fn a_one_tick_peak_outlasts_a_minute_and_then_goes() {
 #[test]
 fn memory_peak_shows_a_high_that_no_sample_saw() {
     let mut node = Node::new();
-    node.raise(&[APP], &[(MemoryCurrent, 30 * MIB), (InactiveFile, 20 * MIB), (MemoryPeak, 120 * MIB)]);
+    node.raise(
+        &[APP],
+        &[
+            (MemoryCurrent, 30 * MIB),
+            (InactiveFile, 20 * MIB),
+            (MemoryPeak, 120 * MIB),
+        ],
+    );
     node.pass(100);
-    assert_eq!(node.live(APP).unwrap().window.working_set_peak_bytes, Some(100 * MIB));
+    assert_eq!(
+        node.live(APP).unwrap().window.working_set_peak_bytes,
+        Some(100 * MIB)
+    );
 }
 
 #[test]
@@ -51,7 +67,12 @@ fn without_cpu_stat_local_the_pods_throttling_goes_to_the_container_that_ran() {
         node.throttle(10, POD);
     }
     let demand = |id| node.live(id).unwrap().window.demand_cores.unwrap();
-    assert!((demand(APP) - 1.0).abs() < 0.01 && demand(4) < 0.01, "{} {}", demand(APP), demand(4));
+    assert!(
+        (demand(APP) - 1.0).abs() < 0.01 && demand(4) < 0.01,
+        "{} {}",
+        demand(APP),
+        demand(4)
+    );
 }
 
 #[test]
@@ -84,13 +105,24 @@ fn a_full_recorder_allocates_nothing_and_fits_its_budget() {
             node.set(&[POD, APP], MemoryCurrent, 64 * MIB + noise);
             if tick % 10 == 0 {
                 node.set(&[POD, APP], Anon, 60 * MIB + noise);
-                node.raise(&[POD, APP], &[(CpuSomeUsec, noise), (CpuFullUsec, noise), (InactiveFile, 4096)]);
+                node.raise(
+                    &[POD, APP],
+                    &[
+                        (CpuSomeUsec, noise),
+                        (CpuFullUsec, noise),
+                        (InactiveFile, 4096),
+                    ],
+                );
             }
             node.throttle(1, APP);
         }
     };
     let filled = allocation_counter::measure(|| busy(10_000));
-    assert!(filled.bytes_current < 2 * 48_000, "{} bytes for two cgroups", filled.bytes_current);
+    assert!(
+        filled.bytes_current < 2 * 48_000,
+        "{} bytes for two cgroups",
+        filled.bytes_current
+    );
     assert_eq!(allocation_counter::measure(|| busy(1000)).count_total, 0);
 }
 

@@ -36,8 +36,10 @@ pub struct ApiServer {
 impl ApiServer {
     pub fn start(state: State) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server =
-            Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::new(state.into()) };
+        let server = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            state: Arc::new(state.into()),
+        };
         let state = Arc::downgrade(&server.state);
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -70,7 +72,9 @@ fn answer(mut stream: TcpStream, state: &Weak<Mutex<State>>) -> Option<()> {
         Some(action(&mut *state.upgrade()?.lock().ok()?))
     };
     with(&mut |state| {
-        state.lists.extend(is_list.then(|| (Instant::now(), target.clone())));
+        state
+            .lists
+            .extend(is_list.then(|| (Instant::now(), target.clone())));
         None
     })?;
     let pause = || std::thread::sleep(Duration::from_millis(20));
@@ -80,22 +84,36 @@ fn answer(mut stream: TcpStream, state: &Weak<Mutex<State>>) -> Option<()> {
     }
     (mood()? != Mood::Down).then_some(())?;
     let whole = with(&mut |state| match state.mood {
-        _ if !head.iter().any(|line| line.ends_with(&format!("Bearer {}", state.token))) => {
+        _ if !head
+            .iter()
+            .any(|line| line.ends_with(&format!("Bearer {}", state.token))) =>
+        {
             Some((401, status(401, "Unauthorized")))
         }
         Mood::Forbidding => Some((403, status(403, "pods is forbidden"))),
         _ if target.contains("/nodes/") => Some((403, status(403, "nodes is forbidden"))),
-        _ => is_list.then(|| (200, json!({"metadata": {"resourceVersion": "1"}, "items": state.pods}))),
+        _ => is_list.then(|| {
+            (
+                200,
+                json!({"metadata": {"resourceVersion": "1"}, "items": state.pods}),
+            )
+        }),
     })?;
     let code = whole.as_ref().map_or(200, |(code, _)| *code);
-    write!(stream, "HTTP/1.1 {code} x\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n")
-        .ok()?;
+    write!(
+        stream,
+        "HTTP/1.1 {code} x\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n"
+    )
+    .ok()?;
     if let Some((_, body)) = whole {
         return write!(stream, "{body}").ok();
     }
     while mood()? == Mood::Fine {
         let events = std::mem::take(&mut state.upgrade()?.lock().ok()?.events);
-        events.iter().try_for_each(|event| writeln!(stream, "{event}")).ok()?;
+        events
+            .iter()
+            .try_for_each(|event| writeln!(stream, "{event}"))
+            .ok()?;
         (!events.contains(&expired())).then(pause)?;
     }
     Some(())

@@ -14,7 +14,11 @@ fn one_container() -> Tree {
 }
 
 fn write_kills(tree: &Tree, cgroup: &str, count: u32) {
-    tree.write(cgroup, "memory.events", &format!("oom {count}; oom_kill {count}"));
+    tree.write(
+        cgroup,
+        "memory.events",
+        &format!("oom {count}; oom_kill {count}"),
+    );
 }
 
 #[test]
@@ -48,7 +52,8 @@ fn descriptors_and_watches_return_after_churn() {
         let agent = Agent::start(&tree, flags);
         let before = agent.scrape();
         let pods = 2..102;
-        pods.clone().for_each(|pod| (1..=2).for_each(|container| tree.add(&container_dir(pod, container))));
+        pods.clone()
+            .for_each(|pod| (1..=2).for_each(|container| tree.add(&container_dir(pod, container))));
         agent.expect("cgsight_agent_unnamed_containers", &[], Some(201.0));
         pods.for_each(|pod| tree.remove(&pod_dir(pod)));
         for name in ["unnamed_containers", "inotify_watches", "cgroups"]
@@ -60,7 +65,11 @@ fn descriptors_and_watches_return_after_churn() {
         wait_until("descriptors to return", minutes(1), || {
             descriptors(&agent.scrape()) <= descriptors(&before)
         });
-        agent.expect("cgsight_agent_read_errors_total", &[("reason", "read")], Some(0.0));
+        agent.expect(
+            "cgsight_agent_read_errors_total",
+            &[("reason", "read")],
+            Some(0.0),
+        );
     }
 }
 
@@ -79,10 +88,18 @@ fn a_restarted_container_keeps_its_series_and_its_oom_count() {
     agent.signal(Signal::SIGCONT);
     agent.expect("cgsight_container_memory_usage_bytes", &app, None);
     agent.expect("cgsight_container_oom_incidents_total", &app, Some(1.0));
-    let line = BufReader::new(agent.child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let line = BufReader::new(agent.child.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     let incident: Value = serde_json::from_str(&line).unwrap();
-    let fields = ["kind", "uid", "namespace", "pod", "container", "cause"].map(|name| incident[name].clone());
-    assert_eq!(json!(fields), json!(["oom", uid(1), "shop", "web", "app", "container-limit"]));
+    let fields = ["kind", "uid", "namespace", "pod", "container", "cause"]
+        .map(|name| incident[name].clone());
+    assert_eq!(
+        json!(fields),
+        json!(["oom", uid(1), "shop", "web", "app", "container-limit"])
+    );
     assert_eq!(agent.json("/api/v1/incidents"), json!([incident]));
 
     tree.add(&container_dir(1, 2));
@@ -91,7 +108,9 @@ fn a_restarted_container_keeps_its_series_and_its_oom_count() {
     agent.expect("cgsight_container_oom_incidents_total", &app, Some(1.0));
     let recording = agent.get("/api/v1/recording").text();
     assert!(
-        recording.contains("\"web\"") && !recording.contains("hunter2") && !recording.contains("PASSWORD")
+        recording.contains("\"web\"")
+            && !recording.contains("hunter2")
+            && !recording.contains("PASSWORD")
     );
 }
 
@@ -104,7 +123,11 @@ fn a_path_that_is_used_again_is_a_new_cgroup() {
     tree.remove(&container_dir(1, 1));
     tree.write(&container_dir(1, 1), "cpu.stat", "usage_usec 5");
     agent.signal(Signal::SIGCONT);
-    agent.expect("cgsight_container_cpu_usage_seconds_total", &[], Some(0.000005));
+    agent.expect(
+        "cgsight_container_cpu_usage_seconds_total",
+        &[],
+        Some(0.000005),
+    );
 }
 
 #[test]
@@ -115,9 +138,17 @@ fn nobody_reading_stdout_stops_nothing() {
     let mut agent = Agent::start(&tree, &["--cpu-budget=1"]);
     pods.for_each(|pod| write_kills(&tree, &pod_dir(pod), 1));
     wait_until("lines to be dropped", minutes(1), || {
-        agent.scrape().value("cgsight_agent_shed_total", &[("what", "incident_lines")]).unwrap() > 0.0
+        agent
+            .scrape()
+            .value("cgsight_agent_shed_total", &[("what", "incident_lines")])
+            .unwrap()
+            > 0.0
     });
-    agent.expect("cgsight_pod_oom_incidents_total", &[("uid", &uid(500))], Some(1.0));
+    agent.expect(
+        "cgsight_pod_oom_incidents_total",
+        &[("uid", &uid(500))],
+        Some(1.0),
+    );
     agent.signal(Signal::SIGTERM);
     assert!(agent.child.wait().unwrap().success());
 }
@@ -136,8 +167,18 @@ fn too_few_descriptors_cost_no_data() {
     ]);
     let agent = Agent::spawn(shell.arg(tree.root()));
     tree.write(&container_dir(150, 1), "memory.current", "8192");
-    agent.expect("cgsight_container_memory_usage_bytes", &[("uid", &uid(150))], Some(8192.0));
-    assert_eq!(agent.scrape().select("cgsight_container_memory_working_set_bytes", &[]).len(), 150);
+    agent.expect(
+        "cgsight_container_memory_usage_bytes",
+        &[("uid", &uid(150))],
+        Some(8192.0),
+    );
+    assert_eq!(
+        agent
+            .scrape()
+            .select("cgsight_container_memory_working_set_bytes", &[])
+            .len(),
+        150
+    );
     assert_eq!(agent.log().matches("ulimit").count(), 1);
 }
 
@@ -147,7 +188,13 @@ fn a_pod_with_too_many_containers_is_cut_short_and_counted() {
     (1..=300).for_each(|container| tree.add(&container_dir(1, container)));
     let agent = Agent::start(&tree, &[]);
     agent.expect("cgsight_agent_unnamed_containers", &[], Some(256.0));
-    assert!(agent.scrape().value("cgsight_agent_shed_total", &[("what", "cgroups")]).unwrap() >= 44.0);
+    assert!(
+        agent
+            .scrape()
+            .value("cgsight_agent_shed_total", &[("what", "cgroups")])
+            .unwrap()
+            >= 44.0
+    );
     assert!(agent.log().contains("256 in a pod"));
 }
 
@@ -157,7 +204,11 @@ fn the_interval_stretches_to_fit_the_budget() {
     (1..=100).for_each(|pod| tree.add(&pod_dir(pod)));
     let agent = Agent::start(&tree, &["--interval=10ms", "--cpu-budget=1m"]);
     wait_until("a longer interval", minutes(1), || {
-        agent.scrape().value("cgsight_agent_interval_seconds", &[]).unwrap() > 0.02
+        agent
+            .scrape()
+            .value("cgsight_agent_interval_seconds", &[])
+            .unwrap()
+            > 0.02
             && agent.log().contains("--cpu-budget")
     });
 }

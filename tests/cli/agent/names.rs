@@ -13,9 +13,16 @@ const CONNECTED: &str = "cgsight_agent_api_connected";
 /// The pod `web`, with its sandbox.
 fn cluster(mood: Mood) -> (Tree, ApiServer, Agent) {
     let tree = Tree::new();
-    [1, 99].into_iter().for_each(|container| tree.add(&container_dir(1, container)));
+    [1, 99]
+        .into_iter()
+        .for_each(|container| tree.add(&container_dir(1, container)));
     let pods = vec![pod_object(1, "web", 1)];
-    let server = ApiServer::start(State { mood, pods, token: "first".into(), ..State::default() });
+    let server = ApiServer::start(State {
+        mood,
+        pods,
+        token: "first".into(),
+        ..State::default()
+    });
     fs::write(tree.beside("token"), "first").unwrap();
     let kubeconfig = json!({
         "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
@@ -25,7 +32,10 @@ fn cluster(mood: Mood) -> (Tree, ApiServer, Agent) {
     fs::write(tree.beside("kubeconfig"), kubeconfig.to_string()).unwrap();
     let agent = Agent::start(
         &tree,
-        &["--node-name=node-1", &format!("--kubeconfig={}", tree.beside("kubeconfig").display())],
+        &[
+            "--node-name=node-1",
+            &format!("--kubeconfig={}", tree.beside("kubeconfig").display()),
+        ],
     );
     (tree, server, agent)
 }
@@ -40,7 +50,10 @@ fn a_new_container_appears_only_by_name() {
     tree.write(&container_dir(1, 2), "memory.current", "8192");
     agent.expect("cgsight_agent_cgroups", &[], Some(cgroups + 1.0));
     agent.expect(USAGE, &[], Some(4096.0));
-    server.state().events.push(json!({"type": "MODIFIED", "object": pod_object(1, "web", 2)}));
+    server
+        .state()
+        .events
+        .push(json!({"type": "MODIFIED", "object": pod_object(1, "web", 2)}));
     agent.expect(USAGE, &[], Some(8192.0));
 }
 
@@ -56,13 +69,22 @@ fn an_outage_stops_no_sampling_and_loses_no_name() {
     agent.expect(USAGE, &[("container_id", &id(2))], Some(4096.0));
     assert_eq!(agent.get("/readyz").status, 200);
 
-    wait_until("four attempts", minutes(1), || server.state().lists.len() >= 5);
+    wait_until("four attempts", minutes(1), || {
+        server.state().lists.len() >= 5
+    });
     let times: Vec<_> = server.state().lists.iter().map(|(time, _)| *time).collect();
-    assert!((times[4] - times[1]).as_secs_f64() >= 0.5 + 1.0 + 2.0, "the retries back off");
+    assert!(
+        (times[4] - times[1]).as_secs_f64() >= 0.5 + 1.0 + 2.0,
+        "the retries back off"
+    );
     server.state().pods.push(pod_object(2, "new", 2));
     server.state().mood = Mood::Fine;
     agent.expect(USAGE, &[("pod", "new")], Some(4096.0));
-    assert!(agent.log().matches("cannot watch pods").count() <= 2, "{}", agent.log());
+    assert!(
+        agent.log().matches("cannot watch pods").count() <= 2,
+        "{}",
+        agent.log()
+    );
 }
 
 #[test]
@@ -82,8 +104,14 @@ fn an_expired_watch_lists_again_with_the_rotated_token() {
 #[test]
 fn without_permission_it_runs_by_uid_and_says_what_to_grant() {
     let (_tree, server, agent) = cluster(Mood::Forbidding);
-    agent.expect(USAGE, &[("uid", &uid(1)), ("container_id", &id(1))], Some(4096.0));
-    wait_until("the warning", minutes(1), || agent.log().contains("grant it list and watch on pods"));
+    agent.expect(
+        USAGE,
+        &[("uid", &uid(1)), ("container_id", &id(1))],
+        Some(4096.0),
+    );
+    wait_until("the warning", minutes(1), || {
+        agent.log().contains("grant it list and watch on pods")
+    });
     server.state().mood = Mood::Fine;
     agent.expect(USAGE, &[("pod", "web")], Some(4096.0));
 }

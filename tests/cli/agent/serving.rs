@@ -18,7 +18,10 @@ fn format_and_encoding_follow_the_request() {
     let (_tree, agent) = serving(1, &[]);
     let plain = agent.get("/metrics");
     assert!(
-        plain.head.contains("content-type: text/plain; version=0.0.4") && !plain.text().contains("# EOF")
+        plain
+            .head
+            .contains("content-type: text/plain; version=0.0.4")
+            && !plain.text().contains("# EOF")
     );
     let packed = agent.get_with(
         "/metrics",
@@ -29,15 +32,22 @@ fn format_and_encoding_follow_the_request() {
             && packed.head.contains("content-encoding: gzip")
     );
     let mut text = String::new();
-    flate2::read::GzDecoder::new(&packed.body[..]).read_to_string(&mut text).unwrap();
+    flate2::read::GzDecoder::new(&packed.body[..])
+        .read_to_string(&mut text)
+        .unwrap();
     assert!(text.ends_with("# EOF\n"));
-    assert_eq!(Scrape::parse(&text).value("cgsight_pod_cpu_usage_seconds_total", &[]), Ok(1.0));
+    assert_eq!(
+        Scrape::parse(&text).value("cgsight_pod_cpu_usage_seconds_total", &[]),
+        Ok(1.0)
+    );
 }
 
 #[test]
 fn a_bad_request_is_told_what_is_wrong() {
     let (_tree, agent) = serving(100, &[]);
-    wait_until("a second of history", minutes(1), || agent.get("/api/v1/samples?step=1ms").status == 400);
+    wait_until("a second of history", minutes(1), || {
+        agent.get("/api/v1/samples?step=1ms").status == 400
+    });
     for (path, status, words) in [
         ("/nothing", 404, "/metrics"),
         ("/api/v1/nothing", 404, "/api/v1/incidents"),
@@ -48,10 +58,19 @@ fn a_bad_request_is_told_what_is_wrong() {
         ("/api/v1/causes?end=yesterday", 400, "2026-01-31"),
     ] {
         let answer = agent.get(path);
-        assert!(answer.status == status && answer.text().contains(words), "{path}: {}", answer.text());
+        assert!(
+            answer.status == status && answer.text().contains(words),
+            "{path}: {}",
+            answer.text()
+        );
     }
     assert_eq!(agent.send("DELETE /metrics HTTP/1.0\r\n\r\n").status, 405);
-    assert_eq!(agent.get_with("/metrics", &format!("Cookie: {}\r\n", "x".repeat(20_000))).status, 431);
+    assert_eq!(
+        agent
+            .get_with("/metrics", &format!("Cookie: {}\r\n", "x".repeat(20_000)))
+            .status,
+        431
+    );
     assert_eq!(agent.json("/api/v1/causes").as_array().unwrap().len(), 100);
 }
 
@@ -59,7 +78,12 @@ fn a_bad_request_is_told_what_is_wrong() {
 fn idle_and_slow_clients_and_a_burst_keep_no_scrape_out() {
     // Long, so that only a blocked sampler loses a tick, and not a busy machine. benches/run has 100 ms.
     let (_tree, agent) = serving(20, &["--interval=2s"]);
-    let own = |suffix: &str| agent.scrape().value(&format!("cgsight_agent_{suffix}"), &[]).unwrap();
+    let own = |suffix: &str| {
+        agent
+            .scrape()
+            .value(&format!("cgsight_agent_{suffix}"), &[])
+            .unwrap()
+    };
     let before = own("open_fds");
     let beginnings = ["", "GET /metr", "GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"];
     let open = |beginning: &&str| {
@@ -74,13 +98,24 @@ fn idle_and_slow_clients_and_a_burst_keep_no_scrape_out() {
         }
     });
     wait_until("connections to be shed", minutes(1), || {
-        agent.scrape().value("cgsight_agent_shed_total", &[("what", "connections")]).unwrap() >= 44.0
+        agent
+            .scrape()
+            .value("cgsight_agent_shed_total", &[("what", "connections")])
+            .unwrap()
+            >= 44.0
     });
     let ticks = own("tick_duration_seconds_count");
-    wait_until("two more ticks", minutes(1), || own("tick_duration_seconds_count") >= ticks + 2.0);
-    assert_eq!((agent.get("/healthz").status, own("missed_ticks_total")), (200, 0.0));
+    wait_until("two more ticks", minutes(1), || {
+        own("tick_duration_seconds_count") >= ticks + 2.0
+    });
+    assert_eq!(
+        (agent.get("/healthz").status, own("missed_ticks_total")),
+        (200, 0.0)
+    );
     drop(held);
-    wait_until("descriptors to return", minutes(1), || own("open_fds") <= before);
+    wait_until("descriptors to return", minutes(1), || {
+        own("open_fds") <= before
+    });
 }
 
 #[test]
@@ -89,23 +124,49 @@ fn the_token_guards_the_data_and_rotates() {
     let file = dir.path().join("token");
     fs::write(&file, "\u{feff}first\r\n").unwrap();
     let (tree, agent) = serving(1, &[&format!("--bearer-token-file={}", file.display())]);
-    let status = |path, token| agent.get_with(path, &format!("Authorization: Bearer {token}\r\n")).status;
+    let status = |path, token| {
+        agent
+            .get_with(path, &format!("Authorization: Bearer {token}\r\n"))
+            .status
+    };
     assert_eq!(
-        [agent.get("/metrics").status, status("/api/v1/snapshot", "firs"), status("/metrics", "first")],
+        [
+            agent.get("/metrics").status,
+            status("/api/v1/snapshot", "firs"),
+            status("/metrics", "first")
+        ],
         [401, 401, 200]
     );
-    assert_eq!([agent.get("/healthz").status, agent.get("/readyz").status], [200, 200]);
+    assert_eq!(
+        [agent.get("/healthz").status, agent.get("/readyz").status],
+        [200, 200]
+    );
     fs::write(dir.path().join("next"), "second").unwrap();
     fs::rename(dir.path().join("next"), &file).unwrap();
-    assert_eq!([status("/metrics", "first"), status("/metrics", "second")], [401, 200]);
+    assert_eq!(
+        [status("/metrics", "first"), status("/metrics", "second")],
+        [401, 200]
+    );
     fs::write(&file, "").unwrap();
-    assert_eq!([status("/metrics", ""), status("/metrics", "second")], [401, 200]);
-    assert_refused(&tree.run("agent", &[&format!("--bearer-token-file={}", file.display())]), &["one token"]);
+    assert_eq!(
+        [status("/metrics", ""), status("/metrics", "second")],
+        [401, 200]
+    );
+    assert_refused(
+        &tree.run(
+            "agent",
+            &[&format!("--bearer-token-file={}", file.display())],
+        ),
+        &["one token"],
+    );
 }
 
 #[test]
 fn a_busy_port_is_one_line() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
-    assert_refused(&Tree::new().run("agent", &["--listen", &address]), &[&address, "in use", "--listen"]);
+    assert_refused(
+        &Tree::new().run("agent", &["--listen", &address]),
+        &[&address, "in use", "--listen"],
+    );
 }

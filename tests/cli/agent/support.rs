@@ -55,7 +55,11 @@ pub fn cgsight() -> Command {
 #[track_caller]
 pub fn assert_refused(output: &Output, words: &[&str]) {
     let message = String::from_utf8_lossy(&output.stderr);
-    assert_eq!((output.status.code(), message.lines().count()), (Some(2), 1), "{message}");
+    assert_eq!(
+        (output.status.code(), message.lines().count()),
+        (Some(2), 1),
+        "{message}"
+    );
     assert!(words.iter().all(|word| message.contains(word)), "{message}");
 }
 
@@ -71,7 +75,10 @@ impl Tree {
     /// A lab node's snapshot: `cgroup`, `pods.json`, `node.json` and the kubelet's `cadvisor.txt`.
     pub fn of_node(name: &str) -> Self {
         let tree = Self(tempfile::tempdir().unwrap());
-        let archive = format!("{}/tests/fixtures/nodes/{name}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+        let archive = format!(
+            "{}/tests/fixtures/nodes/{name}.tar.gz",
+            env!("CARGO_MANIFEST_DIR")
+        );
         let mut tar = Command::new("tar");
         assert!(
             tar.args(["--strip-components=1", "-xzf", &archive, "-C"])
@@ -100,13 +107,27 @@ impl Tree {
 
     /// A cgroup and its ancestors, each with the usual files.
     pub fn add(&self, cgroup: &str) {
-        let ancestors: Vec<_> = Path::new(cgroup).ancestors().filter_map(Path::to_str).collect();
-        for dir in ancestors.into_iter().rev().filter(|dir| !self.root().join(dir).join("cpu.stat").exists())
+        let ancestors: Vec<_> = Path::new(cgroup)
+            .ancestors()
+            .filter_map(Path::to_str)
+            .collect();
+        for dir in ancestors
+            .into_iter()
+            .rev()
+            .filter(|dir| !self.root().join(dir).join("cpu.stat").exists())
         {
-            self.write(dir, "memory.events", "low 0; high 0; max 0; oom 0; oom_kill 0; oom_group_kill 0");
+            self.write(
+                dir,
+                "memory.events",
+                "low 0; high 0; max 0; oom 0; oom_kill 0; oom_group_kill 0",
+            );
             self.write(dir, "memory.stat", "anon 4096; file 0; inactive_file 0");
             self.write(dir, "memory.current", "4096");
-            self.write(dir, "cpu.stat", "usage_usec 1000000; nr_periods 0; nr_throttled 0; throttled_usec 0");
+            self.write(
+                dir,
+                "cpu.stat",
+                "usage_usec 1000000; nr_periods 0; nr_throttled 0; throttled_usec 0",
+            );
         }
     }
 
@@ -124,13 +145,23 @@ impl Tree {
     }
 
     pub fn run(&self, command: &str, args: &[&str]) -> Output {
-        cgsight().arg(command).arg("--cgroup-root").arg(self.root()).args(args).output().unwrap()
+        cgsight()
+            .arg(command)
+            .arg("--cgroup-root")
+            .arg(self.root())
+            .args(args)
+            .output()
+            .unwrap()
     }
 
     #[track_caller]
     pub fn dump(&self, args: &[&str]) -> Scrape {
         let output = self.run("dump", args);
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         Scrape::parse(&String::from_utf8(output.stdout).unwrap())
     }
 }
@@ -161,12 +192,23 @@ impl Agent {
     /// Its stdout is a pipe that only the test reads.
     pub fn spawn(command: &mut Command) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
-        command.env("CGSIGHT_LISTEN", "127.0.0.1:0").stdout(Stdio::piped()).stderr(log.reopen().unwrap());
-        let mut agent = Self { child: command.spawn().unwrap(), address: String::new(), log };
+        command
+            .env("CGSIGHT_LISTEN", "127.0.0.1:0")
+            .stdout(Stdio::piped())
+            .stderr(log.reopen().unwrap());
+        let mut agent = Self {
+            child: command.spawn().unwrap(),
+            address: String::new(),
+            log,
+        };
         agent.address = wait_for("the agent to listen", minutes(1), || {
             let log = agent.log();
-            let address = log.split_once("://").and_then(|(_, rest)| rest.split_once("/metrics"));
-            address.map(|(address, _)| address.to_owned()).ok_or_else(|| log.clone())
+            let address = log
+                .split_once("://")
+                .and_then(|(_, rest)| rest.split_once("/metrics"));
+            address
+                .map(|(address, _)| address.to_owned())
+                .ok_or_else(|| log.clone())
         });
         agent
     }
@@ -186,9 +228,16 @@ impl Agent {
         let _ = stream.write_all(request.as_bytes());
         let mut raw = Vec::new();
         let _ = stream.read_to_end(&mut raw);
-        let end = raw.windows(4).position(|bytes| bytes == b"\r\n\r\n").expect("an answer");
+        let end = raw
+            .windows(4)
+            .position(|bytes| bytes == b"\r\n\r\n")
+            .expect("an answer");
         let head = String::from_utf8_lossy(&raw[..end]).to_lowercase();
-        Answer { status: head[9..12].parse().unwrap(), head, body: raw[end + 4..].to_vec() }
+        Answer {
+            status: head[9..12].parse().unwrap(),
+            head,
+            body: raw[end + 4..].to_vec(),
+        }
     }
 
     pub fn get_with(&self, path: &str, headers: &str) -> Answer {
@@ -210,15 +259,23 @@ impl Agent {
     /// Waits until a series has this value, or with `None` until there is no such series.
     #[track_caller]
     pub fn expect(&self, name: &str, labels: &[(&str, &str)], expected: Option<f64>) {
-        wait_for(&format!("{name}{labels:?} to be {expected:?}"), minutes(1), || {
-            let found: Vec<_> =
-                self.scrape().select(name, labels).iter().map(|series| series.value).collect();
-            if found == Vec::from_iter(expected) {
-                Ok(())
-            } else {
-                Err(format!("it is {found:?}\n{}", self.log()))
-            }
-        });
+        wait_for(
+            &format!("{name}{labels:?} to be {expected:?}"),
+            minutes(1),
+            || {
+                let found: Vec<_> = self
+                    .scrape()
+                    .select(name, labels)
+                    .iter()
+                    .map(|series| series.value)
+                    .collect();
+                if found == Vec::from_iter(expected) {
+                    Ok(())
+                } else {
+                    Err(format!("it is {found:?}\n{}", self.log()))
+                }
+            },
+        );
     }
 }
 

@@ -17,8 +17,11 @@ fn check_live(items: fn(&str) -> Option<Value>) -> Run {
     });
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|l| !l.is_empty()).collect();
+            let head: Vec<String> = BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|l| !l.is_empty())
+                .collect();
             let (status, body) = match head[0]
                 .strip_prefix("GET ")
                 .and_then(|rest| items(rest.split('?').next()?))
@@ -29,32 +32,58 @@ fn check_live(items: fn(&str) -> Option<Value>) -> Run {
                     json!({"kind": "Status", "status": "Failure", "code": 403, "reason": "Forbidden", "message": "no access"}),
                 ),
             };
-            write!(stream, "HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n{body}").unwrap();
+            write!(
+                stream,
+                "HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n{body}"
+            )
+            .unwrap();
         }
     });
     let mut kubeconfig = tempfile::NamedTempFile::new().unwrap();
     write!(kubeconfig, "{config}").unwrap();
-    run(&["-", "--live", "--kubeconfig", kubeconfig.path().to_str().unwrap()], workload("Job", ""))
+    run(
+        &[
+            "-",
+            "--live",
+            "--kubeconfig",
+            kubeconfig.path().to_str().unwrap(),
+        ],
+        workload("Job", ""),
+    )
 }
 
 #[test]
 fn access_to_one_namespace_is_enough() {
-    let run = check_live(|path| match path.strip_prefix("/api/v1/namespaces/shop/")? {
-        "resourcequotas" => {
-            Some(json!([{"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": "shop"},
-            "spec": {"hard": {"cpu": "2"}}, "status": {"used": {"cpu": "1500m"}}}]))
-        }
-        _ => Some(json!([])),
-    });
-    assert!(run.status == 1 && run.stdout.contains("used: cpu=1500m"), "{}{}", run.stdout, run.stderr);
-    assert!(run.stderr.contains("not allowed to list runtimeclasses"), "{}", run.stderr);
+    let run = check_live(
+        |path| match path.strip_prefix("/api/v1/namespaces/shop/")? {
+            "resourcequotas" => Some(
+                json!([{"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": "shop"},
+            "spec": {"hard": {"cpu": "2"}}, "status": {"used": {"cpu": "1500m"}}}]),
+            ),
+            _ => Some(json!([])),
+        },
+    );
+    assert!(
+        run.status == 1 && run.stdout.contains("used: cpu=1500m"),
+        "{}{}",
+        run.stdout,
+        run.stderr
+    );
+    assert!(
+        run.stderr.contains("not allowed to list runtimeclasses"),
+        "{}",
+        run.stderr
+    );
 }
 
 #[test]
 fn unreadable_policy_is_an_error_and_not_a_pass() {
     let run = check_live(|_| None);
     assert!(
-        run.status == 2 && run.stderr.contains("cannot list limitranges in namespace shop"),
+        run.status == 2
+            && run
+                .stderr
+                .contains("cannot list limitranges in namespace shop"),
         "{}",
         run.stderr
     );

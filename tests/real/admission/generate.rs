@@ -39,7 +39,10 @@ pub fn classes() -> Vec<Value> {
     let runtime = |name, overhead: Value| json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": "h", "overhead": overhead});
     vec![
         runtime("plain", Value::Null),
-        runtime("vm", json!({"podFixed": {"cpu": "250m", "memory": "120Mi"}})),
+        runtime(
+            "vm",
+            json!({"podFixed": {"cpu": "250m", "memory": "120Mi"}}),
+        ),
         runtime("light", json!({"podFixed": {"memory": "30M"}})),
         priority_class("high", false),
         priority_class("low", false),
@@ -47,8 +50,7 @@ pub fn classes() -> Vec<Value> {
 }
 
 pub fn default_classes() -> Vec<Value> {
-    let metadata =
-        json!({"name": "fast", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
+    let metadata = json!({"name": "fast", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
     let storage = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata, "provisioner": "example.com/none"});
     vec![storage, priority_class("usual", true)]
 }
@@ -84,19 +86,33 @@ impl Generator {
     }
 
     fn some_resources(&mut self, usual: u32, rare: u32) -> Vec<&'static str> {
-        let odds =
-            [("cpu", usual), ("memory", usual), ("ephemeral-storage", 2 * rare), (GPU, rare), (HUGE, rare)];
-        odds.into_iter().filter(|&(_, percent)| self.chance(percent)).map(|(name, _)| name).collect()
+        let odds = [
+            ("cpu", usual),
+            ("memory", usual),
+            ("ephemeral-storage", 2 * rare),
+            (GPU, rare),
+            (HUGE, rare),
+        ];
+        odds.into_iter()
+            .filter(|&(_, percent)| self.chance(percent))
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub fn policy(&mut self) -> Vec<Value> {
         let mut objects = Vec::new();
         // Different defaults for one resource would make the server's answer a matter of chance.
         let mut defaulted = Vec::new();
-        for name in ["limits", "more"].into_iter().take(self.pick(&[0, 1, 1, 1, 2])) {
+        for name in ["limits", "more"]
+            .into_iter()
+            .take(self.pick(&[0, 1, 1, 1, 2]))
+        {
             objects.push(self.limit_range(name, &mut defaulted));
         }
-        for name in ["quota", "other"].into_iter().take(self.pick(&[0, 1, 1, 2])) {
+        for name in ["quota", "other"]
+            .into_iter()
+            .take(self.pick(&[0, 1, 1, 2]))
+        {
             objects.push(self.quota(name));
         }
         objects
@@ -118,8 +134,10 @@ impl Generator {
             items.push(self.limit_item("PersistentVolumeClaim", &["storage"]));
         }
         if self.chance(3) {
-            let (kind, resource) =
-                (self.pick(&["Container", "container", "Pod"]), self.pick(&["memroy", "storage"]));
+            let (kind, resource) = (
+                self.pick(&["Container", "container", "Pod"]),
+                self.pick(&["memroy", "storage"]),
+            );
             items.push(json!({"type": kind, "max": {resource: "1"}, "default": {resource: "1"}}));
         }
         self.0.shuffle(&mut items);
@@ -138,7 +156,11 @@ impl Generator {
         for &resource in resources {
             for (field, percent, low, high) in fields {
                 if self.chance(percent) {
-                    let (low, high) = if self.chance(4) { (0, 100) } else { (low, high) };
+                    let (low, high) = if self.chance(4) {
+                        (0, 100)
+                    } else {
+                        (low, high)
+                    };
                     item[field][resource] = self.amount(resource, low, high);
                 }
             }
@@ -152,7 +174,12 @@ impl Generator {
 
     fn quota(&mut self, name: &str) -> Value {
         let mut spec = json!({});
-        let mut keys = vec!["pods", "count/pods", "requests.example.com/gpu", "limits.example.com/gpu"];
+        let mut keys = vec![
+            "pods",
+            "count/pods",
+            "requests.example.com/gpu",
+            "limits.example.com/gpu",
+        ];
         let scope = self.chance(40).then(|| self.scope(&mut spec));
         match scope {
             Some("BestEffort") if self.chance(90) => {}
@@ -169,23 +196,46 @@ impl Generator {
             ]),
         }
         if scope.is_none() || self.chance(5) {
-            keys.extend(["ephemeral-storage", "requests.ephemeral-storage", "limits.ephemeral-storage"]);
-            keys.extend([HUGE, "requests.hugepages-2Mi", "requests.storage", "services"]);
+            keys.extend([
+                "ephemeral-storage",
+                "requests.ephemeral-storage",
+                "limits.ephemeral-storage",
+            ]);
+            keys.extend([
+                HUGE,
+                "requests.hugepages-2Mi",
+                "requests.storage",
+                "services",
+            ]);
             keys.extend(["persistentvolumeclaims", "count/persistentvolumeclaims"]);
             keys.push("fast.storageclass.storage.k8s.io/requests.storage");
             keys.push("slow.storageclass.storage.k8s.io/persistentvolumeclaims");
         }
         keys.retain(|_| self.chance(30));
-        keys.extend(self.chance(2).then(|| self.pick(&["request.cpu", "storage", "limits.hugepages-2Mi"])));
+        keys.extend(
+            self.chance(2)
+                .then(|| self.pick(&["request.cpu", "storage", "limits.hugepages-2Mi"])),
+        );
         let (mut hard, mut used) = (Map::new(), Map::new());
         for key in keys {
             let resource = key.rsplit(['.', '/']).next().unwrap();
             // The server takes no fraction of a byte under a storage class's key.
             let lowest = if key.contains("storageclass") { 56 } else { 0 };
-            hard.insert(key.into(), if self.chance(3) { json!(0) } else { self.amount(resource, 55, 100) });
+            hard.insert(
+                key.into(),
+                if self.chance(3) {
+                    json!(0)
+                } else {
+                    self.amount(resource, 55, 100)
+                },
+            );
             used.insert(
                 key.into(),
-                if self.chance(40) { json!("0") } else { self.amount(resource, lowest, 62) },
+                if self.chance(40) {
+                    json!("0")
+                } else {
+                    self.amount(resource, lowest, 62)
+                },
             );
         }
         spec["hard"] = hard.into();
@@ -193,12 +243,21 @@ impl Generator {
     }
 
     fn scope(&mut self, spec: &mut Value) -> &'static str {
-        let plain =
-            ["Terminating", "NotTerminating", "BestEffort", "NotBestEffort", "CrossNamespacePodAffinity"];
+        let plain = [
+            "Terminating",
+            "NotTerminating",
+            "BestEffort",
+            "NotBestEffort",
+            "CrossNamespacePodAffinity",
+        ];
         let by_class = ["PriorityClass", "PriorityClass", "VolumeAttributesClass"];
         let scope = self.pick(&[&plain[..], &by_class].concat());
         if self.chance(30) {
-            spec["scopes"] = if self.chance(40) { json!([scope, self.pick(&plain)]) } else { json!([scope]) };
+            spec["scopes"] = if self.chance(40) {
+                json!([scope, self.pick(&plain)])
+            } else {
+                json!([scope])
+            };
             return scope;
         }
         let operator = if plain.contains(&scope) {
@@ -206,9 +265,10 @@ impl Generator {
         } else {
             self.pick(&["In", "NotIn", "Exists", "DoesNotExist"])
         };
-        let values = operator.ends_with("In").then(|| self.pick(&[&["high"][..], &["low", "usual"]]));
-        spec["scopeSelector"] =
-            json!({"matchExpressions": [{"scopeName": scope, "operator": operator, "values": values}]});
+        let values = operator
+            .ends_with("In")
+            .then(|| self.pick(&[&["high"][..], &["low", "usual"]]));
+        spec["scopeSelector"] = json!({"matchExpressions": [{"scopeName": scope, "operator": operator, "values": values}]});
         scope
     }
 
@@ -218,11 +278,16 @@ impl Generator {
         }
         let mut spec = json!({"accessModes": ["ReadWriteOnce"]});
         if self.chance(97) {
-            spec["resources"]["requests"]["storage"] =
-                if self.chance(3) { json!("0") } else { self.amount("storage", 0, 100) };
+            spec["resources"]["requests"]["storage"] = if self.chance(3) {
+                json!("0")
+            } else {
+                self.amount("storage", 0, 100)
+            };
         }
-        spec["storageClassName"] = json!(self.pick(&[None, None, Some(""), Some("fast"), Some("slow")]));
-        spec["volumeAttributesClassName"] = json!(self.pick(&[None, None, Some("high"), Some("low")]));
+        spec["storageClassName"] =
+            json!(self.pick(&[None, None, Some(""), Some("fast"), Some("slow")]));
+        spec["volumeAttributesClassName"] =
+            json!(self.pick(&[None, None, Some("high"), Some("low")]));
         json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "c"}, "spec": spec})
     }
 
@@ -242,7 +307,10 @@ impl Generator {
         let (apps, inits) = (self.pick(&[1, 1, 1, 2, 3]), self.pick(&[0, 0, 0, 1, 2, 3]));
         let mut spec = json!({"containers": containers(self, &["web", "app", "log"][..apps])});
         let mut inits = containers(self, &["setup", "proxy", "migrate"][..inits]);
-        inits.iter_mut().filter(|_| self.chance(45)).for_each(|init| init["restartPolicy"] = json!("Always"));
+        inits
+            .iter_mut()
+            .filter(|_| self.chance(45))
+            .for_each(|init| init["restartPolicy"] = json!("Always"));
         if let Some(init) = inits.last_mut().filter(|_| self.chance(1)) {
             init["name"] = json!("web");
         }
@@ -251,8 +319,14 @@ impl Generator {
             let fullness = self.pick(&[0, 50, 80, 100]);
             spec["resources"] = self.resources(fullness, is_guaranteed, 30);
         }
-        spec["runtimeClassName"] = json!(self.chance(20).then(|| self.pick(&["plain", "vm", "vm", "light"])));
-        spec["overhead"] = json!(self.chance(3).then(|| json!({"cpu": "0.25", "memory": "120Mi"})));
+        spec["runtimeClassName"] = json!(
+            self.chance(20)
+                .then(|| self.pick(&["plain", "vm", "vm", "light"]))
+        );
+        spec["overhead"] = json!(
+            self.chance(3)
+                .then(|| json!({"cpu": "0.25", "memory": "120Mi"}))
+        );
         spec["priorityClassName"] = json!(self.chance(35).then(|| self.pick(&["high", "low"])));
         spec["activeDeadlineSeconds"] = json!((may_end && self.chance(25)).then_some(60));
         spec["affinity"] = json!(self.chance(20).then(|| self.affinity()));
@@ -269,8 +343,11 @@ impl Generator {
                 block["limits"][resource] = limit.clone();
             }
             if self.chance(75) {
-                block["requests"][resource] =
-                    if must_match { limit } else { self.amount(resource, 12 + lift, 46 + lift) };
+                block["requests"][resource] = if must_match {
+                    limit
+                } else {
+                    self.amount(resource, 12 + lift, 46 + lift)
+                };
             }
             if self.chance(6) {
                 let odd = [
@@ -282,20 +359,32 @@ impl Generator {
                     json!("1.5"),
                     json!("3Mi"),
                 ];
-                let value = if self.chance(50) { self.pick(&odd) } else { self.amount(resource, 0, 100) };
+                let value = if self.chance(50) {
+                    self.pick(&odd)
+                } else {
+                    self.amount(resource, 0, 100)
+                };
                 block[self.pick(&["requests", "limits"])][resource] = value;
             }
         }
         if self.chance(1) {
-            block["limits"][self.pick(&["memroy", "CPU", "storage", "pods", "requests.example.com/gpu"])] =
-                json!("1");
+            block["limits"][self.pick(&[
+                "memroy",
+                "CPU",
+                "storage",
+                "pods",
+                "requests.example.com/gpu",
+            ])] = json!("1");
         }
         block
     }
 
     fn affinity(&mut self) -> Value {
-        let mut term =
-            self.pick(&[json!({}), json!({"namespaces": ["other"]}), json!({"namespaceSelector": {}})]);
+        let mut term = self.pick(&[
+            json!({}),
+            json!({"namespaces": ["other"]}),
+            json!({"namespaceSelector": {}}),
+        ]);
         term["topologyKey"] = json!("zone");
         let terms = self.pick(&[
             json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]}),

@@ -48,7 +48,10 @@ impl Container {
     }
 
     pub fn pod_labels(&self) -> String {
-        format!("namespace={:?},pod={:?}{}", self.namespace, self.pod, self.target)
+        format!(
+            "namespace={:?},pod={:?}{}",
+            self.namespace, self.pod, self.target
+        )
     }
 
     pub fn labels(&self) -> String {
@@ -56,7 +59,11 @@ impl Container {
     }
 
     pub fn gauge(&self, value: impl Fn(i64) -> f64) -> Vec<(i64, f64)> {
-        self.life.clone().step_by(self.scrape_interval as usize).map(|at| (at, value(at))).collect()
+        self.life
+            .clone()
+            .step_by(self.scrape_interval as usize)
+            .map(|at| (at, value(at)))
+            .collect()
     }
 
     pub fn counter(&self, rate: impl Fn(i64) -> f64) -> Vec<(i64, f64)> {
@@ -68,18 +75,37 @@ impl Container {
     }
 
     pub fn write_agent(&self, samples: &mut Samples, kind: &str, workload: &str) {
-        let mut add =
-            |suffix, points| samples.add(&format!("cgsight_container_{suffix}"), &self.labels(), points);
+        let mut add = |suffix, points| {
+            samples.add(
+                &format!("cgsight_container_{suffix}"),
+                &self.labels(),
+                points,
+            )
+        };
         add("cpu_usage_seconds_total", self.counter(self.cpu));
         add("memory_working_set_bytes", self.gauge(self.memory));
         add("memory_working_set_peak_bytes", self.gauge(self.memory));
         add("cpu_request_cores", self.gauge(|_| self.cpu_request));
         add("memory_request_bytes", self.gauge(|_| self.memory_size));
-        add("memory_max_bytes", self.gauge(|_| (self.memory_size / 4096.0).floor() * 4096.0));
-        add("start_time_seconds", self.gauge(|_| *self.life.start() as f64));
-        add("cpu_limit_cores", self.cpu_limit.map(|limit| self.gauge(|_| limit)).unwrap_or_default());
+        add(
+            "memory_max_bytes",
+            self.gauge(|_| (self.memory_size / 4096.0).floor() * 4096.0),
+        );
+        add(
+            "start_time_seconds",
+            self.gauge(|_| *self.life.start() as f64),
+        );
+        add(
+            "cpu_limit_cores",
+            self.cpu_limit
+                .map(|limit| self.gauge(|_| limit))
+                .unwrap_or_default(),
+        );
         if self.name == "app" {
-            let labels = format!("{},workload={workload:?},workload_type={kind:?}", self.pod_labels());
+            let labels = format!(
+                "{},workload={workload:?},workload_type={kind:?}",
+                self.pod_labels()
+            );
             samples.add("cgsight_pod_info", &labels, self.gauge(|_| 1.0));
         }
     }
@@ -91,23 +117,44 @@ impl Container {
             format!(r#"{},image="pause""#, self.pod_labels()),
         ];
         for labels in rows.into_iter().chain([self.pod_labels()]) {
-            samples.add("container_cpu_usage_seconds_total", &labels, self.counter(self.cpu));
-            samples.add("container_memory_working_set_bytes", &labels, self.gauge(self.memory));
+            samples.add(
+                "container_cpu_usage_seconds_total",
+                &labels,
+                self.counter(self.cpu),
+            );
+            samples.add(
+                "container_memory_working_set_bytes",
+                &labels,
+                self.gauge(self.memory),
+            );
         }
     }
 
     pub fn write_cadvisor_spec(&self, samples: &mut Samples) {
         let shares = Some((self.cpu_request * 1024.0).floor());
         let quota = self.cpu_limit.map(|limit| limit * 1e5);
-        let spec =
-            [("cpu_shares", shares), ("cpu_quota", quota), ("memory_limit_bytes", Some(self.memory_size))];
-        for (suffix, value) in spec.into_iter().filter_map(|(suffix, value)| Some((suffix, value?))) {
-            samples.add(&format!("container_spec_{suffix}"), &self.labels(), self.gauge(|_| value));
+        let spec = [
+            ("cpu_shares", shares),
+            ("cpu_quota", quota),
+            ("memory_limit_bytes", Some(self.memory_size)),
+        ];
+        for (suffix, value) in spec
+            .into_iter()
+            .filter_map(|(suffix, value)| Some((suffix, value?)))
+        {
+            samples.add(
+                &format!("container_spec_{suffix}"),
+                &self.labels(),
+                self.gauge(|_| value),
+            );
         }
     }
 
     pub fn write_state_metrics(&self, samples: &mut Samples, owner_kind: &str, owner: &str) {
-        let labels = format!("{},owner_kind={owner_kind:?},owner_name={owner:?}", self.pod_labels());
+        let labels = format!(
+            "{},owner_kind={owner_kind:?},owner_name={owner:?}",
+            self.pod_labels()
+        );
         samples.add("kube_pod_owner", &labels, self.gauge(|_| 1.0));
         for (side, resource, value) in [
             ("requests", "cpu", Some(self.cpu_request)),
@@ -117,7 +164,11 @@ impl Container {
         ] {
             let labels = format!("{},resource={resource:?}", self.labels());
             let points = value.map(|value| self.gauge(|_| value)).unwrap_or_default();
-            samples.add(&format!("kube_pod_container_resource_{side}"), &labels, points);
+            samples.add(
+                &format!("kube_pod_container_resource_{side}"),
+                &labels,
+                points,
+            );
         }
     }
 }
@@ -140,26 +191,41 @@ impl Store {
         let address = format!("127.0.0.1:{}", free_port());
         let daemon = Daemon::spawn(
             tool("prometheus")
-                .args(["--config.file=/dev/null", "--storage.tsdb.retention.time=100y"])
+                .args([
+                    "--config.file=/dev/null",
+                    "--storage.tsdb.retention.time=100y",
+                ])
                 .args(["--web.listen-address", &address])
                 .args(flags)
                 .arg("--storage.tsdb.path")
                 .arg(directory.path()),
         );
-        wait_until("Prometheus", minutes(2), || daemon.log().contains("ready to receive web requests"));
-        Self { url: format!("http://{address}"), _daemon: daemon, _directory: directory }
+        wait_until("Prometheus", minutes(2), || {
+            daemon.log().contains("ready to receive web requests")
+        });
+        Self {
+            url: format!("http://{address}"),
+            _daemon: daemon,
+            _directory: directory,
+        }
     }
 
     pub fn run(&self, args: &[&str]) -> Output {
-        let output =
-            cgsight().args(["recommend", "--prometheus", &self.url, "--end", END_TEXT]).args(args).output();
+        let output = cgsight()
+            .args(["recommend", "--prometheus", &self.url, "--end", END_TEXT])
+            .args(args)
+            .output();
         output.unwrap()
     }
 
     /// Standard output of a run that succeeds.
     #[track_caller]
     pub fn text(&self, args: &[&str]) -> String {
-        let Output { status, stdout, stderr } = self.run(args);
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.run(args);
         let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(status.success(), "{status}\n{stdout}{stderr}");
         stdout
@@ -178,8 +244,11 @@ impl Rows {
     /// The row of a workload's `app` container.
     #[track_caller]
     pub fn of(&self, workload: &str) -> &Value {
-        let found: Vec<_> =
-            self.0.iter().filter(|row| row["workload"] == workload && row["container"] == "app").collect();
+        let found: Vec<_> = self
+            .0
+            .iter()
+            .filter(|row| row["workload"] == workload && row["container"] == "app")
+            .collect();
         assert_eq!(found.len(), 1, "rows of {workload} in {:#?}", self.0);
         found[0]
     }
@@ -187,5 +256,8 @@ impl Rows {
 
 #[track_caller]
 pub fn assert_between(value: &Value, range: RangeInclusive<f64>) {
-    assert!(value.as_f64().is_some_and(|value| range.contains(&value)), "{value} is not in {range:?}");
+    assert!(
+        value.as_f64().is_some_and(|value| range.contains(&value)),
+        "{value} is not in {range:?}"
+    );
 }

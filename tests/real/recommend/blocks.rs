@@ -17,10 +17,18 @@ pub struct Samples(BufWriter<NamedTempFile>);
 
 impl Samples {
     pub fn new() -> Self {
-        Self(BufWriter::with_capacity(1 << 20, NamedTempFile::new().unwrap()))
+        Self(BufWriter::with_capacity(
+            1 << 20,
+            NamedTempFile::new().unwrap(),
+        ))
     }
 
-    pub fn add(&mut self, metric: &str, labels: &str, points: impl IntoIterator<Item = (i64, f64)>) {
+    pub fn add(
+        &mut self,
+        metric: &str,
+        labels: &str,
+        points: impl IntoIterator<Item = (i64, f64)>,
+    ) {
         for (at, value) in points {
             writeln!(self.0, "{metric}{{{labels}}} {value} {at}").unwrap();
         }
@@ -31,10 +39,20 @@ impl Samples {
         let file = self.0.into_inner().unwrap();
         // promtool reads the whole file once for each block, so blocks are made as long as can be.
         let output = Command::new("promtool")
-            .args(["tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=1458h", "--quiet"])
+            .args([
+                "tsdb",
+                "create-blocks-from",
+                "openmetrics",
+                "--max-block-duration=1458h",
+                "--quiet",
+            ])
             .args([file.path(), data])
             .output()
             .expect("promtool is installed");
-        assert!(output.status.success(), "promtool: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "promtool: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 }

@@ -42,16 +42,26 @@ struct Recording(BTreeMap<(String, String), Vec<(f64, f64)>>);
 
 impl Recording {
     fn add(&mut self, scrape: &Scrape, namespace: &str, at: f64) {
-        let ours = scrape
-            .samples
-            .iter()
-            .filter(|sample| sample.labels.get("namespace").is_some_and(|n| n == namespace));
+        let ours = scrape.samples.iter().filter(|sample| {
+            sample
+                .labels
+                .get("namespace")
+                .is_some_and(|n| n == namespace)
+        });
         for sample in ours.filter(|sample| {
-            ["cpu", "memory", "oom", "pod_info"].iter().any(|part| sample.name.contains(part))
+            ["cpu", "memory", "oom", "pod_info"]
+                .iter()
+                .any(|part| sample.name.contains(part))
         }) {
-            let labels: Vec<_> =
-                sample.labels.iter().map(|(name, value)| format!("{name}={value:?}")).collect();
-            self.0.entry((sample.name.clone(), labels.join(","))).or_default().push((at, sample.value));
+            let labels: Vec<_> = sample
+                .labels
+                .iter()
+                .map(|(name, value)| format!("{name}={value:?}"))
+                .collect();
+            self.0
+                .entry((sample.name.clone(), labels.join(",")))
+                .or_default()
+                .push((at, sample.value));
         }
     }
 
@@ -59,16 +69,23 @@ impl Recording {
     /// Series that came and went are left out, so `oom` shows only what outlives its container.
     fn tiled(&self) -> Samples {
         let mut samples = Samples::new();
-        for ((metric, labels), points) in self.0.iter().filter(|(_, points)| points.len() == SCRAPES) {
-            let is_counter =
-                ["_total", "_bucket", "_count", "_sum"].iter().any(|suffix| metric.ends_with(suffix));
+        for ((metric, labels), points) in
+            self.0.iter().filter(|(_, points)| points.len() == SCRAPES)
+        {
+            let is_counter = ["_total", "_bucket", "_count", "_sum"]
+                .iter()
+                .any(|suffix| metric.ends_with(suffix));
             let mut total = 0.0;
             let tile = |(at, pair): (i64, &[(f64, f64)])| {
                 total += (pair[1].1 - pair[0].1) / (pair[1].0 - pair[0].0) * SCRAPE_SECONDS as f64;
                 (at, if is_counter { total } else { pair[1].1 })
             };
             let times = (END - DAY..=END).step_by(SCRAPE_SECONDS as usize);
-            samples.add(metric, labels, times.zip(points.windows(2).cycle()).map(tile));
+            samples.add(
+                metric,
+                labels,
+                times.zip(points.windows(2).cycle()).map(tile),
+            );
         }
         samples
     }
@@ -85,8 +102,9 @@ fn recorded_workloads_get_what_their_limits_hid() {
         namespace.running_pod(pod);
     }
     wait_until("the agent to name the pods", minutes(3), || {
-        let is_ours =
-            |sample: &&crate::support::Sample| sample.labels.get("namespace") == Some(&namespace.name);
+        let is_ours = |sample: &&crate::support::Sample| {
+            sample.labels.get("namespace") == Some(&namespace.name)
+        };
         let scrape = agent.scrape();
         scrape
             .samples
@@ -101,26 +119,46 @@ fn recorded_workloads_get_what_their_limits_hid() {
         std::thread::sleep(
             Duration::from_secs(scrape * SCRAPE_SECONDS as u64).saturating_sub(began.elapsed()),
         );
-        recording.add(&agent.scrape(), &namespace.name, began.elapsed().as_secs_f64());
+        recording.add(
+            &agent.scrape(),
+            &namespace.name,
+            began.elapsed().as_secs_f64(),
+        );
     }
     drop(namespace);
     let store = Store::new(recording.tiled());
     println!("{}", store.text(&["--explain", "--cpu-limit"]));
     let rows = store.rows(&[]);
     let cpu = &rows.of("one-thread")["cpu"];
-    assert_eq!([&cpu["capped"], &cpu["vpa_request_cores"]], [&json!(true), &json!(0.587)]);
+    assert_eq!(
+        [&cpu["capped"], &cpu["vpa_request_cores"]],
+        [&json!(true), &json!(0.587)]
+    );
     assert_between(&cpu["request_cores"], 0.9..=1.2);
-    assert_between(&rows.of("steady")["memory"]["limit_bytes"], 8e7..=128.0 * MIB);
-    assert_between(&rows.of("steady")["memory"]["vpa_request_bytes"], 250.0 * MIB..=250.0 * MIB);
-    assert_between(&rows.of("spiky")["memory"]["limit_bytes"], 155.0 * MIB..=200.0 * MIB);
-    assert_between(&rows.of("oom")["memory"]["limit_bytes"], 256.0 * MIB..=256.0 * MIB);
+    assert_between(
+        &rows.of("steady")["memory"]["limit_bytes"],
+        8e7..=128.0 * MIB,
+    );
+    assert_between(
+        &rows.of("steady")["memory"]["vpa_request_bytes"],
+        250.0 * MIB..=250.0 * MIB,
+    );
+    assert_between(
+        &rows.of("spiky")["memory"]["limit_bytes"],
+        155.0 * MIB..=200.0 * MIB,
+    );
+    assert_between(
+        &rows.of("oom")["memory"]["limit_bytes"],
+        256.0 * MIB..=256.0 * MIB,
+    );
 }
 
 /// One workload of each kind, none of which starts a pod, in a namespace that injects CPU limits or not.
 fn create_workloads(namespace: &Namespace) {
     let resources =
         json!({"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"cpu": "1", "memory": "1Gi"}});
-    let container = |name| json!({"name": name, "image": "lab.local/busybox:1", "resources": resources});
+    let container =
+        |name| json!({"name": name, "image": "lab.local/busybox:1", "resources": resources});
     let mut sidecar = container("proxy");
     sidecar["restartPolicy"] = "Always".into();
     let pod = json!({"containers": [container("app")], "initContainers": [sidecar], "nodeSelector": {"no": "node"}});
@@ -135,10 +173,15 @@ fn create_workloads(namespace: &Namespace) {
             }
             _ => spec["replicas"] = 0.into(),
         }
-        let version = if kind == "CronJob" { "batch/v1" } else { "apps/v1" };
+        let version = if kind == "CronJob" {
+            "batch/v1"
+        } else {
+            "apps/v1"
+        };
         let metadata = json!({"name": kind.to_lowercase()});
         namespace.apply(
-            &json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string(),
+            &json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
+                .to_string(),
         );
     }
 }
@@ -147,8 +190,12 @@ fn history_of(namespace: &Namespace, containers: &[&'static str]) -> Store {
     let mut samples = Samples::new();
     for kind in ["Deployment", "StatefulSet", "DaemonSet", "CronJob"] {
         for &name in containers {
-            Container { name, cpu_limit: Some(1.0), ..Container::new(&namespace.name, &kind.to_lowercase()) }
-                .write_agent(&mut samples, kind, &kind.to_lowercase());
+            Container {
+                name,
+                cpu_limit: Some(1.0),
+                ..Container::new(&namespace.name, &kind.to_lowercase())
+            }
+            .write_agent(&mut samples, kind, &kind.to_lowercase());
         }
     }
     Store::new(samples)
@@ -156,13 +203,24 @@ fn history_of(namespace: &Namespace, containers: &[&'static str]) -> Store {
 
 /// The `resources` of the first container in `list`, for each workload.
 fn stored(namespace: &Namespace, list: &str) -> Vec<Value> {
-    let all =
-        lab::kubectl_json(&["get", "-n", &namespace.name, "deployments,statefulsets,daemonsets,cronjobs"]);
+    let all = lab::kubectl_json(&[
+        "get",
+        "-n",
+        &namespace.name,
+        "deployments,statefulsets,daemonsets,cronjobs",
+    ]);
     let resources = |item: &Value| {
-        let spec = item["spec"].pointer("/jobTemplate/spec").unwrap_or(&item["spec"]);
+        let spec = item["spec"]
+            .pointer("/jobTemplate/spec")
+            .unwrap_or(&item["spec"]);
         spec["template"]["spec"][list][0]["resources"].clone()
     };
-    all["items"].as_array().unwrap().iter().map(resources).collect()
+    all["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(resources)
+        .collect()
 }
 
 #[test]
@@ -173,10 +231,14 @@ fn the_api_server_accepts_patch_commands() {
     let script = history_of(&namespace, &["app"]).text(&["-o", "patch"]);
     println!("{script}");
     run(Command::new("sh")
-        .args(["-ec", &format!("kubectl() {{ command \"$KUBECTL\" \"$@\"; }}\n{script}")])
+        .args([
+            "-ec",
+            &format!("kubectl() {{ command \"$KUBECTL\" \"$@\"; }}\n{script}"),
+        ])
         .env("KUBECTL", tool("kubectl").get_program())
         .env("KUBECONFIG", lab::kubeconfig()));
-    let advised = json!({"requests": {"cpu": "106m", "memory": "87Mi"}, "limits": {"memory": "87Mi"}});
+    let advised =
+        json!({"requests": {"cpu": "106m", "memory": "87Mi"}, "limits": {"memory": "87Mi"}});
     assert_eq!(stored(&namespace, "containers"), vec![advised; 4]);
 }
 
@@ -186,22 +248,39 @@ fn patch_files_follow_the_live_templates_and_policies() {
     let namespace = Namespace::create("patch");
     create_workloads(&namespace);
     namespace.kubectl(&["create", "quota", "cpu", "--hard=limits.cpu=100"]);
-    namespace.kubectl(&["autoscale", "deployment", "deployment", "--max=2", "--cpu-percent=50"]);
+    namespace.kubectl(&[
+        "autoscale",
+        "deployment",
+        "deployment",
+        "--max=2",
+        "--cpu-percent=50",
+    ]);
     let store = history_of(&namespace, &["app", "proxy", "injected"]);
     let directory = tempfile::tempdir().unwrap();
-    let args = ["--read-cluster", "-n", &namespace.name, "--patch-dir", directory.path().to_str().unwrap()];
+    let args = [
+        "--read-cluster",
+        "-n",
+        &namespace.name,
+        "--patch-dir",
+        directory.path().to_str().unwrap(),
+    ];
     assert!(
-        store.rows(&args).of("deployment")["warnings"].to_string().contains("The HPA deployment aims at 50%")
+        store.rows(&args).of("deployment")["warnings"]
+            .to_string()
+            .contains("The HPA deployment aims at 50%")
     );
     for file in std::fs::read_dir(directory.path()).unwrap() {
         let path = file.unwrap().path().display().to_string();
         println!("{}", std::fs::read_to_string(&path).unwrap());
         lab::kubectl(&["patch", "-f", &path, "--patch-file", &path]);
     }
-    let advised =
-        json!({"requests": {"cpu": "106m", "memory": "87Mi"}, "limits": {"cpu": "200m", "memory": "87Mi"}});
+    let advised = json!({"requests": {"cpu": "106m", "memory": "87Mi"}, "limits": {"cpu": "200m", "memory": "87Mi"}});
     assert_eq!(
-        [stored(&namespace, "containers"), stored(&namespace, "initContainers")].concat(),
+        [
+            stored(&namespace, "containers"),
+            stored(&namespace, "initContainers")
+        ]
+        .concat(),
         vec![advised; 8]
     );
 }

@@ -7,12 +7,21 @@ use super::blocks::{END, Samples};
 #[ignore = "needs Prometheus"]
 fn side_effects_are_warned_of() {
     let mut samples = Samples::new();
-    for (namespace, workload) in
-        [("scaled", "scaled"), ("ranged", "ranged"), ("tight", "first"), ("tight", "second")]
-    {
-        let container = Container { cpu_limit: Some(1.0), ..Container::new(namespace, workload) };
+    for (namespace, workload) in [
+        ("scaled", "scaled"),
+        ("ranged", "ranged"),
+        ("tight", "first"),
+        ("tight", "second"),
+    ] {
+        let container = Container {
+            cpu_limit: Some(1.0),
+            ..Container::new(namespace, workload)
+        };
         let container = if namespace == "tight" {
-            Container { memory: |_| 1000.0 * MIB, ..container }
+            Container {
+                memory: |_| 1000.0 * MIB,
+                ..container
+            }
         } else {
             container
         };
@@ -34,12 +43,26 @@ fn side_effects_are_warned_of() {
             r#"metric_name="cpu",metric_target_type="utilization""#,
             53.0,
         ),
-        ("limitrange", range, r#"resource="cpu",constraint="max""#, 4.0),
-        ("limitrange", range, r#"resource="memory",constraint="min""#, 256.0 * MIB),
+        (
+            "limitrange",
+            range,
+            r#"resource="cpu",constraint="max""#,
+            4.0,
+        ),
+        (
+            "limitrange",
+            range,
+            r#"resource="memory",constraint="min""#,
+            256.0 * MIB,
+        ),
         ("resourcequota", quota, r#"type="hard""#, 2200.0 * MIB),
         ("resourcequota", quota, r#"type="used""#, 2048.0 * MIB),
     ] {
-        samples.add(&format!("kube_{metric}"), &format!("{object},{labels}"), [(END, value)]);
+        samples.add(
+            &format!("kube_{metric}"),
+            &format!("{object},{labels}"),
+            [(END, value)],
+        );
     }
     let store = Store::new(samples);
     let rows = store.rows(&[]);
@@ -57,10 +80,20 @@ fn side_effects_are_warned_of() {
             .contains("minimum memory usage per Container is 256Mi, but request is 87Mi")
     );
     assert_eq!(warning("first", "quota"), "");
-    assert!(warning("second", "quota").contains("exceeded quota: q"), "the two raises do not fit together");
+    assert!(
+        warning("second", "quota").contains("exceeded quota: q"),
+        "the two raises do not fit together"
+    );
     assert!(rows.of("scaled")["cpu"]["limit_cores"].is_null());
-    assert_eq!(rows.of("ranged")["cpu"]["limit_cores"], 0.2, "the LimitRange would inject one");
+    assert_eq!(
+        rows.of("ranged")["cpu"]["limit_cores"],
+        0.2,
+        "the LimitRange would inject one"
+    );
     let patches = store.text(&["-o", "patch"]);
     println!("{patches}");
-    assert!(patches.contains("\n# kubectl -n ranged patch") && patches.contains("\nkubectl -n scaled patch"));
+    assert!(
+        patches.contains("\n# kubectl -n ranged patch")
+            && patches.contains("\nkubectl -n scaled patch")
+    );
 }

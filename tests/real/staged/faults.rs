@@ -9,7 +9,9 @@ const CONTAINERS: &str = "cgsight_container_info";
 /// One pod with one sleeping container.
 fn stage_with(agent: &str) -> Stage {
     let stage = Stage::new("cgroupfs");
-    stage.sh(&format!("make_pod 1 max; start 1 1 32M 'exec sleep 86400'; {agent}"));
+    stage.sh(&format!(
+        "make_pod 1 max; start 1 1 32M 'exec sleep 86400'; {agent}"
+    ));
     stage
 }
 
@@ -31,17 +33,23 @@ fn own(stage: &Stage, suffix: &str, labels: &[(&str, &str)]) -> f64 {
 }
 
 fn await_containers(stage: &Stage, count: usize) {
-    wait_for("the containers", minutes(2), || match stage.scrape()?.select(CONTAINERS, &[]).len() {
-        found if found == count => Ok(()),
-        found => Err(format!("there are {found} and not {count}")),
+    wait_for("the containers", minutes(2), || {
+        match stage.scrape()?.select(CONTAINERS, &[]).len() {
+            found if found == count => Ok(()),
+            found => Err(format!("there are {found} and not {count}")),
+        }
     });
 }
 
 fn await_holdings(stage: &Stage, before: [f64; 3]) {
-    wait_for("watches, cgroups and series to return", minutes(2), || match holdings(stage)? {
-        now if now == before => Ok(()),
-        now => Err(format!("{now:?}, from {before:?}")),
-    });
+    wait_for(
+        "watches, cgroups and series to return",
+        minutes(2),
+        || match holdings(stage)? {
+            now if now == before => Ok(()),
+            now => Err(format!("{now:?}, from {before:?}")),
+        },
+    );
 }
 
 fn settled_holdings(stage: &Stage) -> [f64; 3] {
@@ -60,12 +68,22 @@ fn ten_thousand_cgroups_come_and_go() {
     let quietly = format!(
         "trap 'systemctl kill -s CONT kubelet || :' EXIT; systemctl kill -s STOP kubelet || :; {churn}"
     );
-    let memory: Vec<_> =
-        (0..4).map(|_| (stage.sh(&quietly), own(&stage, "resident_memory_bytes", &[])).1).collect();
+    let memory: Vec<_> = (0..4)
+        .map(|_| {
+            (
+                stage.sh(&quietly),
+                own(&stage, "resident_memory_bytes", &[]),
+            )
+                .1
+        })
+        .collect();
     await_holdings(&stage, before);
     // Those of the cgroups that stay are kept for a while after any activity.
     stage.await_value("cgsight_agent_open_fds", &[], |now| now <= descriptors);
-    assert!(memory[3] - memory[0] < 6e6, "resident memory after each 2,500: {memory:?}");
+    assert!(
+        memory[3] - memory[0] < 6e6,
+        "resident memory after each 2,500: {memory:?}"
+    );
     assert_eq!(own(&stage, "read_errors_total", &[("reason", "read")]), 0.0);
     assert!(stage.incidents("").is_empty());
     println!("resident memory after each 2,500: {memory:?}");
@@ -81,7 +99,11 @@ fn a_lost_inotify_queue_and_a_reused_path_while_paused() {
     stage.sh("start 1 2 32M 'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; exec sleep 86400'");
     let second = format!("{:064}", 2);
     let usage = |is_right: &dyn Fn(f64) -> bool| {
-        stage.await_value("cgsight_container_cpu_usage_seconds_total", &[("container_id", &second)], is_right)
+        stage.await_value(
+            "cgsight_container_cpu_usage_seconds_total",
+            &[("container_id", &second)],
+            is_right,
+        )
     };
     let used = usage(&|seconds| seconds > 0.15);
 
@@ -100,7 +122,10 @@ fn a_lost_inotify_queue_and_a_reused_path_while_paused() {
         });
     }
     assert!(own(&stage, "missed_ticks_total", &[]) >= 15.0);
-    assert_eq!(own(&stage, "read_errors_total", &[("reason", "backwards")]), 0.0);
+    assert_eq!(
+        own(&stage, "read_errors_total", &[("reason", "backwards")]),
+        0.0
+    );
     assert!(stage.incidents("").is_empty());
 }
 
@@ -117,20 +142,33 @@ fn without_inotify_and_with_256_descriptors() {
     assert_eq!(before[0], 0.0, "watches");
     stage.sh("for pod in $(seq 100 199); do make_pod $pod 64M; done");
     wait_for("every pod", minutes(2), || {
-        match stage.scrape()?.select("cgsight_pod_memory_max_bytes", &[]).len() {
+        match stage
+            .scrape()?
+            .select("cgsight_pod_memory_max_bytes", &[])
+            .len()
+        {
             100 => Ok(()),
             found => Err(format!("there are {found}")),
         }
     });
     stage.sh("run 199 5 16M 'sleep 3; exec dd if=/dev/zero of=/dev/null bs=200M count=1'");
-    wait_for("the OOM incident", minutes(1), || match &stage.incidents("")[..] {
-        [only] if only["cause"] == "container-limit" => Ok(()),
-        others => Err(format!("{others:?}")),
+    wait_for("the OOM incident", minutes(1), || {
+        match &stage.incidents("")[..] {
+            [only] if only["cause"] == "container-limit" => Ok(()),
+            others => Err(format!("{others:?}")),
+        }
     });
     assert!(own(&stage, "shed_total", &[("what", "descriptors")]) > 0.0);
     assert_eq!(own(&stage, "read_errors_total", &[("reason", "read")]), 0.0);
     let log = stage.sh("cat /tmp/staged.log");
-    assert_eq!((log.matches("max_user_instances").count(), log.matches("ulimit").count()), (1, 1), "{log}");
+    assert_eq!(
+        (
+            log.matches("max_user_instances").count(),
+            log.matches("ulimit").count()
+        ),
+        (1, 1),
+        "{log}"
+    );
     stage.sh("for pod in $(seq 100 199); do rmdir $(pod_dir $pod); done");
     // The pod's and the container's OOM counts outlive them.
     await_holdings(&stage, [0.0, before[1], before[2] + 2.0]);
@@ -142,7 +180,9 @@ fn thousands_of_nested_cgroups_are_one_container() {
     let stage = stage_with("start_agent");
     let before = settled_holdings(&stage);
     stage.sh("cd $(pod_dir 1)/$(id_of 1); mkdir $(seq 2000) kubepods kubepods/pod1; echo 40M >memory.max");
-    stage.await_value("cgsight_container_memory_max_bytes", &POD, |bytes| bytes == f64::from(40 << 20));
+    stage.await_value("cgsight_container_memory_max_bytes", &POD, |bytes| {
+        bytes == f64::from(40 << 20)
+    });
     await_holdings(&stage, before);
 }
 
@@ -151,16 +191,22 @@ fn thousands_of_nested_cgroups_are_one_container() {
 fn a_restart_and_a_stepped_clock_change_no_counter_and_raise_no_incident() {
     let stage = stage_with("start_agent");
     stage.sh("run 1 2 16M 'exec dd if=/dev/zero of=/dev/null bs=200M count=1'");
-    stage.await_value("cgsight_pod_oom_incidents_total", &POD, |count| count == 1.0);
+    stage.await_value("cgsight_pod_oom_incidents_total", &POD, |count| {
+        count == 1.0
+    });
     let counters = |stage: &Stage| {
         let kills = [POD[0], ("event", "oom_kill")];
         let usage = stage.await_value("cgsight_pod_cpu_usage_seconds_total", &POD, |_| true);
-        (usage, stage.await_value("cgsight_pod_memory_events_total", &kills, |_| true))
+        (
+            usage,
+            stage.await_value("cgsight_pod_memory_events_total", &kills, |_| true),
+        )
     };
     let before = counters(&stage);
 
     stage.sh("systemctl kill -s KILL staged-agent; while systemctl -q is-active staged-agent; do sleep 0.2; done; start_agent");
-    let observed = || stage.await_value("cgsight_container_cpu_sampled_cores_count", &POD, |_| true);
+    let observed =
+        || stage.await_value("cgsight_container_cpu_sampled_cores_count", &POD, |_| true);
     let (started, first) = (std::time::Instant::now(), observed());
     stage.sh("date -s '+2 minutes'; sleep 1; date -s '-2 minutes'; sleep 3");
     let (last, seconds) = (observed(), started.elapsed().as_secs_f64());
@@ -169,7 +215,10 @@ fn a_restart_and_a_stepped_clock_change_no_counter_and_raise_no_incident() {
         "{first} to {last} observations in {seconds} s"
     );
     assert_eq!(counters(&stage), before);
-    assert_eq!(stage.await_value("cgsight_pod_oom_incidents_total", &POD, |_| true), 0.0);
+    assert_eq!(
+        stage.await_value("cgsight_pod_oom_incidents_total", &POD, |_| true),
+        0.0
+    );
     assert!(stage.incidents("").is_empty());
 }
 
@@ -181,18 +230,33 @@ fn the_first_burst_of_an_idle_pod_is_caught() {
     let labels = [("container_id", second.as_str())];
     // About 100 ms of CPU, and 8 MiB that it gives back at once.
     stage.sh("start 1 2 64M 'read x </tmp/go; dd if=/dev/zero of=/dev/null bs=8M count=1; exec sleep 86400'; sleep 6");
-    let value = |suffix| stage.await_value(&format!("cgsight_container_{suffix}"), &labels, |_| true);
-    let (used_before, peak_before) =
-        (value("cpu_usage_seconds_total"), value("memory_working_set_peak_bytes"));
+    let value =
+        |suffix| stage.await_value(&format!("cgsight_container_{suffix}"), &labels, |_| true);
+    let (used_before, peak_before) = (
+        value("cpu_usage_seconds_total"),
+        value("memory_working_set_peak_bytes"),
+    );
     stage.sh("echo >/tmp/go; sleep 3");
     let burst = value("cpu_usage_seconds_total") - used_before;
-    let peak =
-        stage.await_value("cgsight_container_memory_working_set_peak_bytes", &labels, |bytes| bytes > 8e6);
-    let samples = stage.try_get("/api/v1/samples?window=10s&step=100ms").unwrap();
+    let peak = stage.await_value(
+        "cgsight_container_memory_working_set_peak_bytes",
+        &labels,
+        |bytes| bytes > 8e6,
+    );
+    let samples = stage
+        .try_get("/api/v1/samples?window=10s&step=100ms")
+        .unwrap();
     let samples: Vec<serde_json::Value> = serde_json::from_str(&samples).unwrap();
-    let points = &samples.iter().find(|series| series["container_id"] == *second).unwrap()["points"];
-    let cores: Vec<_> =
-        points.as_array().unwrap().iter().filter_map(|point| point["cpu_peak_cores"].as_f64()).collect();
+    let points = &samples
+        .iter()
+        .find(|series| series["container_id"] == *second)
+        .unwrap()["points"];
+    let cores: Vec<_> = points
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|point| point["cpu_peak_cores"].as_f64())
+        .collect();
     let highest = cores.iter().copied().fold(0.0, f64::max);
     // Averaged over a second, as a slower sampler would, the burst would read `burst` cores.
     assert!(

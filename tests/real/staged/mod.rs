@@ -37,7 +37,10 @@ impl Stage {
     }
 
     fn script(&self, script: &str) -> String {
-        format!("set -e; driver={}; . /opt/staged/stage.sh; {script}", self.driver)
+        format!(
+            "set -e; driver={}; . /opt/staged/stage.sh; {script}",
+            self.driver
+        )
     }
 
     fn try_get(&self, path: &str) -> Result<String, String> {
@@ -50,10 +53,19 @@ impl Stage {
 
     /// Waits until one series satisfies `is_right`.
     #[track_caller]
-    pub fn await_value(&self, name: &str, labels: &[(&str, &str)], is_right: impl Fn(f64) -> bool) -> f64 {
+    pub fn await_value(
+        &self,
+        name: &str,
+        labels: &[(&str, &str)],
+        is_right: impl Fn(f64) -> bool,
+    ) -> f64 {
         wait_for(name, minutes(2), || {
             let value = self.scrape()?.value(name, labels)?;
-            if is_right(value) { Ok(value) } else { Err(format!("it is {value}")) }
+            if is_right(value) {
+                Ok(value)
+            } else {
+                Err(format!("it is {value}"))
+            }
         })
     }
 
@@ -65,7 +77,10 @@ impl Stage {
 impl Drop for Stage {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{:?}", try_run(lab::command().args(["ssh", "tail /tmp/staged.log"])));
+            eprintln!(
+                "{:?}",
+                try_run(lab::command().args(["ssh", "tail /tmp/staged.log"]))
+            );
         }
         let _ = try_run(lab::command().args(["ssh", &self.script("clear_stage")]));
     }

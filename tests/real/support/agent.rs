@@ -31,35 +31,67 @@ impl Agent {
     /// The same, without waiting.
     pub fn install(values: &[&str]) {
         let mut helm = tool("helm");
-        helm.args(["upgrade", "--install", "--reset-values", "cgsight"]).arg(repo("daemonset/chart"));
-        helm.args(["-n", Self::NAMESPACE, "--create-namespace", "--set", "hostPort=9753"]);
+        helm.args(["upgrade", "--install", "--reset-values", "cgsight"])
+            .arg(repo("daemonset/chart"));
+        helm.args([
+            "-n",
+            Self::NAMESPACE,
+            "--create-namespace",
+            "--set",
+            "hostPort=9753",
+        ]);
         helm.args([
             "--set-string",
-            &format!("image.repository={},image.tag={}", Self::IMAGE_REPOSITORY, Self::image_tag()),
+            &format!(
+                "image.repository={},image.tag={}",
+                Self::IMAGE_REPOSITORY,
+                Self::image_tag()
+            ),
         ]);
         run(helm.args(values.iter().flat_map(|value| ["--set", value])));
     }
 
     /// Waits until the DaemonSet has rolled out, however it was installed.
     pub fn ready() -> Self {
-        let rollout = ["rollout", "status", "daemonset/cgsight", "--timeout=4m", "-n", Self::NAMESPACE];
+        let rollout = [
+            "rollout",
+            "status",
+            "daemonset/cgsight",
+            "--timeout=4m",
+            "-n",
+            Self::NAMESPACE,
+        ];
         if let Err(error) = try_run(tool("kubectl").args(rollout)) {
-            panic!("{error}\n{}", lab::kubectl(&["describe", "daemonsets,pods", "-n", Self::NAMESPACE]));
+            panic!(
+                "{error}\n{}",
+                lab::kubectl(&["describe", "daemonsets,pods", "-n", Self::NAMESPACE])
+            );
         }
         wait_for("one agent pod", minutes(2), || match &Self::pods()[..] {
-            [pod] => Ok(Self { pod: pod["metadata"]["name"].as_str().unwrap().to_owned() }),
+            [pod] => Ok(Self {
+                pod: pod["metadata"]["name"].as_str().unwrap().to_owned(),
+            }),
             pods => Err(format!("there are {}", pods.len())),
         })
     }
 
     /// Removes the release, if there is one, and waits until its pod is gone.
     pub fn uninstall() {
-        run(tool("helm").args(["uninstall", "cgsight", "--ignore-not-found", "-n", Self::NAMESPACE]));
-        super::wait_until("the agent's pod to go", minutes(2), || Self::pods().is_empty());
+        run(tool("helm").args([
+            "uninstall",
+            "cgsight",
+            "--ignore-not-found",
+            "-n",
+            Self::NAMESPACE,
+        ]));
+        super::wait_until("the agent's pod to go", minutes(2), || {
+            Self::pods().is_empty()
+        });
     }
 
     pub fn pods() -> Vec<Value> {
-        let pods = lab::kubectl_json(&["get", "pods", "-A", "-l", "app.kubernetes.io/name=cgsight"]);
+        let pods =
+            lab::kubectl_json(&["get", "pods", "-A", "-l", "app.kubernetes.io/name=cgsight"]);
         pods["items"].as_array().cloned().unwrap_or_default()
     }
 
@@ -75,7 +107,10 @@ impl Agent {
                 let dir = tempfile::tempdir().unwrap();
                 let archive = dir.path().join("image.tar");
                 let script = repo("daemonset/image/from-binary");
-                run(std::process::Command::new(script).arg(binary()).arg(&image).arg(&archive));
+                run(std::process::Command::new(script)
+                    .arg(binary())
+                    .arg(&image)
+                    .arg(&archive));
                 run(lab::command().arg("load").arg(&archive));
             }
             tag
@@ -97,7 +132,10 @@ impl Agent {
     /// The process's directory in the node's /proc.
     pub fn proc_dir(&self) -> String {
         let pod = lab::kubectl_json(&["get", "pod", "-n", Self::NAMESPACE, &self.pod]);
-        let processes = lab::ssh(&format!("cat {}/cgroup.procs", lab::cgroup_of(&pod, "cgsight")));
+        let processes = lab::ssh(&format!(
+            "cat {}/cgroup.procs",
+            lab::cgroup_of(&pod, "cgsight")
+        ));
         format!("/proc/{}", processes.lines().next().unwrap())
     }
 

@@ -31,7 +31,10 @@ impl Alertmanager {
         std::thread::spawn(move || {
             for notification in webhook.incoming().flatten().filter_map(receive) {
                 let alerts = notification["alerts"].as_array().unwrap().iter();
-                inbox.lock().unwrap().extend(alerts.map(|alert| (Timestamp::now(), alert.clone())));
+                inbox
+                    .lock()
+                    .unwrap()
+                    .extend(alerts.map(|alert| (Timestamp::now(), alert.clone())));
             }
         });
 
@@ -45,8 +48,15 @@ impl Alertmanager {
             "--cluster.listen-address=",
             &format!("--web.listen-address={address}"),
         ]));
-        wait_for("Alertmanager", minutes(1), || try_get(&format!("http://{address}/-/ready")));
-        Self { address, delivered, _daemon: daemon, _dir: dir }
+        wait_for("Alertmanager", minutes(1), || {
+            try_get(&format!("http://{address}/-/ready"))
+        });
+        Self {
+            address,
+            delivered,
+            _daemon: daemon,
+            _dir: dir,
+        }
     }
 
     /// Each alert that has reached the webhook, and when.
@@ -57,10 +67,20 @@ impl Alertmanager {
 
 fn receive(mut stream: TcpStream) -> Option<Value> {
     let mut reader = BufReader::new(&stream);
-    let headers: Vec<_> =
-        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = headers.iter().find_map(|header| header.strip_prefix("Content-Length: "))?.parse().ok()?;
+    let headers: Vec<_> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let length = headers
+        .iter()
+        .find_map(|header| header.strip_prefix("Content-Length: "))?
+        .parse()
+        .ok()?;
     let body = serde_json::from_reader(reader.take(length)).ok()?;
-    stream.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n").ok()?;
+    stream
+        .write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+        .ok()?;
     Some(body)
 }

@@ -11,9 +11,18 @@ pub fn try_get(url: &str) -> Result<String, String> {
         .build();
     let failed = |error| format!("GET {url}: {error}");
     let mut response = config.new_agent().get(url).call().map_err(failed)?;
-    let body = response.body_mut().with_config().limit(1 << 30).read_to_string().map_err(failed)?;
+    let body = response
+        .body_mut()
+        .with_config()
+        .limit(1 << 30)
+        .read_to_string()
+        .map_err(failed)?;
     let status = response.status();
-    if status.is_success() { Ok(body) } else { Err(format!("GET {url}: {status}: {body}")) }
+    if status.is_success() {
+        Ok(body)
+    } else {
+        Err(format!("GET {url}: {status}: {body}"))
+    }
 }
 
 #[track_caller]

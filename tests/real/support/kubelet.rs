@@ -10,7 +10,9 @@ pub struct Kubelet;
 impl Kubelet {
     /// Restarts it with its configuration edited by this sed script.
     pub fn reconfigure(sed_script: &str) -> Self {
-        lab::ssh(&format!("sed -i.saved '{sed_script}' /etc/kubernetes/kubelet.yaml"));
+        lab::ssh(&format!(
+            "sed -i.saved '{sed_script}' /etc/kubernetes/kubelet.yaml"
+        ));
         let kubelet = Self;
         Self::restart();
         kubelet
@@ -18,8 +20,10 @@ impl Kubelet {
 
     /// Its /stats/summary, or null while it is starting.
     pub fn summary() -> Value {
-        serde_json::from_str(&lab::ssh("curl -sk https://127.0.0.1:10250/stats/summary || true"))
-            .unwrap_or_default()
+        serde_json::from_str(&lab::ssh(
+            "curl -sk https://127.0.0.1:10250/stats/summary || true",
+        ))
+        .unwrap_or_default()
     }
 
     fn restart() {

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::process::lab_dir;
 use super::{
-    Daemon, Scrape, free_port, minutes, repo, run, run_with_input, tool, try_run, wait_for, wait_until,
+    Daemon, Scrape, free_port, minutes, repo, run, run_with_input, tool, try_run, wait_for,
+    wait_until,
 };
 
 pub const NODE: &str = "localhost";
@@ -35,7 +36,10 @@ pub fn kubectl_json(args: &[&str]) -> Value {
 
 #[track_caller]
 pub fn apply(namespace: &str, manifests: &str) {
-    run_with_input(tool("kubectl").args(["apply", "-n", namespace, "-f", "-"]), manifests);
+    run_with_input(
+        tool("kubectl").args(["apply", "-n", namespace, "-f", "-"]),
+        manifests,
+    );
 }
 
 /// Runs a shell script as root on the node.
@@ -50,16 +54,29 @@ pub fn put(file: &Path, destination: &str) {
 }
 
 pub fn has_image(name: &str) -> bool {
-    ssh("ctr -n k8s.io images ls -q").lines().any(|line| line == name)
+    ssh("ctr -n k8s.io images ls -q")
+        .lines()
+        .any(|line| line == name)
 }
 
 /// The directory, on the node, of a running container's cgroup.
 #[track_caller]
 pub fn cgroup_of(pod: &Value, container: &str) -> String {
-    let lists = ["containerStatuses", "initContainerStatuses"].map(|list| pod["status"][list].as_array());
-    let status = lists.into_iter().flatten().flatten().find(|status| status["name"] == container).unwrap();
-    let id = status["containerID"].as_str().unwrap().trim_start_matches("containerd://");
-    let found = ssh(&format!("find /sys/fs/cgroup/kubepods* -type d -name '*{id}*'"));
+    let lists =
+        ["containerStatuses", "initContainerStatuses"].map(|list| pod["status"][list].as_array());
+    let status = lists
+        .into_iter()
+        .flatten()
+        .flatten()
+        .find(|status| status["name"] == container)
+        .unwrap();
+    let id = status["containerID"]
+        .as_str()
+        .unwrap()
+        .trim_start_matches("containerd://");
+    let found = ssh(&format!(
+        "find /sys/fs/cgroup/kubepods* -type d -name '*{id}*'"
+    ));
     assert_eq!(found.lines().count(), 1, "cgroups of {container}: {found}");
     found.trim().to_owned()
 }
@@ -71,8 +88,12 @@ pub fn cadvisor() -> Scrape {
         line=$(journalctl -o cat _SYSTEMD_INVOCATION_ID=$id | grep 'Registration of the containerd container')
         case $line in *successfully) exit ;; *failed*) systemctl restart kubelet ;; esac
         exit 1";
-    wait_for("cAdvisor to reach containerd", minutes(3), || try_run(command().args(["ssh", script])));
-    let text = wait_for("the kubelet", minutes(2), || try_run(command().arg("cadvisor")));
+    wait_for("cAdvisor to reach containerd", minutes(3), || {
+        try_run(command().args(["ssh", script]))
+    });
+    let text = wait_for("the kubelet", minutes(2), || {
+        try_run(command().arg("cadvisor"))
+    });
     Scrape::parse(&text)
 }
 
@@ -87,11 +108,23 @@ impl PortForward {
         let port = free_port();
         let kubectl = Daemon::spawn(
             tool("kubectl")
-                .args(["port-forward", "--address", "127.0.0.1", "-n", namespace, pod])
+                .args([
+                    "port-forward",
+                    "--address",
+                    "127.0.0.1",
+                    "-n",
+                    namespace,
+                    pod,
+                ])
                 .arg(format!("{port}:{pod_port}")),
         );
-        wait_until("the port forward", minutes(1), || kubectl.log().contains("Forwarding from"));
-        Self { port, _kubectl: kubectl }
+        wait_until("the port forward", minutes(1), || {
+            kubectl.log().contains("Forwarding from")
+        });
+        Self {
+            port,
+            _kubectl: kubectl,
+        }
     }
 
     pub fn url(&self, path: &str) -> String {

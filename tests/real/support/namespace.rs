@@ -26,7 +26,8 @@ impl Namespace {
 
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) -> String {
-        self.try_kubectl(args).unwrap_or_else(|error| panic!("{error}"))
+        self.try_kubectl(args)
+            .unwrap_or_else(|error| panic!("{error}"))
     }
 
     #[track_caller]
@@ -39,10 +40,18 @@ impl Namespace {
         let file = std::fs::read_to_string(repo("tests/lab/workloads.yaml")).unwrap();
         let document = |name: &&str| {
             let metadata = format!("\nmetadata: {{name: {name}}}\n");
-            let found = file.split("\n---\n").find(|document| document.contains(&metadata));
+            let found = file
+                .split("\n---\n")
+                .find(|document| document.contains(&metadata));
             found.unwrap_or_else(|| panic!("workloads.yaml has no {name}"))
         };
-        self.apply(&names.iter().map(document).collect::<Vec<_>>().join("\n---\n"));
+        self.apply(
+            &names
+                .iter()
+                .map(document)
+                .collect::<Vec<_>>()
+                .join("\n---\n"),
+        );
     }
 
     /// Waits until the pod of this name, or a pod of the workload of this name, runs, and returns it.
@@ -65,7 +74,13 @@ impl Namespace {
     pub fn delete_pods(&self) -> Result<String, String> {
         // An owner would give its pods their whole grace period, which a sleeping process sits out.
         let owners = "deployments,replicasets,daemonsets,statefulsets,jobs";
-        self.try_kubectl(&["delete", owners, "--all", "--cascade=orphan", "--timeout=1m"])?;
+        self.try_kubectl(&[
+            "delete",
+            owners,
+            "--all",
+            "--cascade=orphan",
+            "--timeout=1m",
+        ])?;
         self.try_kubectl(&["delete", "pods", "--all", "--now", "--timeout=3m"])
     }
 }

@@ -18,7 +18,8 @@ pub fn lab_dir() -> PathBuf {
 
 /// The binary under test: the release build under `tests/lab/run`.
 pub fn binary() -> PathBuf {
-    std::env::var_os("CGSIGHT_BINARY").map_or_else(|| env!("CARGO_BIN_EXE_cgsight").into(), PathBuf::from)
+    std::env::var_os("CGSIGHT_BINARY")
+        .map_or_else(|| env!("CARGO_BIN_EXE_cgsight").into(), PathBuf::from)
 }
 
 /// The binary under test, which can see no cluster but the lab.
@@ -29,23 +30,36 @@ pub fn cgsight() -> Command {
 /// A program that `tests/lab/setup` installed (kubectl, helm, etcd, kube-apiserver), or one on `PATH`.
 pub fn tool(name: &str) -> Command {
     let installed = ["k8s/bin", "tools/bin"].map(|dir| lab_dir().join(dir).join(name));
-    for_the_lab(installed.into_iter().find(|path| path.exists()).unwrap_or_else(|| name.into()))
+    for_the_lab(
+        installed
+            .into_iter()
+            .find(|path| path.exists())
+            .unwrap_or_else(|| name.into()),
+    )
 }
 
 fn for_the_lab(program: PathBuf) -> Command {
     let mut command = Command::new(program);
-    command.env("KUBECONFIG", super::lab::kubeconfig()).stdin(Stdio::null());
+    command
+        .env("KUBECONFIG", super::lab::kubeconfig())
+        .stdin(Stdio::null());
     command
 }
 
 /// Standard output on success, or else all that the program said.
 pub fn try_run(command: &mut Command) -> Result<String, String> {
-    let output = command.output().map_err(|error| format!("{command:?}: {error}; run tests/lab/setup"))?;
+    let output = command
+        .output()
+        .map_err(|error| format!("{command:?}: {error}; run tests/lab/setup"))?;
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     if output.status.success() {
         return Ok(stdout);
     }
-    Err(format!("{command:?}: {}\n{stdout}{}", output.status, String::from_utf8_lossy(&output.stderr)))
+    Err(format!(
+        "{command:?}: {}\n{stdout}{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    ))
 }
 
 #[track_caller]
@@ -62,7 +76,11 @@ pub fn run_with_input(command: &mut Command, input: &str) -> String {
 }
 
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 /// A background process, killed on drop. A failing test prints the end of its output.
@@ -77,9 +95,17 @@ impl Daemon {
     pub fn spawn(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let file = log.reopen().unwrap();
-        let child = command.stdout(file.try_clone().unwrap()).stderr(file).spawn();
-        let child = child.unwrap_or_else(|error| panic!("{command:?}: {error}; run tests/lab/setup"));
-        Self { child, program: command.get_program().display().to_string(), log }
+        let child = command
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .spawn();
+        let child =
+            child.unwrap_or_else(|error| panic!("{command:?}: {error}; run tests/lab/setup"));
+        Self {
+            child,
+            program: command.get_program().display().to_string(),
+            log,
+        }
     }
 
     pub fn log(&self) -> String {
@@ -94,7 +120,11 @@ impl Drop for Daemon {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("--- {}\n{}", self.program, lines[lines.len().saturating_sub(15)..].join("\n"));
+            eprintln!(
+                "--- {}\n{}",
+                self.program,
+                lines[lines.len().saturating_sub(15)..].join("\n")
+            );
         }
     }
 }

@@ -39,7 +39,8 @@ impl Prometheus {
     }
 
     pub fn shipped_job() -> Value {
-        let text = std::fs::read_to_string(repo("daemonset/prometheus/scrape-config.yaml")).unwrap();
+        let text =
+            std::fs::read_to_string(repo("daemonset/prometheus/scrape-config.yaml")).unwrap();
         serde_saphyr::from_str::<Value>(&text).unwrap()["scrape_configs"][0].take()
     }
 
@@ -51,15 +52,25 @@ impl Prometheus {
         let address = format!("127.0.0.1:{}", free_port());
         let daemon = Daemon::spawn(
             tool("prometheus")
-                .args(["--web.listen-address", &address, "--storage.tsdb.retention.time=100y"])
+                .args([
+                    "--web.listen-address",
+                    &address,
+                    "--storage.tsdb.retention.time=100y",
+                ])
                 .arg("--config.file")
                 .arg(&file)
                 .arg("--storage.tsdb.path")
                 .arg(data.unwrap_or(&dir.path().join("data"))),
         );
         let url = format!("http://{address}");
-        wait_for("Prometheus", minutes(2), || try_get(&format!("{url}/-/ready")));
-        Self { url, _daemon: daemon, _dir: dir }
+        wait_for("Prometheus", minutes(2), || {
+            try_get(&format!("{url}/-/ready"))
+        });
+        Self {
+            url,
+            _daemon: daemon,
+            _dir: dir,
+        }
     }
 
     /// The series of an instant query.
@@ -78,7 +89,10 @@ impl Prometheus {
     pub fn value(&self, expression: &str) -> Result<f64, String> {
         match &self.query(expression)?[..] {
             [sample] => Ok(sample.value),
-            others => Err(format!("{expression} gives {} series: {others:?}", others.len())),
+            others => Err(format!(
+                "{expression} gives {} series: {others:?}",
+                others.len()
+            )),
         }
     }
 }
@@ -86,11 +100,17 @@ impl Prometheus {
 /// An instant query to the Prometheus at `url`.
 pub fn query(url: &str, expression: &str) -> Result<Vec<Sample>, String> {
     let sample = |series: &Value| Sample {
-        name: series["metric"]["__name__"].as_str().unwrap_or_default().to_owned(),
+        name: series["metric"]["__name__"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned(),
         labels: serde_json::from_value(series["metric"].clone()).unwrap(),
         value: series["value"][1].as_str().unwrap().parse().unwrap(),
     };
-    Ok(result(url, "query?", expression)?.iter().map(sample).collect())
+    Ok(result(url, "query?", expression)?
+        .iter()
+        .map(sample)
+        .collect())
 }
 
 fn result(url: &str, route: &str, expression: &str) -> Result<Vec<Value>, String> {

@@ -28,8 +28,17 @@ impl Sample {
             labels.insert(key.to_owned(), value);
             rest = after;
         }
-        let value = rest.trim_start_matches('}').split_whitespace().next()?.parse().ok()?;
-        Some(Self { name: name.to_owned(), labels, value })
+        let value = rest
+            .trim_start_matches('}')
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()?;
+        Some(Self {
+            name: name.to_owned(),
+            labels,
+            value,
+        })
     }
 }
 
@@ -40,7 +49,11 @@ fn unquote(text: &str) -> Option<(String, &str)> {
     loop {
         match chars.next()? {
             '"' => return Some((value, chars.as_str())),
-            '\\' => value.push(chars.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped })?),
+            '\\' => value.push(
+                chars
+                    .next()
+                    .map(|escaped| if escaped == 'n' { '\n' } else { escaped })?,
+            ),
             plain => value.push(plain),
         }
     }
@@ -52,14 +65,21 @@ pub struct Scrape {
 
 impl Scrape {
     pub fn parse(text: &str) -> Self {
-        let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let lines = text
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
         let parse = |line| Sample::parse(line).unwrap_or_else(|| panic!("not a sample: {line}"));
-        Self { samples: lines.map(parse).collect() }
+        Self {
+            samples: lines.map(parse).collect(),
+        }
     }
 
     pub fn select(&self, name: &str, labels: &[(&str, &str)]) -> Vec<&Sample> {
         let matches = |sample: &&Sample| {
-            sample.name == name && labels.iter().all(|(key, value)| sample.label(key) == *value)
+            sample.name == name
+                && labels
+                    .iter()
+                    .all(|(key, value)| sample.label(key) == *value)
         };
         self.samples.iter().filter(matches).collect()
     }
@@ -68,7 +88,10 @@ impl Scrape {
     pub fn value(&self, name: &str, labels: &[(&str, &str)]) -> Result<f64, String> {
         match self.select(name, labels)[..] {
             [sample] => Ok(sample.value),
-            ref others => Err(format!("{name}{labels:?} matches {} series: {others:?}", others.len())),
+            ref others => Err(format!(
+                "{name}{labels:?} matches {} series: {others:?}",
+                others.len()
+            )),
         }
     }
 }

@@ -8,14 +8,22 @@ pub fn minutes(count: u64) -> Duration {
 
 /// Retries until `attempt` gives a value. A timeout panics with the last reason why it gave none.
 #[track_caller]
-pub fn wait_for<T>(what: &str, timeout: Duration, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+pub fn wait_for<T>(
+    what: &str,
+    timeout: Duration,
+    mut attempt: impl FnMut() -> Result<T, String>,
+) -> T {
     let start = Instant::now();
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(reason) if start.elapsed() > timeout => panic!("waited {timeout:?} for {what}: {reason}"),
+            Err(reason) if start.elapsed() > timeout => {
+                panic!("waited {timeout:?} for {what}: {reason}")
+            }
             // Long waits poll seldom, to leave the CPU to what they wait for.
-            Err(_) => std::thread::sleep((start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)),
+            Err(_) => {
+                std::thread::sleep((start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+            }
         }
     }
 }
@@ -25,5 +33,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 #[track_caller]
 pub fn wait_until(what: &str, timeout: Duration, mut condition: impl FnMut() -> bool) {
-    wait_for(what, timeout, || condition().then_some(()).ok_or_else(|| "it never held".to_owned()));
+    wait_for(what, timeout, || {
+        condition()
+            .then_some(())
+            .ok_or_else(|| "it never held".to_owned())
+    });
 }
