@@ -3,7 +3,7 @@
 //! The formulas are the ones that `cgsight recommend` runs, compiled from the same file.
 
 #[allow(dead_code)]
-#[path = "../src/recommend/method.rs"]
+#[path = "../src/analysis/sizing/formulas.rs"]
 mod method;
 
 use std::collections::BTreeMap;

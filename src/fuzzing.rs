@@ -1,12 +1,12 @@
 //! Each parser that the project wrote, run on any bytes. The fuzz targets and the property tests share these.
 
-use crate::cgroup::files::File;
-use crate::cgroup::layout::Place;
-use crate::cgroup::parse::parse;
+use crate::agent::cgroup::files::File;
+use crate::agent::cgroup::layout::Place;
+use crate::agent::cgroup::parse::parse;
 use crate::metrics::{Exposition, Format, Selection, SelectionArgs};
 use crate::model::Limit;
-use crate::quantity::Quantity;
-use crate::recording::Recording;
+use crate::model::quantity::Quantity;
+use crate::recorder::recording::Recording;
 
 pub fn cgroup_file(bytes: &[u8]) {
     for file in [
@@ -67,7 +67,7 @@ pub fn recording(bytes: &[u8]) {
         "recording",
     ] {
         assert!(
-            crate::api::answer(&recorder, &format!("/api/v1/{route}")).is_ok(),
+            crate::web::api::answer(&recorder, &format!("/api/v1/{route}")).is_ok(),
             "{route}"
         );
     }
@@ -167,12 +167,12 @@ mod tests {
         #[test]
         fn any_samples_can_be_analysed(pod in samples(), container in samples()) {
             let node = Node::new();
-            let head = crate::api::answer(&node.recorder, "/api/v1/recording").unwrap();
+            let head = crate::web::api::answer(&node.recorder, "/api/v1/recording").unwrap();
             let line = |id, samples| serde_json::json!({"samples": {"id": id, "data": BASE64_STANDARD.encode(encoded(samples))}});
             let tail = format!("{}\n{}\n{{\"mark\":400000}}\n", line(APP - 1, &pod), line(APP, &container));
             let file = [&head, tail.as_bytes()].concat();
             super::recording(&file);
-            crate::recording::Recording::read(&file[..]).unwrap().into_fresh_analysis().finish().lock().incidents();
+            crate::recorder::recording::Recording::read(&file[..]).unwrap().into_fresh_analysis().finish().lock().incidents();
         }
     }
 }

@@ -5,37 +5,16 @@
 
 mod admission;
 mod agent;
-mod allocatable;
 mod analysis;
-mod api;
-mod cgroup;
-mod check;
 mod cli;
-mod cluster;
-mod console;
-mod demo;
-mod doctor;
-mod explain;
+mod client;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod health;
-mod host;
-mod kubelet;
-mod manifest;
+mod kubernetes;
 mod metrics;
 mod model;
-mod node;
-mod page;
-mod pods;
-mod prometheus;
-mod quantity;
 mod recommend;
 mod recorder;
-mod recording;
-mod sampler;
-mod server;
-mod source;
-mod text;
-mod top;
+mod web;
 
 pub use cli::run;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::objects::{ClaimSpec, Named, Place, PodSpec, Requirements, ResourceList, Side, Slot};
 use super::refusal::{Change, Reason, Refusal, Violation};
 use super::{defaults, names, repair};
-use crate::quantity::Quantity;
+use crate::model::quantity::Quantity;
 
 pub(super) const CONTAINER: &str = "Container";
 pub(super) const POD: &str = "Pod";

@@ -3,8 +3,11 @@
 //! This is pure code that follows Kubernetes 1.34, down to the wording of its refusals. The types
 //! in [`objects`] deserialize from the API's own JSON.
 
+pub mod allocatable;
+pub mod check;
 mod defaults;
 mod limit_range;
+pub mod manifest;
 mod names;
 pub mod objects;
 mod policy_validation;

@@ -6,8 +6,8 @@ use std::ops::{Index, IndexMut};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::kubelet::ContainerKind;
-use crate::quantity::Quantity;
+use crate::model::kubelet::ContainerKind;
+use crate::model::quantity::Quantity;
 
 pub type ResourceList = BTreeMap<String, Quantity>;
 

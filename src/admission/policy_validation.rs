@@ -6,7 +6,7 @@ use super::limit_range::{CLAIM, CONTAINER, Item, POD, quotient};
 use super::refusal::{Reason, Refusal, Violation};
 use super::validation::{amount_violations, container_name_violations, name_violation};
 use super::{LimitRange, Quota, names};
-use crate::quantity::Quantity;
+use crate::model::quantity::Quantity;
 
 impl LimitRange {
     pub fn own_refusal(&self) -> Option<Refusal> {

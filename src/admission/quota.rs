@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::objects::{ClaimSpec, Named, Place, PodSpec, ResourceList, Side, Slot};
 use super::refusal::{Change, Reason, Refusal, Violation};
 use super::{defaults, names, repair};
-use crate::kubelet::QosClass;
-use crate::quantity::Quantity;
+use crate::model::kubelet::QosClass;
+use crate::model::quantity::Quantity;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Written")]

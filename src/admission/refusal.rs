@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 
 use super::objects::{ResourceList, Slot};
-use crate::quantity::Quantity;
+use crate::model::quantity::Quantity;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::objects::{ClaimSpec, Place, PodSpec, Side, Slot};
 use super::refusal::{Change, Refusal};
 use super::{Policy, names};
-use crate::quantity::Quantity;
+use crate::model::quantity::Quantity;
 
 /// Trial admissions for one pod. Real manifests need a few for each container.
 const MOST_TRIALS: usize = 200;

@@ -5,8 +5,8 @@ use std::ops::Add;
 
 use super::names;
 use super::objects::{PodSpec, Requirements, ResourceList, Side};
-use crate::kubelet::{self, Amounts, QosClass};
-use crate::quantity::Quantity;
+use crate::model::kubelet::{self, Amounts, QosClass};
+use crate::model::quantity::Quantity;
 
 impl PodSpec {
     /// What the containers hold at once, summing only the values that are set.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::objects::{ClaimSpec, Place, PodSpec, Requirements, Side, Slot};
 use super::refusal::{Change, Reason, Refusal, Violation};
 use super::{defaults, names};
-use crate::quantity::Quantity;
+use crate::model::quantity::Quantity;
 
 pub(super) fn pod_refusal(pod: &PodSpec) -> Option<Refusal> {
     Refusal::of(Reason::Invalid, spec_violations(pod, "spec"))

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
+use crate::agent::cgroup::mount::{LOCAL_EVENTS_WARNING, Mount};
+use crate::agent::host;
 use crate::agent::readiness::why_pods_cannot_be_measured;
-use crate::cgroup::mount::{LOCAL_EVENTS_WARNING, Mount};
-use crate::health::Health;
-use crate::host;
+use crate::metrics::health::Health;
 use crate::model::{Cgroup, Field, Level, Snapshot};
 use crate::recorder::{NameSource, Recorder};
 

@@ -6,7 +6,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, sysconf};
 use procfs::Current;
 
-use crate::cgroup::mount::Mount;
+use crate::agent::cgroup::mount::Mount;
 use crate::model::{Amounts, Host};
 
 /// A copied tree came from another machine, so this one's size and kernel say nothing about it.

@@ -1,7 +1,12 @@
 //! The running agent: one sampler thread, and one thread for HTTP, the pod watch and signals.
 
-mod outlet;
+pub mod cgroup;
+pub mod doctor;
+pub mod host;
+mod line_queue;
+pub mod pods;
 pub mod readiness;
+pub mod sampler;
 mod sandbox;
 
 use std::convert::Infallible;
@@ -15,17 +20,17 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 
-use crate::cgroup::mount::Mount;
-use crate::health::Health;
+use crate::agent::cgroup::mount::Mount;
+use crate::agent::pods::watch::Watch;
+use crate::agent::sampler::Sampler;
+use crate::kubernetes;
+use crate::metrics::health::Health;
 use crate::metrics::{Selection, SelectionArgs};
 use crate::model::Incident;
-use crate::pods::{self, watch::Watch};
 use crate::recorder::{NameSource, SharedRecorder};
-use crate::sampler::{self, Sampler};
-use crate::server::credentials::{self, Token};
-use crate::server::{self, Site};
-use crate::{cluster, host};
-use outlet::Outlet;
+use crate::web::server::credentials::{self, Token};
+use crate::web::server::{self, Site};
+use line_queue::Outlet;
 use sandbox::Sandbox;
 
 /// For the API server, the log, and the files that are opened for one read.
@@ -57,7 +62,7 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     let (log, log_drain) = Outlet::new();
     start_logging(config.log_level, log.clone());
 
-    let runtime = cluster::runtime()?;
+    let runtime = kubernetes::runtime()?;
     let inside = runtime.enter();
     let stop = stop_signal()?;
     let tls = config
@@ -136,7 +141,7 @@ pub fn serve_replay(
         readiness: Box::new(|| None),
         token: None,
     };
-    cluster::runtime()?.block_on(async {
+    kubernetes::runtime()?.block_on(async {
         let (stop, listener) = (stop_signal()?, server::bind(listen)?);
         on_listening(listener.local_addr()?)?;
         until(
@@ -159,7 +164,7 @@ impl Config {
             tracing::warn!("{problem}");
         }
         if self.mount.has_option("memory_localevents") {
-            tracing::warn!("{}", crate::cgroup::mount::LOCAL_EVENTS_WARNING);
+            tracing::warn!("{}", crate::agent::cgroup::mount::LOCAL_EVENTS_WARNING);
         }
         if self.mount.is_kernel && !self.mount.has_pressure() {
             tracing::info!(

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::cgroup::mount::Mount;
+use crate::agent::cgroup::mount::Mount;
 use crate::model::Level;
 use crate::recorder::{NameSource, Recorder, SharedRecorder};
-use crate::server::Readiness;
+use crate::web::server::Readiness;
 
 /// An unreachable API server keeps the agent unready no longer than it holds unnamed series back.
 const FIRST_LIST_MS: u64 = 10_000;

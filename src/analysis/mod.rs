@@ -1,5 +1,7 @@
-//! Pure calculations over snapshots and histories.
+//! Verdicts and sizing rules. All of it is pure: no file, clock or network.
 
-pub mod node_figures;
+pub mod explain;
+pub mod node_report;
 pub mod series;
+pub mod sizing;
 pub mod slowdown;

@@ -1,11 +1,11 @@
 //! Why a container was slow: its time, split between quotas, contention, reclaim and I/O.
 
+use crate::model::text;
 use crate::model::{
     CgroupId, Field, Millis, Neighbour, Reading, Slowdown, SlowdownCause, Subject, WallClock,
     millis_to_seconds, usec_to_seconds,
 };
 use crate::recorder::throttle::mirrors;
-use crate::text;
 
 /// Lost time is a cause only if it is at least this long, this much of the window, and this much
 /// of the time that the container wanted to run.

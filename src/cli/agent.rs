@@ -7,9 +7,10 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use super::Outcome;
-use super::tree::LocalArgs;
+use super::cgroup_args::LocalArgs;
+use crate::agent;
 use crate::metrics::{Selection, SelectionArgs};
-use crate::{agent, text};
+use crate::model::text;
 
 /// Sample this node's cgroups and serve metrics, incidents and a web page (the default command)
 #[derive(clap::Args, Debug)]
@@ -109,7 +110,7 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 fn cpu_budget(text: &str) -> Result<f64, &'static str> {
     let cores = text
-        .parse::<crate::quantity::Quantity>()
+        .parse::<crate::model::quantity::Quantity>()
         .ok()
         .map(|quantity| quantity.as_f64());
     cores

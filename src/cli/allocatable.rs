@@ -6,8 +6,10 @@ use anyhow::{bail, ensure};
 use serde::Serialize;
 
 use super::Outcome;
-use crate::allocatable::{Amounts, Eviction, Fit, KubeletConfiguration, Node, Profile, Resource};
-use crate::text;
+use crate::admission::allocatable::{
+    Amounts, Eviction, Fit, KubeletConfiguration, Node, Profile, Resource,
+};
+use crate::model::text;
 
 const EXAMPLES: &str = "\
 Examples:

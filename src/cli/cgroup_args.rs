@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cgroup::mount::{DEFAULT_ROOT, Mount};
-use crate::cluster::{self, ClusterArgs};
+use crate::agent::cgroup::mount::{DEFAULT_ROOT, Mount};
+use crate::agent::host;
+use crate::agent::pods;
+use crate::agent::sampler::{self, Sampler};
+use crate::kubernetes::{self, ClusterArgs};
 use crate::recorder::{NameSource, Recorder, SharedRecorder};
-use crate::sampler::{self, Sampler};
-use crate::{host, pods};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct TreeArgs {
@@ -104,7 +105,7 @@ impl TreeArgs {
 pub fn sample_into(
     mount: &Arc<Mount>,
     recorder: &SharedRecorder,
-) -> anyhow::Result<Arc<crate::health::Health>> {
+) -> anyhow::Result<Arc<crate::metrics::health::Health>> {
     let health = Arc::default();
     Sampler::start(
         Arc::clone(mount),
@@ -134,7 +135,7 @@ impl LocalArgs {
                     kubeconfig: Some(path.clone()),
                     context: None,
                 };
-                Some(cluster::runtime()?.block_on(args.config())?)
+                Some(kubernetes::runtime()?.block_on(args.config())?)
             }
             None => kube::Config::incluster().ok(),
         };
@@ -153,7 +154,7 @@ impl LocalArgs {
     ) -> anyhow::Result<()> {
         let Some(config) = api else { return Ok(()) };
         let pods =
-            cluster::runtime()?.block_on(pods::watch::list_once(config, &self.node_name()))?;
+            kubernetes::runtime()?.block_on(pods::watch::list_once(config, &self.node_name()))?;
         let mut recorder = recorder.lock();
         recorder.set_name_source(NameSource::File);
         recorder.replace_pods(pods);

@@ -2,11 +2,10 @@
 
 use std::io::{self, IsTerminal, StdoutLock, Write};
 
-use jiff::Timestamp;
 use ratatui::crossterm::terminal;
 use unicode_width::UnicodeWidthStr;
 
-use crate::text;
+use crate::model::text;
 
 const WIDEST: usize = 100;
 const LABEL_WIDTH: usize = 16;
@@ -131,11 +130,6 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
-/// A line on standard error, beside a report that goes on.
-pub fn warn(message: &str) {
-    let _ = writeln!(io::stderr(), "cgsight: {}", text::printable(message));
-}
-
 pub fn write_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(writeln!(
         io::stdout(),
@@ -144,26 +138,9 @@ pub fn write_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     )?)
 }
 
-pub fn size(bytes: u64) -> String {
-    text::bytes(bytes as f64)
-}
-
-pub fn percent(ratio: f64) -> String {
-    format!("{:.0}%", ratio * 100.0)
-}
-
-pub fn utc(time: Timestamp) -> String {
-    time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
-}
-
 /// A table cell, with a dash for the unknown.
 pub fn cell<T>(value: Option<T>, format: impl FnOnce(T) -> String) -> String {
     value.map_or_else(|| "-".to_owned(), format)
-}
-
-/// `1 pod`, `2 pods`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

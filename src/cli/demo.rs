@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Outcome;
-use crate::source::Playback;
-use crate::{agent, demo};
+use crate::agent;
+use crate::client::Playback;
+use crate::client::demo;
 
 /// Serve a real recording as an agent would, to try everything with no cluster
 #[derive(clap::Args)]

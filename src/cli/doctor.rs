@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::tree::{LocalArgs, sample_into};
+use super::cgroup_args::{LocalArgs, sample_into};
 use super::{Outcome, Output};
-use crate::doctor::{self, Check, Status};
-use crate::text;
+use crate::agent::doctor::{self, Check, Status};
+use crate::model::text;
 
 /// Say what this host offers and lacks, and how to fix it
 #[derive(clap::Args, Debug)]

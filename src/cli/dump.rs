@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::tree::{LocalArgs, sample_into};
+use super::cgroup_args::{LocalArgs, sample_into};
 use super::{Outcome, Output};
 use crate::metrics::{Exposition, Format, Selection, SelectionArgs};
 

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use clap::ValueEnum;
 use jiff::Timestamp;
 
 use super::{Outcome, Output};
-use crate::console::{self, utc};
+use crate::cli::console::{self};
+use crate::client::{self, Agent, Filter, Reach, ScopeArgs, SourceArgs, Target};
+use crate::kubernetes;
+use crate::model::text;
+use crate::model::text::utc;
 use crate::model::{Incident, IncidentKind, Snapshot};
-use crate::source::{self, Agent, Filter, Reach, ScopeArgs, SourceArgs, Target};
-use crate::{cluster, text};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -32,7 +33,7 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
 
-    /// Only these kinds
+    /// Only these kinds: oom, throttle, memory-high
     #[arg(long, value_enum, value_delimiter = ',')]
     kind: Vec<IncidentKind>,
 
@@ -53,7 +54,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    cluster::runtime()?.block_on(async {
+    kubernetes::runtime()?.block_on(async {
         let Reach { agents, filter, .. } = args
             .source
             .open()
@@ -67,7 +68,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
                 .await?;
             Ok((agent.name().to_owned(), feed, incidents))
         };
-        let answers = source::ask_all(&agents, first_look).await?;
+        let answers = client::ask_all(&agents, first_look).await?;
         let (mut feeds, mut incidents) = (BTreeMap::new(), Vec::new());
         for (agent, feed, found) in answers.values {
             feeds.insert(agent, feed);
@@ -89,7 +90,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
                 .namespace
                 .as_ref()
                 .map(|name| format!(" in namespace {name:?}; -A looks in all"));
-            console::warn(&format!("no incidents{}", place.unwrap_or_default()));
+            crate::client::warn(&format!("no incidents{}", place.unwrap_or_default()));
         } else {
             let rows: Vec<Vec<String>> = incidents
                 .iter()
@@ -154,8 +155,8 @@ impl Args {
             }
             .await;
             match &news {
-                Ok(_) if is_away => console::warn(&format!("{} answers again", agent.name())),
-                Err(error) if !is_away => console::warn(&format!("{error:#}; trying again")),
+                Ok(_) if is_away => crate::client::warn(&format!("{} answers again", agent.name())),
+                Err(error) if !is_away => crate::client::warn(&format!("{error:#}; trying again")),
                 _ => {}
             }
             is_away = news.is_err();
@@ -177,11 +178,7 @@ impl Args {
 }
 
 fn cells(incident: &Incident) -> [String; 4] {
-    let kind = incident
-        .kind
-        .to_possible_value()
-        .map(|value| value.get_name().to_owned())
-        .unwrap_or_default();
+    let kind = incident.kind.name().to_owned();
     let ongoing = if incident.ongoing { " (ongoing)" } else { "" };
     let name = incident.subject.to_string();
     let what = incident

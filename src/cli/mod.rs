@@ -2,8 +2,10 @@
 
 mod agent;
 mod allocatable;
+mod cgroup_args;
 mod check;
 mod completions;
+mod console;
 mod demo;
 mod doctor;
 mod dump;
@@ -14,7 +16,6 @@ mod plugin;
 mod recommend;
 mod record;
 mod top;
-pub(crate) mod tree;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -55,7 +56,7 @@ struct Cli {
 enum Command {
     Agent(Box<agent::Args>),
     Explain(Box<explain::Args>),
-    Top(Box<top::Args>),
+    Top(Box<top::command::Args>),
     Incidents(Box<incidents::Args>),
     Node(Box<node::Args>),
     Record(Box<record::Args>),
@@ -98,7 +99,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<Outcome> {
         None => agent::run(cli.agent),
         Some(Command::Agent(args)) => agent::run(*args),
         Some(Command::Explain(args)) => explain::run(&args),
-        Some(Command::Top(args)) => top::run(&args),
+        Some(Command::Top(args)) => top::command::run(&args),
         Some(Command::Incidents(args)) => incidents::run(&args),
         Some(Command::Node(args)) => node::run(&args),
         Some(Command::Record(args)) => record::run(&args),

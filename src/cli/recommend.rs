@@ -8,11 +8,11 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 
 use super::Outcome;
-use crate::cluster::{self, ClusterArgs};
-use crate::prometheus::{ConnectionArgs, promql};
-use crate::quantity::Quantity;
+use crate::client::prometheus::{ConnectionArgs, promql};
+use crate::kubernetes::{self, ClusterArgs};
+use crate::model::quantity::Quantity;
+use crate::model::text::parse_duration;
 use crate::recommend::{self, Report, Request, Rules, Scope, Status, Window, output};
-use crate::text::parse_duration;
 
 const SHORTEST_WINDOW: Duration = Duration::from_secs(5 * 60);
 const LONGEST_WINDOW: Duration = Duration::from_secs(366 * 86_400);
@@ -151,7 +151,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         std::fs::create_dir_all(directory)
             .with_context(|| format!("cannot create {}", directory.display()))?;
     }
-    let report = cluster::runtime()?.block_on(async {
+    let report = kubernetes::runtime()?.block_on(async {
         let reads_cluster =
             args.read_cluster || args.api.kubeconfig.is_some() || args.api.context.is_some();
         let cluster = if reads_cluster {
@@ -207,7 +207,9 @@ impl Args {
                 min_history_seconds: min_history.as_secs() as i64,
                 min_cores: sizing.min_cpu.milli_value() as f64 / 1000.0,
                 min_bytes: sizing.min_memory.value() as f64,
-                memory_headroom: sizing.memory_headroom.unwrap_or(recommend::MEMORY_HEADROOM),
+                memory_headroom: sizing
+                    .memory_headroom
+                    .unwrap_or(crate::analysis::sizing::MEMORY_HEADROOM),
                 wants_cpu_limit: sizing.cpu_limit,
                 throttle_target: sizing.throttle_target,
             },

@@ -9,9 +9,10 @@ use anyhow::{anyhow, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Outcome;
-use crate::recording::{Start, Writer};
-use crate::source::{self, Agent, ScopeArgs, SourceArgs, Target};
-use crate::{cluster, console, text};
+use crate::client::{self, Agent, ScopeArgs, SourceArgs, Target};
+use crate::kubernetes;
+use crate::model::text;
+use crate::recorder::recording::{Start, Writer};
 
 /// Well within the minute that an agent keeps at full rate.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
@@ -58,13 +59,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    cluster::runtime()?.block_on(async {
+    kubernetes::runtime()?.block_on(async {
         let source = args.source.open().await?;
         let agents = match &args.pod {
             Some(pod) => source.reach(&args.scope, Some(pod)).await?.agents,
             None => source.agents(args.scope.node.as_deref()).await?,
         };
-        let agent = source::only(agents, "pass --node, or --pod with one pod's name")?;
+        let agent = client::only(agents, "pass --node, or --pod with one pod's name")?;
         let is_onward = args.follow || args.duration.is_some();
         let start = if is_onward && !args.with_history {
             Start::Now
@@ -85,13 +86,13 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         };
         writer.finish()?.flush()?;
         if let Err(error) = &ending {
-            console::warn(&format!("stopped early: {error:#}"));
+            crate::client::warn(&format!("stopped early: {error:#}"));
         }
         if let Some(file) = args.file.metadata().ok().filter(|_| !args.is_to_stdout()) {
-            console::warn(&format!(
+            crate::client::warn(&format!(
                 "saved {} ({})",
                 args.file.display(),
-                console::size(file.len())
+                text::size(file.len())
             ));
         }
         Ok(if ending.is_ok() {
@@ -141,7 +142,7 @@ async fn go_on(
         signal(SignalKind::interrupt())?,
         signal(SignalKind::terminate())?,
     );
-    console::warn(&format!(
+    crate::client::warn(&format!(
         "recording {}; Ctrl-C stops and keeps the file",
         agent.name()
     ));

@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 
 use super::Playback;
 use super::connection::Connection;
-use crate::api;
 use crate::model::{CgroupId, Incident, Series, Slowdown, Snapshot};
 use crate::recorder::SharedRecorder;
+use crate::web::api;
 
 /// Well within what an agent gives in one answer, and what fits in a URL.
 const POINTS_PER_REQUEST: u128 = 50_000;

@@ -17,9 +17,9 @@ use tokio::io::DuplexStream;
 
 use super::connection::{Connection, Credentials, Route};
 use super::{Agent, Filter, Reach};
-use crate::cluster::ClusterArgs;
+use crate::kubernetes::ApiPod;
+use crate::kubernetes::ClusterArgs;
 use crate::model::Pod;
-use crate::pods::ApiPod;
 
 const AGENT_LABEL: &str = "app.kubernetes.io/name=cgsight";
 const DEFAULT_PORT: u16 = 9753;
@@ -356,7 +356,7 @@ impl Tunnel {
         let reason = reason.unwrap_or_else(|| error.to_string());
         anyhow!(
             "the port-forward broke: {}; {}",
-            crate::text::printable(reason.trim()),
+            crate::model::text::printable(reason.trim()),
             self.advice
         )
     }

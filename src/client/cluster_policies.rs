@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use serde::Deserialize;
 
-use crate::manifest::Inventory;
+use crate::admission::manifest::Inventory;
 
 const PAGE_SIZE: &str = "250";
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -98,7 +98,7 @@ async fn list(client: &kube::Client, path: &str, cluster: &mut Inventory) -> any
             .context("the answer is not a list")?
             .metadata
             .next;
-        cluster.read_text(crate::manifest::CLUSTER, &text);
+        cluster.read_text(crate::admission::manifest::CLUSTER, &text);
         if next.is_empty() {
             return Ok(());
         }

@@ -18,7 +18,7 @@ use tokio::sync::Mutex;
 
 use super::cluster::{Cluster, Tunnel};
 use super::tls::Trust;
-use crate::text;
+use crate::model::text;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const LARGEST_ANSWER: usize = 256 << 20;

@@ -4,12 +4,12 @@
 
 use std::time::Duration;
 
-use crate::recording::Recording;
-use crate::source::Moment;
+use super::playback::Moment;
+use crate::recorder::recording::Recording;
 
 /// Playing starts here, by when each workload has shown its fault.
 pub const OPENING: Moment = Moment::BeforeEnd(Duration::from_secs(100));
 
 pub fn recording() -> anyhow::Result<Recording> {
-    Recording::read(&include_bytes!("lab.cgsight")[..])
+    Recording::read(&include_bytes!("demo.cgsight")[..])
 }

@@ -4,11 +4,16 @@
 
 mod agent;
 mod cluster;
+pub mod cluster_policies;
 mod connection;
+pub mod demo;
+mod evidence;
 mod playback;
+pub mod prometheus;
 mod target;
 mod tls;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -20,10 +25,10 @@ use futures_util::StreamExt;
 pub use playback::{Moment, Playback};
 pub use target::Target;
 
-use crate::cluster::ClusterArgs;
+use crate::kubernetes::ClusterArgs;
 use crate::model::Pod;
-use crate::recording::Recording;
-use crate::{console, demo};
+use crate::model::text;
+use crate::recorder::recording::Recording;
 
 /// How many agents are asked at a time.
 const CONCURRENCY: usize = 16;
@@ -192,9 +197,9 @@ impl SourceArgs {
                 Some(count) => {
                     format!("only {count} of its cgroups have samples, so pods may be missing")
                 }
-                None => format!("reading it up to {}", console::utc(recording.span().end)),
+                None => format!("reading it up to {}", text::utc(recording.span().end)),
             };
-            console::warn(&format!("{} is cut off; {loss}", path.display()));
+            warn(&format!("{} is cut off; {loss}", path.display()));
         }
         Ok(Some(recording))
     }
@@ -295,9 +300,14 @@ pub async fn ask_all<T>(
     }
     errors
         .iter()
-        .for_each(|error| console::warn(&format!("left out: {error:#}")));
+        .for_each(|error| warn(&format!("left out: {error:#}")));
     Ok(Answers {
         values,
         is_complete: errors.is_empty(),
     })
+}
+
+/// A line on standard error, beside a report that goes on.
+pub fn warn(message: &str) {
+    let _ = writeln!(std::io::stderr(), "cgsight: {}", text::printable(message));
 }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use jiff::Timestamp;
 
+use crate::model::text;
 use crate::recorder::SharedRecorder;
-use crate::recording::{Recording, Replay};
-use crate::text;
+use crate::recorder::recording::{Recording, Replay};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Moment {

@@ -113,8 +113,12 @@ impl Target {
             .map(|(name, spelling)| (strsim::jaro_winkler(name, &self.name), spelling))
             .filter(|(likeness, _)| *likeness > 0.85)
             .max_by(|a, b| a.0.total_cmp(&b.0));
-        let hint = closest
-            .map(|(_, spelling)| format!(" (did you mean {}?)", crate::text::printable(&spelling)));
+        let hint = closest.map(|(_, spelling)| {
+            format!(
+                " (did you mean {}?)",
+                crate::model::text::printable(&spelling)
+            )
+        });
         format!("no {self}{place}{}", hint.unwrap_or_default())
     }
 }
@@ -122,7 +126,7 @@ impl Target {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::node::fixture::Node;
+    use crate::analysis::node_report::fixture::Node;
 
     fn web() -> Pod {
         let pod = Node::new().add("web-7d4b9c6f5-x2x8z", 0, 0, 0).clone();

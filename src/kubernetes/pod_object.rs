@@ -9,9 +9,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::kubelet::{self, ContainerKind, QosClass};
+use crate::model::kubelet::{self, ContainerKind, QosClass};
+use crate::model::quantity::Quantity;
 use crate::model::{Container, Exit, NodeObject, Pod};
-use crate::quantity::Quantity;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

@@ -9,7 +9,7 @@ use procfs::process::Process;
 
 use super::Value::{self, Count, Real};
 use super::{NO_LABELS, Output};
-use crate::health::{Health, Number, TICK_BUCKET_BOUNDS};
+use crate::metrics::health::{Health, Number, TICK_BUCKET_BOUNDS};
 use crate::model::{Level, Snapshot, usec_to_seconds};
 
 pub const PREFIX: &str = "cgsight_agent_";

@@ -7,6 +7,7 @@ mod agent;
 mod cadvisor;
 mod cgroups;
 mod families;
+pub mod health;
 mod node;
 #[cfg(test)]
 mod reference;
@@ -22,7 +23,7 @@ use prometheus_client::encoding::{
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::health::Health;
+use crate::metrics::health::Health;
 use crate::model::Snapshot;
 pub use selection::{Selection, SelectionArgs};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::kubelet::QosClass;
+use crate::model::kubelet::QosClass;
 
 /// Names one cgroup for one run of the agent. A path that is reused gets a new id.
 pub type CgroupId = u64;

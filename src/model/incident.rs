@@ -26,12 +26,30 @@ pub struct Incident {
     pub evidence: Evidence,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum IncidentKind {
     Oom,
     Throttle,
     MemoryHigh,
+}
+
+impl IncidentKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Oom => "oom",
+            Self::Throttle => "throttle",
+            Self::MemoryHigh => "memory-high",
+        }
+    }
+}
+
+impl std::str::FromStr for IncidentKind {
+    type Err = serde::de::value::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(name))
+    }
 }
 
 /// Whose limit it was.

@@ -4,10 +4,15 @@
 
 mod cgroup;
 mod incident;
+pub mod kubelet;
 mod pod;
+pub mod quantity;
 mod reading;
 mod snapshot;
+pub mod text;
 mod timeline;
+
+use std::time::Duration;
 
 pub use cgroup::{CgroupId, CgroupInfo, Level, Subject};
 pub use incident::{
@@ -25,6 +30,11 @@ pub use timeline::{Neighbour, Point, Series, Slowdown, SlowdownCause};
 /// Milliseconds on the agent's monotonic clock. Only output converts it to wall time, so a
 /// stepped wall clock changes no rate, window or episode.
 pub type Millis = u64;
+
+/// How far back an agent's samples reach.
+pub const HISTORY: Duration = Duration::from_secs(15 * 60);
+/// The least that the trailing window covers. It outlasts a one-minute scrape interval.
+pub const WINDOW: Duration = Duration::from_secs(75);
 
 /// Converts the agent's clock to wall time and back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::kubelet::{self, ContainerKind, QosClass};
+use super::Subject;
+use crate::model::kubelet::{self, ContainerKind, QosClass};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -76,6 +77,14 @@ impl Pod {
         self.containers
             .iter()
             .find(|container| &*container.name == name)
+    }
+
+    /// The container that a subject names: by name or, from an agent without names, by id.
+    pub fn container_of(&self, subject: &Subject) -> Option<&Container> {
+        match &subject.container {
+            Some(name) => self.container(name),
+            None => self.container_with_id(subject.container_id.as_deref()?),
+        }
     }
 
     /// The container whose current or previous run has this id.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Amounts, CgroupId, Container, Level, NodeObject, Pod, Reading, Subject};
-use crate::kubelet::QosClass;
+use crate::model::kubelet::QosClass;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {

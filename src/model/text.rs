@@ -158,6 +158,23 @@ pub fn read_saved(source: impl Read, limit_bytes: u64) -> io::Result<String> {
     Ok(text)
 }
 
+pub fn size(bytes: u64) -> String {
+    self::bytes(bytes as f64)
+}
+
+pub fn percent(ratio: f64) -> String {
+    format!("{:.0}%", ratio * 100.0)
+}
+
+pub fn utc(time: jiff::Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// `1 pod`, `2 pods`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,13 +1,12 @@
 //! Right-sizing: from the history in Prometheus to requests and limits.
 //!
 //! `fetch` reads series, `history` joins a workload's pods, `advice` sizes each container with the
-//! formulas in `method`, `context` says what else that would change, and `output` writes it down.
+//! formulas in `analysis::sizing`, `context` says what else that would change, and `output` writes it down.
 
 mod advice;
 mod context;
 mod fetch;
 mod history;
-mod method;
 pub mod output;
 mod series;
 mod window;
@@ -15,13 +14,13 @@ mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::analysis::sizing;
 pub use advice::{Rules, Status};
 pub use fetch::Scope;
-pub use method::MEMORY_HEADROOM;
 pub use window::Window;
 
 use crate::admission::objects::Requirements;
-use crate::prometheus::Client;
+use crate::client::prometheus::Client;
 use advice::{Advice, Placement, Subject};
 use context::Context;
 use context::allocation::{self, Allocation};
@@ -32,7 +31,7 @@ use series::{Pod, Source};
 use workload::Workload;
 
 /// For ranking, a core is worth this much memory: the ratio of a general-purpose node.
-const BYTES_PER_CORE: f64 = 4.0 * 1024.0 * method::MIB;
+const BYTES_PER_CORE: f64 = 4.0 * 1024.0 * sizing::MIB;
 
 pub struct Request {
     pub window: Window,

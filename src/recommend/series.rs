@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::method::MIB;
 use super::window::{Slice, Window};
-use crate::prometheus::Point;
+use crate::analysis::sizing::MIB;
+use crate::client::prometheus::Point;
 
 /// In order of preference, where two tell the same thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::cgroup_record::{Step, Track};
 use super::memory_high::HighEpisode;
 use super::post_mortem::{self, Kill};
-use super::track::{Step, Track};
 use super::{Recorder, oom, summary, throttle};
 use crate::model::{Cause, CgroupId, Evidence, Incident, Level, Millis, millis_to_seconds};
 

@@ -7,7 +7,7 @@ use crate::model::{Field, Millis, Sample};
 
 /// A minute, and the time that it takes to be sure of an OOM kill.
 const FULL_RATE_MS: Millis = 65_000;
-pub const HISTORY_MS: Millis = 15 * 60_000;
+pub const HISTORY_MS: Millis = crate::model::HISTORY.as_millis() as Millis;
 
 #[derive(Clone, Debug, Default)]
 pub struct History {

@@ -2,6 +2,7 @@
 //!
 //! It reads no file and no clock, so live data, a recording and a test all take one path.
 
+mod cgroup_record;
 pub mod codec;
 mod cpu_time;
 mod detect;
@@ -9,8 +10,11 @@ pub mod history;
 mod incident_log;
 mod memory_high;
 mod names;
+mod node_figures;
 mod oom;
 mod post_mortem;
+pub mod recording;
+mod records;
 mod snapshot;
 mod summary;
 #[cfg(test)]
@@ -18,8 +22,6 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 pub mod throttle;
-mod track;
-mod tracks;
 mod trailing;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -28,13 +30,13 @@ use crate::model::{
     CgroupId, CgroupInfo, DeviceIo, Host, Incident, IncidentKind, Level, Millis, Pod,
     RecordingSpan, Sample, WallClock,
 };
+use cgroup_record::Quota;
+pub use cgroup_record::Track;
 use detect::Detector;
 use incident_log::IncidentLog;
 pub use names::NameSource;
 use names::Names;
-use track::Quota;
-pub use track::Track;
-use tracks::Tracks;
+use records::Tracks;
 
 /// Every holder keeps the lock only for as long as it takes to copy what it needs.
 #[derive(Clone, Debug)]

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::track::Track;
-use super::tracks::Tracks;
+use super::cgroup_record::Track;
+use super::records::Tracks;
 use crate::model::{Field, Level, Millis, Pod};
 
 const FIRST_LIST_MS: Millis = 10_000;

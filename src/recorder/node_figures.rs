@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::kubelet::cpu;
+use crate::model::kubelet::cpu;
 use crate::model::{Amounts, Cgroup, Field, Host, Level, NodeFigures, Pod, Reading};
 
 /// The kubelet's default hard threshold for `memory.available`.

@@ -1,10 +1,10 @@
 //! Who was OOM-killed, by whose limit, and what the memory did before.
 
+use super::cgroup_record::Track;
 use super::history::History;
 use super::oom::{Counts, Episode, MERGE_MS, OOM_TO_KILL_MS};
-use super::track::Track;
-use super::tracks::Tracks;
-use crate::kubelet::ContainerKind;
+use super::records::Tracks;
+use crate::model::kubelet::ContainerKind;
 use crate::model::{
     Cause, CgroupId, Field, Level, Limit, MemoryPoint, MemorySplit, Millis, OomEvidence, Reading,
     millis_to_seconds,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::track::Track;
+use super::cgroup_record::Track;
 use crate::model::{CgroupId, Level, Millis, Pod};
 
 /// An ended cgroup's history is kept this long, unless there are more than these allow.

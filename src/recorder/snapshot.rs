@@ -7,14 +7,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Recorder;
+use super::cgroup_record::Track;
 use super::names::NameSource;
-use super::track::Track;
-use crate::analysis::node_figures;
-use crate::kubelet::ContainerKind;
+use crate::model::kubelet::ContainerKind;
 use crate::model::{
     Cgroup, CgroupId, Field, Level, OomCount, Pod, Reading, Snapshot, Subject, Window,
     usec_to_seconds,
 };
+use crate::recorder::node_figures;
 
 impl Recorder {
     /// Those with a sample and no reason to be held back, parents first.

@@ -1,7 +1,7 @@
 //! An incident in one sentence.
 
+use crate::model::text;
 use crate::model::{Cause, Evidence, MemoryHighEvidence, OomEvidence, Subject, ThrottleEvidence};
-use crate::text;
 
 pub fn summary(subject: &Subject, cause: Cause, evidence: &Evidence) -> String {
     match evidence {

@@ -1,6 +1,6 @@
 //! Episodes of being held by a CPU quota.
 
-use super::track::Step;
+use super::cgroup_record::Step;
 use crate::model::{
     Cause, Field, Millis, Reading, ThrottleEvidence, millis_to_seconds, usec_to_seconds,
 };

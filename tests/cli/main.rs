@@ -2,7 +2,7 @@
 
 mod agent;
 mod allocatable;
-mod answers;
 mod check;
-mod kit;
+mod commands;
+mod deploy;
 mod recommend;

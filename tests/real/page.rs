@@ -125,7 +125,7 @@ fn a_saved_post_mortem_stands_alone_and_markup_in_a_name_stays_text() {
         dir.path().join("oom.html"),
     );
     let mut lines = String::new();
-    flate2::read::GzDecoder::new(fs::File::open(repo("src/demo/lab.cgsight")).unwrap())
+    flate2::read::GzDecoder::new(fs::File::open(repo("src/client/demo.cgsight")).unwrap())
         .read_to_string(&mut lines)
         .unwrap();
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 pub use profile::Profile;
 
-use crate::quantity::Quantity;
+use crate::model::quantity::Quantity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Resource {

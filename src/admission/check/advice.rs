@@ -1,9 +1,9 @@
 //! Wording the way out of a refusal.
 
 use super::report::{Change, Fix};
+use crate::admission::manifest::Claim;
 use crate::admission::objects::PodSpec;
 use crate::admission::{Edit, Policy, Reason, Refusal};
-use crate::manifest::Claim;
 
 pub(super) fn for_pod(
     policy: &Policy,

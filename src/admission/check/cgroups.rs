@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::admission::objects::PodSpec;
-use crate::kubelet::memory::{MemoryQos, whole_pages};
-use crate::kubelet::{Amounts, QosClass, Resources, cpu};
+use crate::model::kubelet::memory::{MemoryQos, whole_pages};
+use crate::model::kubelet::{Amounts, QosClass, Resources, cpu};
 
 const PERIOD: u64 = cpu::DEFAULT_PERIOD_USEC;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::manifest::Node;
+use crate::admission::manifest::Node;
 
 pub(super) struct Setting {
     pub text: String,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::report::{QuotaUse, Report, Verdict};
 use super::warnings;
+use crate::admission::manifest::{Inventory, Key, Object};
 use crate::admission::{Classes, Demand, Policy, Refusal};
-use crate::manifest::{Inventory, Key, Object};
 
 pub(super) struct Ledger {
     policies: BTreeMap<String, Policy>,

@@ -4,20 +4,18 @@ mod advice;
 mod cgroups;
 mod heap;
 mod ledger;
-pub mod live;
-mod render;
 mod report;
 mod verdict;
 mod warnings;
 
 use std::collections::BTreeSet;
 
-pub use render::write_text;
-pub use report::Report;
+pub use cgroups::Files;
+pub use report::{PodReport, Report, Verdict};
 pub use warnings::WarningKind;
 
-use crate::kubelet::memory::MemoryQos;
-use crate::manifest::{Inventory, Key, Workload};
+use crate::admission::manifest::{Inventory, Key, Workload};
+use crate::model::kubelet::memory::MemoryQos;
 use ledger::Ledger;
 
 pub struct Settings {

@@ -7,11 +7,11 @@ use serde::Serialize;
 use super::Settings;
 use super::cgroups::{self, Cgroups};
 use super::warnings::Warning;
+use crate::admission::manifest::{Location, Object, Problem};
 use crate::admission::objects::{Requirements, ResourceList, Slot};
 use crate::admission::{Admission, Origin, Quota};
-use crate::kubelet::{ContainerKind, QosClass};
-use crate::manifest::{Location, Object, Problem};
-use crate::quantity::Quantity;
+use crate::model::kubelet::{ContainerKind, QosClass};
+use crate::model::quantity::Quantity;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {

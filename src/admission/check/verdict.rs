@@ -4,9 +4,9 @@ use super::ledger::{Ledger, has_ended};
 use super::report::{ClaimReport, Fix, PodReport, Replicas, Report, Surge, Verdict};
 use super::warnings::{self, Warning};
 use super::{Settings, advice};
+use crate::admission::manifest::{Claim, Object, Workload};
 use crate::admission::objects::{Place, PodSpec, Slot};
 use crate::admission::{self, Admission, Demand, Policy, Reason, Refusal};
-use crate::manifest::{Claim, Object, Workload};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 

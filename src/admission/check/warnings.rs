@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::heap;
 use super::report::Surge;
+use crate::admission::manifest::{Location, Node, Object, Workload};
 use crate::admission::objects::{Place, PodSpec, Requirements, Side, Slot};
 use crate::admission::{LimitRange, Policy, is_size, nearest, resource_meant};
-use crate::manifest::{Location, Node, Object, Workload};
-use crate::quantity::Quantity;
-use crate::text;
+use crate::model::quantity::Quantity;
+use crate::model::text;
 
 /// A limit more than this many times its request draws a warning. Memory cannot be taken back, so less.
 const WIDEST_RATIOS: [(&str, u64); 2] = [("cpu", 10), ("memory", 4)];

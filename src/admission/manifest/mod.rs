@@ -16,7 +16,7 @@ pub use inventory::{Inventory, Key, Object};
 pub use node::Node;
 pub use workload::{Claim, Workload};
 
-use crate::text;
+use crate::model::text;
 
 /// Stands for the file of objects that were read from a cluster, which have no line either.
 pub const CLUSTER: &str = "<cluster>";

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use crate::kubelet::QosClass;
 use crate::model::Level;
+use crate::model::kubelet::QosClass;
 
 /// How deep a pod tree or a container is looked for. Rootless Podman needs 5, kind inside it 8.
 pub const MAX_SEARCH_DEPTH: usize = 8;

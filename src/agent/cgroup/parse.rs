@@ -150,7 +150,7 @@ fn number(digits: &[u8]) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cgroup::files::File;
+    use crate::agent::cgroup::files::File;
     use Limit::{At, Max};
 
     fn values(file: File, text: &str) -> (Vec<Option<Limit>>, bool) {

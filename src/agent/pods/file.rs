@@ -3,16 +3,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::object::{ApiNode, ApiPod};
+use crate::kubernetes::{ApiNode, ApiPod};
+use crate::model::text;
 use crate::model::{NodeObject, Pod};
 use crate::recorder::SharedRecorder;
-use crate::text;
+use crate::web::file_stamp::stamp;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -107,15 +108,6 @@ fn read_objects<T: DeserializeOwned>(path: &Path, kind: &str) -> anyhow::Result<
         }
     }
     Ok(objects)
-}
-
-/// What tells one version of a file from the next.
-pub type Stamp = (SystemTime, u64, u64);
-
-pub fn stamp(path: &Path) -> Option<Stamp> {
-    use std::os::unix::fs::MetadataExt;
-    let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    Some((metadata.modified().ok()?, metadata.len(), metadata.ino()))
 }
 
 /// Reads the file again whenever it changes. A broken version leaves the last good one in force.

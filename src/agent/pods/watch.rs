@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use kube::runtime::watcher::{self, Event};
 
-use super::object::{ApiNode, ApiPod};
-use crate::health::Health;
+use crate::kubernetes::{ApiNode, ApiPod};
+use crate::metrics::health::Health;
 use crate::recorder::{NameSource, SharedRecorder};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -97,7 +97,9 @@ impl Watch {
                 Ok(Some(Err(error))) => return Interruption::Failed(describe(&error)),
                 Ok(None) => return Interruption::Expired,
                 Err(_) => {
-                    return Interruption::Failed(format!("no list of pods within {LIST_TIMEOUT:?}"));
+                    return Interruption::Failed(format!(
+                        "no list of pods within {LIST_TIMEOUT:?}"
+                    ));
                 }
             };
             match event {
@@ -172,7 +174,10 @@ pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
         ),
         None => chain().last().unwrap_or(error).to_string(),
     };
-    crate::text::printable(&text).chars().take(400).collect()
+    crate::model::text::printable(&text)
+        .chars()
+        .take(400)
+        .collect()
 }
 
 /// One list, for commands that take a single sample.

@@ -2,9 +2,9 @@
 
 use super::Context;
 use super::due::Due;
-use super::gauge::Gauge;
-use super::onset::Onset;
-use crate::cgroup::files::File;
+use super::latest_reading::Gauge;
+use super::unreported_cpu::Onset;
+use crate::agent::cgroup::files::File;
 use crate::model::{CgroupId, CgroupInfo, Field, Level, Millis};
 
 /// A change of this much memory is looked into at once.

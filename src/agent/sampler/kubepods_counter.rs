@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use super::Context;
-use super::gauge::Gauge;
-use super::onset::Onset;
-use crate::cgroup::files::File;
+use super::latest_reading::Gauge;
+use super::unreported_cpu::Onset;
+use crate::agent::cgroup::files::File;
 use crate::model::{CgroupId, CgroupInfo, Field};
 
 #[derive(Debug)]

@@ -1,9 +1,9 @@
 //! One cgroup's latest numbers, brought up to date a file at a time.
 
 use super::Context;
-use crate::cgroup::files::{File, WithChild};
-use crate::cgroup::parse::{self, Parsed};
-use crate::cgroup::reader::{Failure, Reader, Side};
+use crate::agent::cgroup::files::{File, WithChild};
+use crate::agent::cgroup::parse::{self, Parsed};
+use crate::agent::cgroup::reader::{Failure, Reader, Side};
 use crate::model::{CgroupId, CgroupInfo, DeviceIo, Field, Limit, Millis, Reading, Sample};
 
 const MAX_DEVICES: usize = 32;

@@ -1,14 +1,14 @@
 //! The one thread that reads cgroups.
 
+mod cgroup_sampler;
 mod due;
-mod family;
-mod gauge;
-mod onset;
-mod pace;
-mod probe;
-mod sentry;
+mod kubepods_counter;
+mod latest_reading;
+mod pod_sampler;
 #[cfg(test)]
 mod tests;
+mod tick_schedule;
+mod unreported_cpu;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,16 +19,16 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::time::ClockId;
 use rustc_hash::FxHashMap;
 
-use crate::cgroup::discovery::{Change, Discovery};
-use crate::cgroup::mount::Mount;
-use crate::cgroup::reader;
-use crate::health::Health;
+use crate::agent::cgroup::discovery::{Change, Discovery};
+use crate::agent::cgroup::mount::Mount;
+use crate::agent::cgroup::reader;
+use crate::metrics::health::Health;
 use crate::model::{CgroupId, CgroupInfo, Incident, Level, Millis, WallClock};
 use crate::recorder::SharedRecorder;
-use family::Family;
-use pace::Pace;
-use probe::Probe;
-use sentry::Sentry;
+use cgroup_sampler::Probe;
+use kubepods_counter::Sentry;
+use pod_sampler::Family;
+use tick_schedule::Pace;
 
 /// Notices are taken no more often than this. The kernel sends each file's at most this often.
 const NOTICE_SPACING: Duration = Duration::from_millis(10);

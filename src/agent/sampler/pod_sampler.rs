@@ -5,10 +5,10 @@
 //! read until they account for its CPU time and memory.
 
 use super::Context;
+use super::cgroup_sampler::{JUMP_BYTES, Probe};
 use super::due::Due;
-use super::onset::Onset;
-use super::probe::{JUMP_BYTES, Probe};
-use crate::cgroup::files::File;
+use super::unreported_cpu::Onset;
+use crate::agent::cgroup::files::File;
 use crate::model::{CgroupId, Field, Level, Millis};
 
 /// After an OOM event everything is read on every tick for this long, to see who survives.

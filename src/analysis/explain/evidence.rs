@@ -1,4 +1,4 @@
-//! Gathering all that an agent knows about one pod.
+//! All that an agent knows about one pod.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,12 +6,9 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{Cgroup, Container, Incident, Level, Pod, Series, Slowdown, Snapshot, Subject};
-use crate::node::spec_of;
-use crate::source::{Agent, Filter, Span};
 
 /// The runtime sets a container up under the container's own quota, which is no fault of the workload.
 const START_UP: SignedDuration = SignedDuration::from_secs(5);
-const POINTS: u32 = 300;
 
 /// A pod to explain. One that was deleted lately has names but no spec.
 #[derive(Clone)]
@@ -53,42 +50,6 @@ impl Suspect {
         }
     }
 
-    /// The pods that the filter admits or, when there is none, the deleted ones that the agent remembers.
-    pub async fn find(
-        agent: &Agent,
-        snapshot: &Snapshot,
-        filter: &Filter,
-    ) -> anyhow::Result<Vec<Self>> {
-        let pods = snapshot.pods.iter().filter(|pod| filter.admits_pod(pod));
-        let mut suspects: Vec<Self> = pods.cloned().map(Self::of).collect();
-        if !suspects.is_empty() {
-            return Ok(suspects);
-        }
-        let incidents = agent
-            .incidents(&[("namespace", filter.namespace.as_deref())])
-            .await?;
-        let subjects = snapshot
-            .cgroups
-            .iter()
-            .map(|c| &c.subject)
-            .chain(incidents.iter().map(|i| &i.subject));
-        for subject in
-            subjects.filter(|subject| subject.uid.is_some() && filter.admits(subject, None))
-        {
-            if !suspects.iter().any(|suspect| suspect.owns(subject)) {
-                suspects.push(Self {
-                    subject: Subject {
-                        container: None,
-                        container_id: None,
-                        ..subject.clone()
-                    },
-                    pod: None,
-                });
-            }
-        }
-        Ok(suspects)
-    }
-
     pub fn owns(&self, subject: &Subject) -> bool {
         subject.uid == self.subject.uid
             || self
@@ -100,7 +61,8 @@ impl Suspect {
     /// The name of the container that a cgroup or an incident is of.
     pub fn container_name(&self, subject: &Subject) -> Option<Arc<str>> {
         match &self.pod {
-            Some(pod) => spec_of(pod, subject)
+            Some(pod) => pod
+                .container_of(subject)
                 .map(|spec| spec.name.clone())
                 .or(subject.container.clone()),
             None => subject.container.clone().or(subject
@@ -112,39 +74,6 @@ impl Suspect {
 }
 
 impl Case {
-    pub async fn gather(
-        agent: &Agent,
-        snapshot: &Snapshot,
-        suspect: Suspect,
-        window: Duration,
-    ) -> anyhow::Result<Self> {
-        let name = suspect
-            .subject
-            .pod
-            .as_deref()
-            .filter(|_| !snapshot.pods.is_empty());
-        let mut incidents = agent.incidents(&[("pod", name)]).await?;
-        incidents.retain(|incident| suspect.owns(&incident.subject));
-        let mut case = Self {
-            incidents,
-            ..Self::of(snapshot, suspect, window)
-        };
-        let step = Duration::from_millis((window / POINTS).as_millis().div_ceil(100) as u64 * 100);
-        for container in &mut case.containers {
-            let ids: Vec<_> = container.runs.iter().map(|run| run.id).collect();
-            container.series = agent
-                .samples(&ids, Span::until(snapshot.time, window), step)
-                .await?;
-            if let Some((run, span)) = container
-                .live()
-                .zip(container.settled_span(snapshot.time, window))
-            {
-                container.slowdown = agent.cause(run.id, span).await?;
-            }
-        }
-        Ok(case)
-    }
-
     /// What the snapshot alone says.
     pub fn of(snapshot: &Snapshot, suspect: Suspect, window: Duration) -> Self {
         let mut case = Self::unseen(suspect, window);
@@ -233,7 +162,7 @@ impl ContainerCase {
     }
 
     /// The part of the window that the present run spent past its start-up.
-    fn settled_span(&self, now: Timestamp, window: Duration) -> Option<Span> {
+    pub fn settled(&self, now: Timestamp, window: Duration) -> Option<Duration> {
         let run = self.live()?;
         let spec = self
             .spec
@@ -241,9 +170,9 @@ impl ContainerCase {
             .filter(|spec| spec.id.as_deref() == run.subject.container_id.as_deref());
         let started = run.started.max(spec.and_then(|spec| spec.started));
         let Some(started) = started else {
-            return Some(Span::until(now, window));
+            return Some(window);
         };
         let settled = now.duration_since(started).saturating_sub(START_UP);
-        (settled >= START_UP).then(|| Span::until(now, window.min(settled.unsigned_abs())))
+        (settled >= START_UP).then(|| window.min(settled.unsigned_abs()))
     }
 }

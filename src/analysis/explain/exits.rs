@@ -2,13 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::case::{Case, ContainerCase};
+use super::evidence::{Case, ContainerCase};
 use super::finding::{Finding, Severity, Verdict, memory_quantity};
-use crate::console::{count, size, utc};
+use crate::model::text;
+use crate::model::text::{count, size, utc};
 use crate::model::{
     Cause, Container, Evidence, Exit, Incident, IncidentKind, MemorySplit, OomEvidence, Pod,
 };
-use crate::text;
 
 /// An older death of a container that has run ever since is history, not the problem.
 const RECENT: SignedDuration = SignedDuration::from_hours(1);

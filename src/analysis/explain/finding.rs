@@ -109,5 +109,5 @@ pub fn memory_quantity(bytes: u64, margin: f64) -> String {
 
 /// A CPU quantity to paste into a manifest: `cores` and a margin, in steps of 50m.
 pub fn cpu_quantity(cores: f64, margin: f64) -> String {
-    crate::text::cores((cores * margin * 20.0 - 0.1).ceil().max(1.0) / 20.0)
+    crate::model::text::cores((cores * margin * 20.0 - 0.1).ceil().max(1.0) / 20.0)
 }

@@ -1,26 +1,26 @@
 //! The verdict on one pod: what is the matter, the evidence, and what to change.
 
-mod case;
+mod evidence;
 mod exits;
-mod facts;
 mod finding;
-pub mod render;
 mod slowness;
+mod summary;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-pub use case::{Case, Suspect};
+pub use evidence::{Case, Suspect};
 use exits::Clock;
-use facts::{Facts, Qos, Standing};
 pub use finding::Severity;
 use finding::{Finding, Verdict};
 use jiff::Timestamp;
 use serde::Serialize;
+use summary::Qos;
+pub use summary::{Facts, Standing, mostly_cache};
 
+use crate::analysis::node_report::Tree;
 use crate::model::{RecordingSpan, SlowdownCause};
-use crate::node::Tree;
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -163,7 +163,7 @@ fn all_clear(containers: &[Facts], is_unseen: bool) -> Finding {
         finding
             .evidence
             .push(format!("{}: {}", facts.name, slowness::time_lost(slowdown)));
-        finding.evidence.extend(render::mostly_cache(facts));
+        finding.evidence.extend(mostly_cache(facts));
     }
     finding
 }

@@ -1,11 +1,11 @@
 //! What slows a running container, or is about to kill it.
 
-use super::case::{Case, ContainerCase};
-use super::facts::Facts;
+use super::evidence::{Case, ContainerCase};
 use super::finding::{Finding, Severity, Verdict, cpu_quantity, memory_quantity};
-use crate::console::{count, percent, size};
+use super::summary::Facts;
+use crate::model::text::{self, cores};
+use crate::model::text::{count, percent, size};
 use crate::model::{Cgroup, Evidence, Field, Incident, Point, Slowdown, SlowdownCause};
-use crate::text::{self, cores};
 
 const NEAR_LIMIT: f64 = 0.9;
 /// As a share of the window. On a busy node, everything waits a little.

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::case::{Case, ContainerCase};
-use crate::kubelet::{self, QosClass};
+use super::evidence::{Case, ContainerCase};
+use crate::analysis::node_report::{Tree, eviction};
+use crate::model::kubelet::{self, QosClass};
+use crate::model::text::{percent, size};
 use crate::model::{
     Amounts, Container, Field, Incident, IncidentKind, Pod, Point, Reading, Slowdown,
 };
-use crate::node::{Tree, eviction};
 
 /// Of one container. Means and peaks are over the window; the rest is the latest sample.
 #[derive(Clone, Debug, Serialize)]
@@ -236,4 +237,17 @@ impl Standing {
             node_headroom_bytes: tree.snapshot.node.eviction_headroom_bytes,
         })
     }
+}
+
+/// The usual reason why a healthy container looks full.
+pub fn mostly_cache(Facts { name, memory, .. }: &Facts) -> Option<String> {
+    let (usage, firm) = (memory.usage_bytes?, memory.unreclaimable_bytes?);
+    let cache = usage
+        .checked_sub(firm)
+        .filter(|&cache| cache > firm && cache >= 16 << 20)?;
+    let share = percent((cache as f64 / usage as f64).min(0.99));
+    Some(format!(
+        "{name}: Its memory usage of {} is {share} page cache, which the kernel drops before it kills anything. That is not a leak.",
+        size(usage)
+    ))
 }

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use super::*;
+use crate::analysis::node_report::fixture::{MIB, Node, seconds_ago};
 use crate::model::{
     Cause, Evidence, Exit, Field, Incident, Neighbour, OomEvidence, Pod, Slowdown, Subject,
 };
-use crate::node::fixture::{MIB, Node, seconds_ago};
 
 /// One pod that requests 64 MiB of a 128 MiB limit, with nothing slowing it.
 struct Scene {

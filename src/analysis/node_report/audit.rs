@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::protection::{Chain, setting};
 use super::{Running, Tree, policy};
-use crate::console::size;
-use crate::kubelet::memory::{MemoryQos, ReservationPolicy};
+use crate::model::kubelet::memory::{MemoryQos, ReservationPolicy};
+use crate::model::text::size;
 use crate::model::{Cgroup, Field, Level, Pod, Subject};
 
 #[derive(Debug, Serialize)]
@@ -250,7 +250,7 @@ mod tests {
     use ReservationPolicy::{MinForAll, Tiered};
 
     use super::*;
-    use crate::node::fixture::{CAPACITY, MIB, Node, seconds_ago};
+    use crate::analysis::node_report::fixture::{CAPACITY, MIB, Node, seconds_ago};
 
     fn node(policy: ReservationPolicy, throttling_factor: Option<f64>) -> Node {
         let mut node = Node::new();

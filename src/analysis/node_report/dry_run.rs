@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{Tree, audit, policy};
-use crate::kubelet::memory::{MemoryQos, ReservationPolicy};
+use crate::model::kubelet::memory::{MemoryQos, ReservationPolicy};
 use crate::model::{Container, Field, Level, Pod, Series};
 
 #[derive(Debug, Serialize)]
@@ -102,7 +102,7 @@ pub fn dry_run(
             .time
             .duration_since(snapshot.since)
             .as_secs_f64()
-            .min(super::HISTORY.as_secs_f64()),
+            .min(crate::model::HISTORY.as_secs_f64()),
         containers: proposals.collect(),
         warnings: factor
             .and(audit::old_kernel(tree))
@@ -138,8 +138,8 @@ fn propose(pod: &Pod, spec: &Container, peaks: Peaks, qos: MemoryQos) -> Proposa
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::node_report::fixture::{MIB, Node};
     use crate::model::Point;
-    use crate::node::fixture::{MIB, Node};
 
     #[test]
     fn a_past_peak_crosses_high_and_idle_cache_alone_does_not_stall() {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::Tree;
-use crate::kubelet::QosClass;
 use crate::model::Pod;
+use crate::model::kubelet::QosClass;
 
 /// `system-cluster-critical`. The kubelet ranks pods from here up, and then passes over them.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
@@ -78,7 +78,7 @@ fn candidate(tree: &Tree, pod: &Pod) -> Candidate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::node::fixture::{MIB, Node};
+    use crate::analysis::node_report::fixture::{MIB, Node};
 
     fn names(node: &Node) -> Vec<String> {
         order(&Tree::new(&node.snapshot))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::kubelet::memory::MemoryQos;
-use crate::kubelet::{ContainerKind, QosClass};
+use crate::model::kubelet::memory::MemoryQos;
+use crate::model::kubelet::{ContainerKind, QosClass};
 use crate::model::{
     Amounts, Cgroup, CgroupId, Container, Field, Host, Level, Limit, Pod, Reading, Snapshot,
     Subject,

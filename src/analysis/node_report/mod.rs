@@ -7,21 +7,17 @@ pub mod eviction;
 pub mod fixture;
 mod policy;
 mod protection;
-pub mod render;
 mod tree;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-pub use dry_run::dry_run;
+pub use audit::{Audit, Files};
+pub use dry_run::{DryRun, Proposal, dry_run};
 use jiff::Timestamp;
 use serde::Serialize;
-pub use tree::{Running, Tree, spec_of};
+pub use tree::{Running, Tree};
 
 use crate::model::{Amounts, Cgroup, Level, RecordingSpan};
-
-/// How far back an agent's samples reach.
-pub const HISTORY: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Debug, Serialize)]
 pub struct Report {

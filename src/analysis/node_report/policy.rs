@@ -2,7 +2,7 @@
 
 use super::protection::setting;
 use super::{Running, Tree};
-use crate::kubelet::memory::{DEFAULT_PAGE_BYTES, MemoryQos, Protection, ReservationPolicy};
+use crate::model::kubelet::memory::{DEFAULT_PAGE_BYTES, MemoryQos, Protection, ReservationPolicy};
 use crate::model::{Cgroup, Field, Level, Limit};
 
 /// The node's sizes, with Memory QoS off.

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Cgroup, CgroupId, Container, Field, Level, Pod, Snapshot, Subject};
+use crate::model::{Cgroup, CgroupId, Container, Field, Level, Pod, Snapshot};
 
 pub struct Tree<'a> {
     pub snapshot: &'a Snapshot,
@@ -93,7 +93,7 @@ impl<'a> Tree<'a> {
             cgroups.iter().filter_map(move |&cgroup| {
                 Some(Running {
                     pod,
-                    spec: spec_of(pod, &cgroup.subject)?,
+                    spec: pod.container_of(&cgroup.subject)?,
                     cgroup,
                 })
             })
@@ -118,13 +118,5 @@ impl<'a> Tree<'a> {
             share *= weight(own)? as f64 / total.max(1.0);
         }
         Some(share)
-    }
-}
-
-/// The container of `pod` that a subject names, by name or, from an agent without names, by id.
-pub fn spec_of<'a>(pod: &'a Pod, subject: &Subject) -> Option<&'a Container> {
-    match &subject.container {
-        Some(name) => pod.container(name),
-        None => pod.container_with_id(subject.container_id.as_deref()?),
     }
 }

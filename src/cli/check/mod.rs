@@ -1,17 +1,19 @@
 //! `cgsight check`.
 
+mod text;
+
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::bail;
 
 use super::{Outcome, Output};
-use crate::check::{self, Report, Settings, WarningKind};
-use crate::cluster::{self, ClusterArgs};
-use crate::kubelet::memory::{MemoryQos, ReservationPolicy};
-use crate::manifest::Inventory;
-use crate::quantity::Quantity;
-use crate::text::printable;
+use crate::admission::check::{self, Report, Settings, WarningKind};
+use crate::admission::manifest::Inventory;
+use crate::kubernetes::{self, ClusterArgs};
+use crate::model::kubelet::memory::{MemoryQos, ReservationPolicy};
+use crate::model::quantity::Quantity;
+use crate::model::text::printable;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -138,7 +140,7 @@ impl MemoryArgs {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (input, cluster) = if args.live {
-        cluster::runtime()?.block_on(read_with_cluster(args))?
+        kubernetes::runtime()?.block_on(read_with_cluster(args))?
     } else {
         (
             read_files(args, args.namespace.as_deref().unwrap_or("default"))?,
@@ -196,7 +198,7 @@ async fn read_with_cluster(args: &Args) -> anyhow::Result<(Inventory, Inventory)
         .as_deref()
         .unwrap_or(client.default_namespace());
     let input = read_files(args, namespace)?;
-    let (cluster, forbidden) = check::live::read(&client, &input).await?;
+    let (cluster, forbidden) = crate::client::cluster_policies::read(&client, &input).await?;
     if !forbidden.is_empty() {
         let resources = forbidden.join(", ");
         let _ = writeln!(
@@ -210,7 +212,7 @@ async fn read_with_cluster(args: &Args) -> anyhow::Result<(Inventory, Inventory)
 fn write(report: &Report, args: &Args) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match args.output {
-        Output::Text => check::write_text(&mut out, report, args.quiet)?,
+        Output::Text => text::write_text(&mut out, report, args.quiet)?,
         Output::Json => {
             serde_json::to_writer_pretty(&mut out, report)?;
             writeln!(out)?;

@@ -5,11 +5,10 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 
-use super::cgroups::Files;
-use super::report::{PodReport, Report, Verdict};
+use crate::admission::check::{Files, PodReport, Report, Verdict};
 use crate::admission::objects::{Requirements, Side};
-use crate::kubelet::ContainerKind;
-use crate::text::{self, printable};
+use crate::model::kubelet::ContainerKind;
+use crate::model::text::{self, printable};
 
 /// With `quiet`, only refusals, warnings and the summary.
 pub fn write_text(out: &mut impl Write, report: &Report, quiet: bool) -> io::Result<()> {

@@ -1,5 +1,8 @@
 //! `cgsight explain`.
 
+mod saved_page;
+mod text;
+
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,11 +11,13 @@ use anyhow::{bail, ensure};
 use jiff::Timestamp;
 
 use super::Outcome;
-use crate::console::{self, Console};
-use crate::explain::{Case, Explanation, Severity, Suspect, render};
-use crate::node::{HISTORY, Tree};
-use crate::source::{self, Agent, Reach, ScopeArgs, SourceArgs, Target};
-use crate::{cluster, page, text};
+use crate::analysis::explain::{Case, Explanation, Severity, Suspect};
+use crate::analysis::node_report::Tree;
+use crate::cli::console::{self, Console};
+use crate::client::{self, Agent, Reach, ScopeArgs, SourceArgs, Target};
+use crate::kubernetes;
+use crate::model::HISTORY;
+use crate::model::text::parse_duration;
 
 /// Say what is wrong with a pod, on what evidence, and what to change
 #[derive(clap::Args)]
@@ -32,7 +37,7 @@ pub struct Args {
     scope: ScopeArgs,
 
     /// How far back to look for a slowdown, from 5s to 15m
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = text::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     window: Duration,
 
     /// The output format
@@ -57,7 +62,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         (Duration::from_secs(5)..=HISTORY).contains(&args.window),
         "--window must be from 5s to 15m, which is as long as an agent keeps samples"
     );
-    let (mut explained, is_complete) = cluster::runtime()?.block_on(explain_all(args))?;
+    let (mut explained, is_complete) = kubernetes::runtime()?.block_on(explain_all(args))?;
     explained.sort_by_cached_key(|(explanation, _)| explanation.rank());
     let (explanations, cases): (Vec<_>, Vec<_>) = explained.into_iter().unzip();
     let (Some(worst), Some(case)) = (explanations.first(), cases.first()) else {
@@ -71,13 +76,13 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         let names: Vec<String> = explanations.iter().map(Explanation::name).collect();
         bail!(
             "there are several such pods ({}); choose with -n",
-            text::printable(&names.join(", "))
+            crate::model::text::printable(&names.join(", "))
         );
     }
     match args.output {
-        Output::Text => render::explanations(&mut Console::stdout(), &explanations)?,
+        Output::Text => text::explanations(&mut Console::stdout(), &explanations)?,
         Output::Json => console::write_json(&serde_json::json!({ "pods": explanations }))?,
-        Output::Html => write!(io::stdout(), "{}", page::saved(case, &explanations)?)?,
+        Output::Html => write!(io::stdout(), "{}", saved_page::html(case, &explanations)?)?,
     }
     Ok(if worst.severity == Severity::Problem || !is_complete {
         Outcome::Findings
@@ -93,7 +98,7 @@ async fn explain_all(args: &Args) -> anyhow::Result<(Vec<Explained>, bool)> {
         .await?
         .reach(&args.scope, Some(&args.target))
         .await?;
-    let answers = source::ask_all(&reach.agents, async |agent| {
+    let answers = client::ask_all(&reach.agents, async |agent| {
         on_node(agent, &reach, args).await
     })
     .await?;
@@ -126,7 +131,7 @@ async fn on_node(agent: &Agent, reach: &Reach, args: &Args) -> anyhow::Result<Ve
         .map(|(pod, _)| Suspect::of(Arc::new(pod.clone())))
         .collect();
     if suspects.is_empty() {
-        suspects = Suspect::find(agent, &snapshot, &reach.filter).await?;
+        suspects = agent.target_pods(&snapshot, &reach.filter).await?;
     }
     if suspects.is_empty() {
         let missing = args.target.not_found(
@@ -142,7 +147,7 @@ async fn on_node(agent: &Agent, reach: &Reach, args: &Args) -> anyhow::Result<Ve
     }
     let (tree, mut explained) = (Tree::new(&snapshot), Vec::new());
     for suspect in suspects {
-        let case = Case::gather(agent, &snapshot, suspect, args.window).await?;
+        let case = agent.evidence(&snapshot, suspect, args.window).await?;
         explained.push((Explanation::new(&case, Some(&tree), snapshot.time), case));
     }
     Ok(explained)

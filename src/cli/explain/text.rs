@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::facts::{Facts, Standing};
-use super::{Explanation, Severity};
-use crate::console::{Console, Tone, percent, size, utc};
-use crate::text::{self, cores};
+use crate::analysis::explain::{Explanation, Facts, Severity, Standing};
+use crate::cli::console::{Console, Tone};
+use crate::model::text::{self, cores};
+use crate::model::text::{size, utc};
 
 /// Labelled sentences under a heading.
 #[derive(Serialize)]
@@ -204,19 +204,6 @@ fn memory_kinds(Facts { memory, .. }: &Facts) -> Option<String> {
         size(idle),
         size(active),
         size(firm)
-    ))
-}
-
-/// The usual reason why a healthy container looks full.
-pub(super) fn mostly_cache(Facts { name, memory, .. }: &Facts) -> Option<String> {
-    let (usage, firm) = (memory.usage_bytes?, memory.unreclaimable_bytes?);
-    let cache = usage
-        .checked_sub(firm)
-        .filter(|&cache| cache > firm && cache >= 16 << 20)?;
-    let share = percent((cache as f64 / usage as f64).min(0.99));
-    Some(format!(
-        "{name}: Its memory usage of {} is {share} page cache, which the kernel drops before it kills anything. That is not a leak.",
-        size(usage)
     ))
 }
 

@@ -1,18 +1,21 @@
 //! `cgsight node`.
 
+mod text;
+
 use std::io;
 use std::time::Duration;
 
 use anyhow::ensure;
 
 use super::Outcome;
-use super::tree::TreeArgs;
-use crate::cluster;
-use crate::console::{self, Console};
-use crate::kubelet::memory::ReservationPolicy;
+use super::cgroup_args::TreeArgs;
+use crate::analysis::node_report::{Report, Tree, dry_run};
+use crate::cli::console::{self, Console};
+use crate::client::{self, Agent, SourceArgs, Span};
+use crate::kubernetes;
+use crate::model::HISTORY;
 use crate::model::Level;
-use crate::node::{HISTORY, Report, Tree, dry_run, render};
-use crate::source::{self, Agent, SourceArgs, Span};
+use crate::model::kubelet::memory::ReservationPolicy;
 
 /// How many rows each list shows without `-o wide`.
 const SHORT_LIST: usize = 8;
@@ -81,23 +84,23 @@ fn parse_factor(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let answers = cluster::runtime()?.block_on(async {
+    let answers = kubernetes::runtime()?.block_on(async {
         let mut agents = agents(args).await?;
         if !args.all {
-            agents = vec![source::only(agents, "name one, or pass --all")?];
+            agents = vec![client::only(agents, "name one, or pass --all")?];
         }
-        source::ask_all(&agents, async |agent| report(agent, args).await).await
+        client::ask_all(&agents, async |agent| report(agent, args).await).await
     })?;
     match (&answers.values[..], args.output) {
         ([report], Output::Json) if !args.all => console::write_json(report)?,
         ([report], Output::Text) if !args.all => {
-            render::report(&mut Console::stdout(), report, SHORT_LIST)?
+            text::report(&mut Console::stdout(), report, SHORT_LIST)?
         }
         ([report], Output::Wide) if !args.all => {
-            render::report(&mut Console::stdout(), report, usize::MAX)?
+            text::report(&mut Console::stdout(), report, usize::MAX)?
         }
         (reports, Output::Json) => console::write_json(&reports)?,
-        (reports, _) => render::overview(&mut io::stdout(), reports)?,
+        (reports, _) => text::overview(&mut io::stdout(), reports)?,
     }
     let is_fine = answers.is_complete && !answers.values.iter().any(Report::has_findings);
     Ok(if is_fine {

@@ -2,14 +2,13 @@
 
 use std::io::{self, Write};
 
-use super::audit::{Audit, Files};
-use super::dry_run::{DryRun, Proposal};
-use super::eviction::Candidate;
-use super::{Ratios, Report};
-use crate::console::{Console, Tone, cell, count, percent, size, utc};
-use crate::kubelet::memory::ReservationPolicy;
+use crate::analysis::node_report::eviction::Candidate;
+use crate::analysis::node_report::{Audit, DryRun, Files, Proposal, Ratios, Report};
+use crate::cli::console::{Console, Tone, cell};
 use crate::model::Amounts;
-use crate::text;
+use crate::model::kubelet::memory::ReservationPolicy;
+use crate::model::text;
+use crate::model::text::{count, percent, size, utc};
 
 /// Lists stop after `rows` rows.
 pub fn report(out: &mut Console<impl Write>, report: &Report, rows: usize) -> io::Result<()> {

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::{Outcome, Output};
-use crate::source::{Reach, ScopeArgs, SourceArgs, Target};
-use crate::top::{Sort, Top};
-use crate::{cluster, text};
+use crate::cli::top::{Sort, Top};
+use crate::cli::{Outcome, Output};
+use crate::client::{Reach, ScopeArgs, SourceArgs, Target};
+use crate::kubernetes;
+use crate::model::text;
 
 /// Each node costs a port-forward and a snapshot on every refresh.
 const MOST_LIVE_NODES: usize = 100;
@@ -54,7 +55,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         "--refresh must be at least 100ms"
     );
     let is_live = args.output.is_none() && io::stdout().is_terminal();
-    cluster::runtime()?.block_on(async {
+    kubernetes::runtime()?.block_on(async {
         let source = if is_live { args.source.open_playing().await } else { args.source.open().await };
         let Reach { agents, filter, .. } = source?.reach(&args.scope, args.target.as_ref()).await?;
         ensure!(!agents.is_empty(), "no such pod is on a node yet");

@@ -6,14 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::rows::{self, Figures, Row};
+use crate::client::{Agent, Filter, Span};
 use crate::model::{CgroupId, Incident, Series, Slowdown, Snapshot};
-use crate::source::{Agent, Filter, Span};
 
 /// CPU use is the mean of the three whole seconds within this.
 const RECENT: Duration = Duration::from_secs(4);
 const SECOND: Duration = Duration::from_secs(1);
-/// As long as the agent's own trailing window.
-pub const WINDOW: Duration = Duration::from_secs(75);
+use crate::model::WINDOW;
 
 /// One node at one moment.
 pub struct Frame {

@@ -1,5 +1,6 @@
 //! The live terminal view.
 
+pub mod command;
 mod fetch;
 mod rows;
 mod state;
@@ -23,10 +24,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use crate::console::{self, cell, percent, size};
+use crate::cli::console::{self, cell};
+use crate::client::{self, Agent, Filter};
+use crate::model::text;
+use crate::model::text::{percent, size};
 use crate::model::{Amounts, Subject, Window};
-use crate::source::{self, Agent, Filter};
-use crate::text;
 
 pub struct Top {
     pub agents: Vec<Agent>,
@@ -87,7 +89,7 @@ impl Top {
 
     /// Prints the table once. False if some node is missing from it.
     pub async fn print(&self, as_json: bool) -> anyhow::Result<bool> {
-        let frames = source::ask_all(&self.agents, async |agent| {
+        let frames = client::ask_all(&self.agents, async |agent| {
             fetch::frame(agent, &self.filter, None).await
         })
         .await?;

@@ -6,11 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::fetch::{ChartRequest, Charts, Frame, WINDOW};
+use super::fetch::{ChartRequest, Charts, Frame};
 use super::rows::{Identity, Row};
+use crate::client::Span;
 use crate::model::Snapshot;
-use crate::node::HISTORY;
-use crate::source::Span;
+use crate::model::{HISTORY, WINDOW};
 
 const TIMELINE_WINDOWS: [Duration; 4] = [
     Duration::from_secs(15),

@@ -10,9 +10,10 @@ use unicode_width::UnicodeWidthStr;
 use super::fetch::Charts;
 use super::rows::Row;
 use super::state::{Sort, State};
-use crate::console::{cell, percent, wants_colour};
+use crate::cli::console::{cell, wants_colour};
 use crate::model::Point;
-use crate::text::{self, printable};
+use crate::model::text::percent;
+use crate::model::text::{self, printable};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Column {

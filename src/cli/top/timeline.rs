@@ -10,8 +10,8 @@ use ratatui::widgets::{Axis, Block, Borders, Chart, Dataset, GraphType, Paragrap
 use super::fetch::Charts;
 use super::rows::{self, Row};
 use super::state::State;
+use crate::model::text::{self, printable};
 use crate::model::{IncidentKind, Point};
-use crate::text::{self, printable};
 
 const LABEL_WIDTH: usize = 8;
 

@@ -8,9 +8,10 @@ use ratatui::widgets::{Block, Clear, Padding, Paragraph, Wrap};
 
 use super::state::State;
 use super::{table, timeline};
-use crate::console::{cell, count};
+use crate::cli::console::cell;
 use crate::model::NodeFigures;
-use crate::text::{self, printable};
+use crate::model::text::count;
+use crate::model::text::{self, printable};
 
 const HELP: &str = "\
 ↑ ↓  PgUp PgDn   choose a container

@@ -16,7 +16,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
 use super::Client;
-use crate::text;
+use crate::model::text;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 

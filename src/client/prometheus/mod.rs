@@ -99,7 +99,7 @@ impl Client {
     }
 
     fn timed_out(&self) -> Error {
-        let waited = crate::text::seconds(self.timeout.as_secs_f64());
+        let waited = crate::model::text::seconds(self.timeout.as_secs_f64());
         Error::TooLarge(format!(
             "no answer within {waited}; raise --timeout if the server is just slow"
         ))

@@ -8,7 +8,7 @@ use http::{StatusCode, header};
 use serde::{Deserialize, Deserializer};
 
 use super::Error;
-use crate::text;
+use crate::model::text;
 
 /// Of one answer, packed or unpacked. Queries are planned to stay a hundred times below it.
 pub const MAX_BYTES: usize = 256 << 20;

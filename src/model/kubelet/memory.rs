@@ -137,7 +137,7 @@ pub fn oom_score_adj(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kubelet::{Amounts, Resources};
+    use crate::model::kubelet::{Amounts, Resources};
 
     const MIB: u64 = 1 << 20;
 

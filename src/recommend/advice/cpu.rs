@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::cpu_limit::{self, WhatIf};
 use super::{Rules, percent, rounded};
+use crate::analysis::sizing::{self, CPU_MARGIN, Distribution, krr, vpa};
+use crate::model::text::cores;
 use crate::recommend::history::{CpuSample, History};
-use crate::recommend::method::{self, CPU_MARGIN, Distribution, krr, vpa};
-use crate::text::cores;
 
 /// Use is capped when this share of periods is throttled on average,
 const CAPPED_ON_AVERAGE: f64 = 0.05;
@@ -124,7 +124,7 @@ fn capped_reason(running: &[&CpuSample], usage: &Distribution, throttle_ratio: f
 }
 
 fn request(advice: &mut CpuAdvice, demand: &Distribution, history: &History, rules: &Rules) -> f64 {
-    let mut request = method::cpu_request(demand);
+    let mut request = sizing::cpu_request(demand);
     advice.reasons.push(format!(
         "{} is the larger of p95 {} ({}) and p90 ({}) plus {}.",
         cores(request),

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::{CpuAdvice, Rules, percent, rounded};
+use crate::analysis::sizing::{Distribution, whole_millicores};
+use crate::model::text::cores;
 use crate::recommend::history::{CpuHistory, History};
-use crate::recommend::method::{Distribution, whole_millicores};
-use crate::text::cores;
 
 /// A quota equal to the rate of a busy thread still throttles it now and then.
 const BURST_MARGIN: f64 = 1.1;

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::{Rules, percent};
+use crate::analysis::sizing::{self, MIB, krr, vpa};
+use crate::model::text::bytes;
 use crate::recommend::counted;
 use crate::recommend::history::{History, MemoryHistory};
-use crate::recommend::method::{self, MIB, krr, vpa};
-use crate::text::bytes;
 
 /// Nothing records what a killed process wanted, so the step is long enough to need few repeats.
 const OOM_FACTOR: f64 = 1.5;
@@ -111,7 +111,7 @@ fn from_peak(history: &History, rules: &Rules, reasons: &mut Vec<String>) -> f64
         return 0.0;
     };
     let (size, headroom) = (
-        method::memory_size(peak, rules.memory_headroom),
+        sizing::memory_size(peak, rules.memory_headroom),
         percent(rules.memory_headroom),
     );
     reasons.push(format!(
@@ -129,7 +129,7 @@ fn from_peak(history: &History, rules: &Rules, reasons: &mut Vec<String>) -> f64
     // The mark may be older than the window, or hold cache that came and went: it can argue against
     // a cut, but not for going past a limit that has sufficed.
     let sufficient = history.current.memory_limit.unwrap_or(f64::INFINITY);
-    let covering = method::memory_size(hidden, rules.memory_headroom).min(sufficient);
+    let covering = sizing::memory_size(hidden, rules.memory_headroom).min(sufficient);
     if covering > size {
         reasons.push(format!(
             "Raised to {}: the kernel's high-water mark less cache is {}, a peak that the samples missed.",

@@ -12,12 +12,12 @@ pub use cpu::CpuAdvice;
 pub use memory::MemoryAdvice;
 
 use super::history::{History, Settings};
-use super::method::MIB;
 use super::series::Source;
 use super::window::DAY;
 use super::workload::Workload;
-use crate::quantity::Quantity;
-use crate::text;
+use crate::analysis::sizing::MIB;
+use crate::model::quantity::Quantity;
+use crate::model::text;
 
 /// With less than this, a busy day of the week may be missing.
 const FULL_HISTORY: i64 = 6 * DAY + DAY / 2;

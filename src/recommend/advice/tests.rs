@@ -2,14 +2,14 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::analysis::sizing::{self, Distribution, vpa};
 use crate::recommend::history::CpuSample;
-use crate::recommend::method::{self, Distribution, vpa};
 
 const RULES: Rules = Rules {
     min_history_seconds: DAY / 2,
     min_cores: 0.01,
     min_bytes: 32.0 * MIB,
-    memory_headroom: method::MEMORY_HEADROOM,
+    memory_headroom: sizing::MEMORY_HEADROOM,
     wants_cpu_limit: false,
     throttle_target: 0.01,
 };
@@ -231,8 +231,8 @@ proptest! {
 
     #[test]
     fn sizes_cover_what_was_seen(cores in prop::collection::vec(0.0..64.0, 1..200), peak in 0.0..1e12, headroom in 0.0..1.0) {
-        let request = method::cpu_request(&Distribution::new(cores.clone()).unwrap());
+        let request = sizing::cpu_request(&Distribution::new(cores.clone()).unwrap());
         prop_assert!(cores.iter().filter(|&&used| used > request + 1e-9).count() * 20 <= cores.len());
-        prop_assert!(method::memory_size(peak, headroom) >= peak);
+        prop_assert!(sizing::memory_size(peak, headroom) >= peak);
     }
 }

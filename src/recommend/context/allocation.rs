@@ -1,6 +1,6 @@
 //! How much of the nodes is requested.
 
-use crate::prometheus::{Series, promql};
+use crate::client::prometheus::{Series, promql};
 use crate::recommend::fetch::Fetcher;
 
 /// In cores or bytes, over the whole cluster.

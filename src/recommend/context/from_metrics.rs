@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Value, json};
 
 use super::{Autoscaler, Context};
-use crate::prometheus::Series;
+use crate::client::prometheus::Series;
 use crate::recommend::advice::{cpu_quantity, memory_quantity};
 use crate::recommend::fetch::Fetcher;
 use crate::recommend::workload::Workload;

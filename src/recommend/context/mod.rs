@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::workload::Workload;
 use crate::admission::objects::{Container, PodSpec, Requirements};
 use crate::admission::{Policy, Reason};
-use crate::quantity::Quantity;
+use crate::model::quantity::Quantity;
 
 /// One utilisation target of a HorizontalPodAutoscaler.
 pub struct Autoscaler {

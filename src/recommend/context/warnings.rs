@@ -3,12 +3,12 @@
 use super::{Autoscaler, Context};
 use crate::admission::objects::{Container, PodSpec, Requirements};
 use crate::admission::{Demand, Policy, Reason};
+use crate::model::text;
 use crate::recommend::advice::{
     Advice, Placement, Status, Warning, WarningKind, cpu_quantity, memory_quantity,
 };
 use crate::recommend::history::Settings;
 use crate::recommend::workload::Workload;
-use crate::text;
 
 /// An autoscaler ignores a deviation of under 10%.
 const AUTOSCALER_TOLERANCE: f64 = 0.1;
@@ -105,7 +105,7 @@ fn apply(Requirements { requests, limits }: &mut Requirements, settings: Setting
 fn qos_change(before: &PodSpec, after: &PodSpec) -> Option<Warning> {
     let (before, after) = (before.qos_class(), after.qos_class());
     let loss = match before {
-        crate::kubelet::QosClass::Guaranteed => {
+        crate::model::kubelet::QosClass::Guaranteed => {
             " It loses its low OOM score, and any exclusive CPUs that the static CPU manager gave it."
         }
         _ => "",

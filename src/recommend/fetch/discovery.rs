@@ -7,11 +7,11 @@ use futures_util::{StreamExt, stream};
 
 use super::Fetcher;
 use super::plan::{AGENT_USAGE, CADVISOR_CONTAINERS, CADVISOR_USAGE, NAMED};
-use crate::prometheus::{Error, Series, When};
+use crate::client::prometheus::{Error, Series, When};
+use crate::model::text;
 use crate::recommend::series::{Pod, Source};
 use crate::recommend::window::{DAY, HOUR, Slice, Window};
 use crate::recommend::workload::{self, Owners, Workload};
-use crate::text;
 
 /// One listing reads at most about this many series for a day, or more of them for less.
 const SERIES_PER_DAY: f64 = 10_000.0;
@@ -202,9 +202,10 @@ async fn scrape_interval(
     } else {
         CADVISOR_USAGE
     };
-    let selector = fetcher
-        .scope
-        .select(metric, &crate::prometheus::promql::one_of("pod", spread));
+    let selector = fetcher.scope.select(
+        metric,
+        &crate::client::prometheus::promql::one_of("pod", spread),
+    );
     let range = format!("{selector}[{}s]", slice.length().max(HOUR));
     let expression = format!("quantile(0.9, idelta({range}) / irate({range}) > 0)");
     let answer = fetcher

@@ -7,7 +7,7 @@ pub mod pods;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use crate::prometheus::{Client, Error, Series, When, promql};
+use crate::client::prometheus::{Client, Error, Series, When, promql};
 
 /// What every query is confined to.
 #[derive(Default)]
@@ -76,7 +76,10 @@ impl<'a> Fetcher<'a> {
     }
 
     /// Whatever series an answer has, and whether they are all that there are.
-    fn accept(&self, result: Result<crate::prometheus::Answer, Error>) -> (Vec<Series>, bool) {
+    fn accept(
+        &self,
+        result: Result<crate::client::prometheus::Answer, Error>,
+    ) -> (Vec<Series>, bool) {
         let (series, failure) = match result {
             Ok(answer) => (answer.series, answer.incomplete),
             Err(error) => (Vec::new(), Some(error.to_string())),

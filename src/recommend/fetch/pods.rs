@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::Fetcher;
 use super::plan::{Fold, Need, ROUNDS, Read};
-use crate::prometheus::{Error, Series, When, promql};
+use crate::client::prometheus::{Error, Series, When, promql};
 use crate::recommend::series::{Pod, Signal, Source, Track};
 use crate::recommend::window::{DAY, Slice, Window};
 use crate::recommend::workload::Workload;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::prometheus::Point;
+use crate::client::prometheus::Point;
 use crate::recommend::series::{Pod, Signal, Source, Track, is_starting};
 use crate::recommend::window::Window;
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::prometheus::Point;
-use crate::recommend::method::vpa;
+use crate::analysis::sizing::vpa;
+use crate::client::prometheus::Point;
 use crate::recommend::series::{Pod, Signal, Source, Track, is_starting};
 use crate::recommend::window::{DAY, Window};
 

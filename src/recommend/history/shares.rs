@@ -3,7 +3,7 @@
 //! On cgroup v2 cAdvisor turns `cpu.weight` back into shares by the linear formula. Newer runtimes
 //! wrote that weight by the quadratic one, so that a request of 100m reads as 412m.
 
-use crate::kubelet::cpu::{linear_weight, quadratic_weight, shares};
+use crate::model::kubelet::cpu::{linear_weight, quadratic_weight, shares};
 
 /// What one step of the linear weight is worth, rounded up.
 const SHARES_PER_WEIGHT: f64 = 27.0;

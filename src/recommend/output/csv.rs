@@ -57,9 +57,9 @@ fn cell(value: &Value) -> String {
         Value::Null => String::new(),
         // A spreadsheet would run such a name as a formula.
         Value::String(text) if text.starts_with(['=', '+', '-', '@']) => {
-            format!("'{}", crate::text::printable(text))
+            format!("'{}", crate::model::text::printable(text))
         }
-        Value::String(text) => crate::text::printable(text).into_owned(),
+        Value::String(text) => crate::model::text::printable(text).into_owned(),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join("; "),
         Value::Object(warning) => warning.get("message").map(cell).unwrap_or_default(),
         other => other.to_string(),

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use super::{cpu_cell, full_name, line, memory_cell, word};
+use crate::model::text;
 use crate::recommend::advice::{Advice, CpuAdvice, MemoryAdvice, percent};
 use crate::recommend::{Report, counted};
-use crate::text;
 
 pub fn write_explanation(out: &mut impl Write, report: &Report) -> io::Result<()> {
     for row in &report.rows {

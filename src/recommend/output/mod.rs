@@ -16,7 +16,7 @@ pub use table::write_table;
 
 use super::Report;
 use super::advice::{Advice, cpu_quantity, memory_quantity};
-use crate::text;
+use crate::model::text;
 
 pub fn write_json(out: &mut impl Write, report: &Report) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, &report.rows)?;
@@ -52,10 +52,10 @@ fn memory_cell(bytes: Option<u64>) -> String {
     match bytes {
         None => "-".into(),
         Some(bytes) if bytes % 1_000_000 == 0 => memory_quantity(bytes as f64).to_string(),
-        Some(bytes) => {
-            memory_quantity((bytes as f64 / super::method::MIB).round() * super::method::MIB)
-                .to_string()
-        }
+        Some(bytes) => memory_quantity(
+            (bytes as f64 / crate::analysis::sizing::MIB).round() * crate::analysis::sizing::MIB,
+        )
+        .to_string(),
     }
 }
 

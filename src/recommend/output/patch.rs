@@ -149,7 +149,7 @@ impl Patch<'_> {
         let mut remarks = BTreeSet::new();
         for row in self.changed() {
             remarks.extend(row.warnings.iter().map(|warning| warning.message.clone()));
-            let history = crate::text::seconds(row.history_seconds as f64);
+            let history = crate::model::text::seconds(row.history_seconds as f64);
             remarks.extend(match row.status {
                 Status::Partial => Some("Some of its data could not be read.".into()),
                 Status::ShortHistory => Some(format!("From only {history} of history.")),

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use super::line;
+use crate::model::text;
 use crate::recommend::advice::{Advice, Status, percent};
 use crate::recommend::context::allocation::Allocation;
 use crate::recommend::series::Source;
 use crate::recommend::{Report, counted};
-use crate::text;
 
 const NOTHING_FOUND: &str = "No containers were found. Check --end, --namespace, --workload and --cluster, and \
     that Prometheus has cgsight_container_cpu_usage_seconds_total or container_cpu_usage_seconds_total.";

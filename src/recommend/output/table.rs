@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use super::{cpu_cell, full_name, line, memory_cell, word, workload_name};
+use crate::model::text;
 use crate::recommend::Report;
 use crate::recommend::advice::{Advice, Status};
-use crate::text;
 
 const HEADER: [&str; 13] = [
     "NAMESPACE",

@@ -11,9 +11,9 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::replay::{Event, Replay, Run};
 use super::{Header, Line, VERSION};
+use crate::model::text;
 use crate::model::{Field, Millis, RecordingSpan, Sample, WallClock};
 use crate::recorder::{Recorder, codec};
-use crate::text;
 
 const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 const MAX_LINE_BYTES: u64 = 16 << 20;

@@ -7,7 +7,7 @@ use crate::recorder::testing::*;
 
 fn poll(node: &Node, writer: &mut Writer<Vec<u8>>) {
     writer
-        .append(&crate::api::answer(&node.recorder, &writer.next_request()).unwrap())
+        .append(&crate::web::api::answer(&node.recorder, &writer.next_request()).unwrap())
         .unwrap();
 }
 
@@ -74,7 +74,7 @@ fn a_replay_answers_as_the_live_agent_did() {
         ] {
             let answer = |recorder| {
                 String::from_utf8(
-                    crate::api::answer(recorder, &format!("/api/v1/{route}")).unwrap(),
+                    crate::web::api::answer(recorder, &format!("/api/v1/{route}")).unwrap(),
                 )
             };
             assert_eq!(answer(&replayed), answer(&node.recorder), "{route}");
@@ -130,7 +130,7 @@ fn other_files_and_later_versions_are_refused_by_name() {
 #[test]
 fn half_an_answer_is_not_written() {
     let (node, mut writer) = (Node::new(), Writer::new(Vec::new(), Start::Held));
-    let answer = crate::api::answer(&node.recorder, &writer.next_request()).unwrap();
+    let answer = crate::web::api::answer(&node.recorder, &writer.next_request()).unwrap();
     assert!(writer.append(&answer[..answer.len() - 5]).is_err());
     writer.append(&answer).unwrap();
     assert!(
@@ -142,7 +142,7 @@ fn half_an_answer_is_not_written() {
 }
 
 /// Written by the first release, on a real node. Never regenerate it: users' files are like it.
-const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/recording-v1.cgsight");
+const VERSION_1: &[u8] = include_bytes!("../../../tests/fixtures/recording-v1.cgsight");
 
 #[test]
 fn a_version_1_file_opens_whole() {

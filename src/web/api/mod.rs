@@ -4,7 +4,6 @@ mod query;
 
 use std::cell::LazyCell;
 
-use clap::ValueEnum;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -14,8 +13,8 @@ use crate::model::{
     CgroupId, Field, IncidentKind, Level, Millis, Neighbour, Series, Slowdown, millis_to_seconds,
 };
 use crate::recorder::history::HISTORY_MS;
+use crate::recorder::recording::{Export, Request};
 use crate::recorder::{SharedRecorder, Track};
-use crate::recording::{Export, Request};
 use query::Query;
 
 pub const RECORDING_ROUTE: &str = "/api/v1/recording";
@@ -96,11 +95,7 @@ fn incidents(recorder: &SharedRecorder, query: &str) -> Result<Vec<u8>, Error> {
         &["after", "kind", "uid", "namespace", "pod", "container"],
     )?;
     let after: u64 = query.value("after", "an incident's id")?.unwrap_or(0);
-    let kind = query.text("kind").map(|text| {
-        IncidentKind::from_str(text, false)
-            .map_err(|_| query::invalid("kind", text, "oom, throttle or memory-high"))
-    });
-    let kind = kind.transpose()?;
+    let kind: Option<IncidentKind> = query.value("kind", "oom, throttle or memory-high")?;
     let mut incidents = recorder.lock().incidents();
     incidents.retain(|incident| {
         incident.id > after

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use super::Error;
+use crate::model::text;
 use crate::model::{CgroupId, Millis, Subject};
-use crate::text;
 
 #[derive(Debug)]
 pub struct Query(BTreeMap<String, String>);

@@ -2,11 +2,6 @@
 
 use serde::Serialize;
 
-use crate::console::Console;
-use crate::explain::render::{self, Section};
-use crate::explain::{Case, Explanation};
-use crate::model::{Cgroup, Incident, Series};
-
 const HTML: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = concat!(include_str!("draw.js"), include_str!("page.js"));
@@ -26,55 +21,11 @@ pub fn asset(path: &str) -> Option<(&'static str, &'static str)> {
     }
 }
 
-#[derive(Serialize)]
-struct Saved<'a> {
-    title: String,
-    explanation: &'a Explanation,
-    labels: Vec<&'static str>,
-    sections: Vec<Section>,
-    others: Vec<[String; 2]>,
-    cgroups: Vec<&'a Cgroup>,
-    series: Vec<&'a Series>,
-    incidents: &'a [Incident],
-}
-
-/// The page for one pod, as a file that loads nothing. `case` is that of the first explanation.
-pub fn saved(case: &Case, worst_first: &[Explanation]) -> anyhow::Result<String> {
-    let Some((explanation, others)) = worst_first.split_first() else {
-        return Ok(String::new());
-    };
-    let data = Saved {
-        title: render::title(explanation),
-        explanation,
-        labels: explanation
-            .findings
-            .iter()
-            .map(|finding| finding.verdict.label())
-            .collect(),
-        sections: render::sections(explanation),
-        others: others
-            .iter()
-            .map(|other| [other.name(), other.verdict.label().to_owned()])
-            .collect(),
-        cgroups: case
-            .containers
-            .iter()
-            .flat_map(|container| &container.runs)
-            .collect(),
-        series: case
-            .containers
-            .iter()
-            .flat_map(|container| &container.series)
-            .collect(),
-        incidents: &case.incidents,
-    };
+/// The page with its data inside, as a file that loads nothing. `text` shows where scripts are off.
+pub fn standalone(data: &impl Serialize, text: &str) -> anyhow::Result<String> {
     // Only `<` can end a script element, and in JSON it occurs only within strings.
-    let json = serde_json::to_string(&data)?.replace('<', "\\u003c");
-    let mut text = Vec::new();
-    render::explanations(&mut Console::plain(&mut text), worst_first)?;
-    let text = String::from_utf8_lossy(&text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;");
+    let json = serde_json::to_string(data)?.replace('<', "\\u003c");
+    let text = text.replace('&', "&amp;").replace('<', "&lt;");
 
     let nonce = format!("{:032x}", fastrand::u128(..));
     let policy = format!(

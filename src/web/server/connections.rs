@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use bytes::Bytes;
 use tokio::task::AbortHandle;
 
-use crate::health::Health;
+use crate::metrics::health::Health;
 
 /// Answers that are waiting to be read, beyond the newest two.
 const MAX_UNREAD_BYTES: usize = 8 << 20;

@@ -8,8 +8,8 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::pods::file::{Stamp, stamp};
-use crate::text;
+use crate::model::text;
+use crate::web::file_stamp::{Stamp, stamp};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

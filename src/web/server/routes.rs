@@ -19,10 +19,10 @@ use tokio::sync::{Mutex, Semaphore};
 use super::connections::Connections;
 use super::credentials::{Rotating, Token};
 use super::negotiate;
-use crate::api;
-use crate::health::Health;
+use crate::metrics::health::Health;
 use crate::metrics::{Exposition, Format, Selection};
 use crate::recorder::SharedRecorder;
+use crate::web::api;
 
 const JSON: &str = "application/json";
 const PLAIN: &str = "text/plain; charset=utf-8";
@@ -122,7 +122,7 @@ impl Routes {
             ),
             "/healthz" => Answer::probe(self.stuck()),
             "/readyz" => Answer::probe(self.stuck().or_else(&self.site.readiness)),
-            path if let Some((content_type, body)) = crate::page::asset(path) => Answer {
+            path if let Some((content_type, body)) = crate::web::page::asset(path) => Answer {
                 status: StatusCode::OK,
                 content_type,
                 is_gzip: false,
@@ -322,7 +322,7 @@ fn response(status: StatusCode, content_type: &'static str, body: Body) -> Respo
     set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
     set(
         header::CONTENT_SECURITY_POLICY,
-        crate::page::CONTENT_SECURITY_POLICY,
+        crate::web::page::CONTENT_SECURITY_POLICY,
     );
     match status {
         StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
