@@ -9,19 +9,19 @@ use std::time::{Duration, Instant};
 const MAX_QUEUED_LINES: usize = 256;
 
 #[derive(Clone, Debug)]
-pub struct Outlet {
+pub struct LineQueue {
     lines: SyncSender<Vec<u8>>,
     unwritten: Arc<AtomicUsize>,
 }
 
-/// The other end of an [`Outlet`]. It is started apart, since threads must start after Landlock.
-pub struct Drain {
+/// The other end of an [`LineQueue`]. It is started apart, since threads must start after Landlock.
+pub struct LineWriter {
     lines: Receiver<Vec<u8>>,
     unwritten: Arc<AtomicUsize>,
 }
 
-impl Outlet {
-    pub fn new() -> (Self, Drain) {
+impl LineQueue {
+    pub fn new() -> (Self, LineWriter) {
         let (sender, receiver) = sync_channel(MAX_QUEUED_LINES);
         let unwritten = Arc::new(AtomicUsize::new(0));
         (
@@ -29,7 +29,7 @@ impl Outlet {
                 lines: sender,
                 unwritten: Arc::clone(&unwritten),
             },
-            Drain {
+            LineWriter {
                 lines: receiver,
                 unwritten,
             },
@@ -45,7 +45,7 @@ impl Outlet {
     }
 
     /// Gives what is queued a moment to go out.
-    pub fn linger(&self) {
+    pub fn flush_briefly(&self) {
         let deadline = Instant::now() + Duration::from_millis(200);
         while self.unwritten.load(Relaxed) > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
@@ -53,7 +53,7 @@ impl Outlet {
     }
 }
 
-impl Write for Outlet {
+impl Write for LineQueue {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.send(line.to_vec());
         Ok(line.len())
@@ -64,7 +64,7 @@ impl Write for Outlet {
     }
 }
 
-impl Drain {
+impl LineWriter {
     /// Writes through its own descriptor, so that a blocked write holds no lock that exit needs.
     pub fn start(self, name: &str, stream: impl std::os::fd::AsFd) -> io::Result<()> {
         let mut out = std::fs::File::from(stream.as_fd().try_clone_to_owned()?);

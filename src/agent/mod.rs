@@ -29,8 +29,8 @@ use crate::metrics::{Selection, SelectionArgs};
 use crate::model::Incident;
 use crate::recorder::{NameSource, SharedRecorder};
 use crate::web::server::credentials::{self, Token};
-use crate::web::server::{self, Site};
-use line_queue::Outlet;
+use crate::web::server::{self, ServerState};
+use line_queue::LineQueue;
 use sandbox::Sandbox;
 
 /// For the API server, the log, and the files that are opened for one read.
@@ -59,7 +59,7 @@ pub struct Config {
 /// Runs until SIGTERM or SIGINT.
 pub fn run(config: Config) -> anyhow::Result<()> {
     // Nothing is logged until start-up has worked, so a failure is the only line.
-    let (log, log_drain) = Outlet::new();
+    let (log, log_drain) = LineQueue::new();
     start_logging(config.log_level, log.clone());
 
     let runtime = kubernetes::runtime()?;
@@ -100,7 +100,7 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     config.warn_of_gaps();
     config.confine();
 
-    let (incidents, incident_drain) = Outlet::new();
+    let (incidents, incident_drain) = LineQueue::new();
     log_drain.start("stderr", std::io::stderr())?;
     incident_drain.start("stdout", std::io::stdout())?;
     let announce = announcer(incidents.clone(), Arc::clone(&health));
@@ -109,7 +109,7 @@ pub fn run(config: Config) -> anyhow::Result<()> {
         .spawn(|| sampler.run(announce))?;
     config.follow_names(&health);
 
-    let site = Site {
+    let state = ServerState {
         readiness: readiness::of(config.mount, config.recorder.clone(), config.requires_pods),
         recorder: config.recorder,
         selection: Arc::new(config.selection),
@@ -118,10 +118,10 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     };
     runtime.block_on(until(
         stop,
-        server::serve(listener, site, tls, connection_limit),
+        server::serve(listener, state, tls, connection_limit),
     ));
     tracing::info!("stopping");
-    [incidents, log].iter().for_each(Outlet::linger);
+    [incidents, log].iter().for_each(LineQueue::flush_briefly);
     drop(inside);
     runtime.shutdown_background();
     Ok(())
@@ -134,7 +134,7 @@ pub fn serve_replay(
     on_listening: impl FnOnce(SocketAddr) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let selection = Arc::new(Selection::new(&SelectionArgs::default())?);
-    let site = Site {
+    let state = ServerState {
         recorder,
         selection,
         health: None,
@@ -146,7 +146,7 @@ pub fn serve_replay(
         on_listening(listener.local_addr()?)?;
         until(
             stop,
-            server::serve(listener, site, None, server::MAX_CONNECTIONS),
+            server::serve(listener, state, None, server::MAX_CONNECTIONS),
         )
         .await;
         Ok(())
@@ -224,7 +224,7 @@ impl Config {
 }
 
 /// Libraries log each retry; the agent logs changes of state, and so shows only its own lines.
-fn start_logging(level: tracing::Level, outlet: Outlet) {
+fn start_logging(level: tracing::Level, outlet: LineQueue) {
     let ours = filter_fn(move |event| {
         level > tracing::Level::INFO || event.target().starts_with("cgsight")
     });
@@ -238,7 +238,7 @@ fn start_logging(level: tracing::Level, outlet: Outlet) {
         .try_init();
 }
 
-fn announcer(stdout: Outlet, health: Arc<Health>) -> impl FnMut(Arc<Incident>) {
+fn announcer(stdout: LineQueue, health: Arc<Health>) -> impl FnMut(Arc<Incident>) {
     move |incident| {
         let mut line = serde_json::to_vec(&incident).unwrap_or_default();
         line.push(b'\n');

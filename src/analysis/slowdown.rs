@@ -5,7 +5,7 @@ use crate::model::{
     CgroupId, Field, Millis, Neighbour, Reading, Slowdown, SlowdownCause, Subject, WallClock,
     millis_to_seconds, usec_to_seconds,
 };
-use crate::recorder::throttle::mirrors;
+use crate::recorder::throttle::has_same_quota;
 
 /// Lost time is a cause only if it is at least this long, this much of the window, and this much
 /// of the time that the container wanted to run.
@@ -41,7 +41,7 @@ impl Stretch {
         let held = self.spent(Field::HeldUsec)?;
         let own = match &self.pod {
             _ if self.inherits_pod_quota => 0.0,
-            Some(pod) if mirrors(&self.last, pod) => held,
+            Some(pod) if has_same_quota(&self.last, pod) => held,
             _ => self.spent(Field::ThrottledUsec).unwrap_or(0.0).min(held),
         };
         Some((own, held - own))

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{Outcome, Output};
 use crate::cli::console::{self};
-use crate::client::{self, Agent, Filter, Reach, ScopeArgs, SourceArgs, Target};
+use crate::client::{self, AgentClient, AgentsInScope, Filter, ScopeArgs, SourceArgs, Target};
 use crate::kubernetes;
 use crate::model::text;
 use crate::model::text::utc;
@@ -55,13 +55,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     kubernetes::runtime()?.block_on(async {
-        let Reach { agents, filter, .. } = args
+        let AgentsInScope { agents, filter, .. } = args
             .source
             .open()
             .await?
             .reach(&args.scope, args.target.as_ref())
             .await?;
-        let first_look = async |agent: &Agent| {
+        let first_look = async |agent: &AgentClient| {
             let mut feed = Feed::default();
             let incidents = args
                 .select(agent, &filter, feed.poll(agent, &filter).await?)
@@ -113,7 +113,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 impl Args {
     async fn select(
         &self,
-        agent: &Agent,
+        agent: &AgentClient,
         filter: &Filter,
         mut incidents: Vec<Incident>,
     ) -> anyhow::Result<Vec<Incident>> {
@@ -136,7 +136,7 @@ impl Args {
     /// Ends only when the output does. An agent that is away is waited for.
     async fn follow(
         &self,
-        agent: &Agent,
+        agent: &AgentClient,
         filter: &Filter,
         feed: Option<Feed>,
     ) -> anyhow::Result<()> {
@@ -197,7 +197,11 @@ struct Feed {
 
 impl Feed {
     /// Those that are new, or have ended, since the last poll.
-    async fn poll(&mut self, agent: &Agent, filter: &Filter) -> anyhow::Result<Vec<Incident>> {
+    async fn poll(
+        &mut self,
+        agent: &AgentClient,
+        filter: &Filter,
+    ) -> anyhow::Result<Vec<Incident>> {
         let ask = async |from: Option<u64>| {
             let after = from
                 .and_then(|id| id.checked_sub(1))

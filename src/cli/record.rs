@@ -9,7 +9,7 @@ use anyhow::{anyhow, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Outcome;
-use crate::client::{self, Agent, ScopeArgs, SourceArgs, Target};
+use crate::client::{self, AgentClient, ScopeArgs, SourceArgs, Target};
 use crate::kubernetes;
 use crate::model::text;
 use crate::recorder::recording::{Start, Writer};
@@ -133,7 +133,7 @@ impl Args {
 
 /// Appends until the time is up or a signal comes. The agent's memory bridges a short outage.
 async fn go_on(
-    agent: &Agent,
+    agent: &AgentClient,
     writer: &mut Writer<impl Write>,
     duration: Option<Duration>,
 ) -> anyhow::Result<()> {

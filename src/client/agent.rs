@@ -17,7 +17,7 @@ use crate::web::api;
 const POINTS_PER_REQUEST: u128 = 50_000;
 const IDS_PER_REQUEST: u128 = 400;
 
-pub struct Agent {
+pub struct AgentClient {
     name: String,
     node: Option<String>,
     link: Link,
@@ -53,7 +53,7 @@ impl Span {
     }
 }
 
-impl Agent {
+impl AgentClient {
     pub(super) fn remote(name: String, connection: Connection) -> Self {
         Self {
             name,

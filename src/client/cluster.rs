@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::DuplexStream;
 
 use super::connection::{Connection, Credentials, Route};
-use super::{Agent, Filter, Reach};
+use super::{AgentClient, AgentsInScope, Filter};
 use crate::kubernetes::ApiPod;
 use crate::kubernetes::ClusterArgs;
 use crate::model::Pod;
@@ -80,7 +80,7 @@ impl Cluster {
         self: Rc<Self>,
         filter: Filter,
         node: Option<&str>,
-    ) -> anyhow::Result<Reach> {
+    ) -> anyhow::Result<AgentsInScope> {
         // With a node given, its agent is the one to ask: it remembers pods that are deleted.
         let is_narrowed = node.is_none() && (filter.namespace.is_some() || filter.target.is_some());
         let pods = if is_narrowed {
@@ -110,9 +110,9 @@ impl Cluster {
                 cluster: self.clone(),
                 node,
             };
-            Agent::remote(name, Connection::new(route, self.credentials.clone()))
+            AgentClient::remote(name, Connection::new(route, self.credentials.clone()))
         };
-        Ok(Reach {
+        Ok(AgentsInScope {
             agents: nodes.into_iter().map(agent).collect(),
             filter,
             pods,

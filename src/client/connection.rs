@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
 use super::cluster::{Cluster, Tunnel};
-use super::tls::Trust;
+use super::tls::TlsOptions;
 use crate::model::text;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -25,7 +25,7 @@ const LARGEST_ANSWER: usize = 256 << 20;
 
 pub struct Credentials {
     authorization: Option<HeaderValue>,
-    trust: Trust,
+    trust: TlsOptions,
 }
 
 impl Credentials {
@@ -35,7 +35,8 @@ impl Credentials {
         name: Option<String>,
     ) -> anyhow::Result<Self> {
         let read = |path: &Path| {
-            let text = std::fs::File::open(path).and_then(|file| text::read_saved(file, 1 << 20));
+            let text =
+                std::fs::File::open(path).and_then(|file| text::read_text_limited(file, 1 << 20));
             text.with_context(|| format!("cannot read {}", path.display()))
         };
         let header = |path: &Path| {
@@ -47,7 +48,7 @@ impl Credentials {
                 format!("{} must hold the token alone, on one line", path.display())
             })
         };
-        let trust = Trust::new(ca_file.map(read).transpose()?.as_deref(), name)?;
+        let trust = TlsOptions::new(ca_file.map(read).transpose()?.as_deref(), name)?;
         Ok(Self {
             authorization: token_file.map(header).transpose()?,
             trust,

@@ -3,23 +3,23 @@
 use std::time::Duration;
 
 use super::Filter;
-use super::agent::{Agent, Span};
-use crate::analysis::explain::{Case, Suspect};
+use super::agent::{AgentClient, Span};
+use crate::analysis::explain::{PodEvidence, TargetPod};
 use crate::model::{Snapshot, Subject};
 
 const POINTS: u32 = 300;
 
-impl Agent {
+impl AgentClient {
     /// The pods that the filter admits or, when there is none, the deleted ones that the agent remembers.
     pub async fn target_pods(
         &self,
         snapshot: &Snapshot,
         filter: &Filter,
-    ) -> anyhow::Result<Vec<Suspect>> {
+    ) -> anyhow::Result<Vec<TargetPod>> {
         let pods = snapshot.pods.iter().filter(|pod| filter.admits_pod(pod));
-        let mut suspects: Vec<Suspect> = pods.cloned().map(Suspect::of).collect();
-        if !suspects.is_empty() {
-            return Ok(suspects);
+        let mut targets: Vec<TargetPod> = pods.cloned().map(TargetPod::of).collect();
+        if !targets.is_empty() {
+            return Ok(targets);
         }
         let incidents = self
             .incidents(&[("namespace", filter.namespace.as_deref())])
@@ -32,8 +32,8 @@ impl Agent {
         for subject in
             subjects.filter(|subject| subject.uid.is_some() && filter.admits(subject, None))
         {
-            if !suspects.iter().any(|suspect| suspect.owns(subject)) {
-                suspects.push(Suspect {
+            if !targets.iter().any(|target| target.owns(subject)) {
+                targets.push(TargetPod {
                     subject: Subject {
                         container: None,
                         container_id: None,
@@ -43,25 +43,25 @@ impl Agent {
                 });
             }
         }
-        Ok(suspects)
+        Ok(targets)
     }
 
     pub async fn evidence(
         &self,
         snapshot: &Snapshot,
-        suspect: Suspect,
+        target: TargetPod,
         window: Duration,
-    ) -> anyhow::Result<Case> {
-        let name = suspect
+    ) -> anyhow::Result<PodEvidence> {
+        let name = target
             .subject
             .pod
             .as_deref()
             .filter(|_| !snapshot.pods.is_empty());
         let mut incidents = self.incidents(&[("pod", name)]).await?;
-        incidents.retain(|incident| suspect.owns(&incident.subject));
-        let mut case = Case {
+        incidents.retain(|incident| target.owns(&incident.subject));
+        let mut case = PodEvidence {
             incidents,
-            ..Case::of(snapshot, suspect, window)
+            ..PodEvidence::of(snapshot, target, window)
         };
         let step = Duration::from_millis((window / POINTS).as_millis().div_ceil(100) as u64 * 100);
         for container in &mut case.containers {

@@ -17,7 +17,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-pub use agent::{Agent, Span};
+pub use agent::{AgentClient, Span};
 use anyhow::{Context, bail};
 use cluster::Cluster;
 use connection::{Connection, Credentials, Route};
@@ -109,13 +109,13 @@ pub struct ScopeArgs {
 }
 
 pub enum Source {
-    One(Box<Agent>),
+    One(Box<AgentClient>),
     Cluster(Rc<Cluster>),
 }
 
 /// The agents that see the pods in scope.
-pub struct Reach {
-    pub agents: Vec<Agent>,
+pub struct AgentsInScope {
+    pub agents: Vec<AgentClient>,
     pub filter: Filter,
     /// The target's pods as the API server has them, each with its node.
     pub pods: Vec<(Pod, Option<String>)>,
@@ -154,7 +154,7 @@ impl SourceArgs {
 
     pub async fn open(&self) -> anyhow::Result<Source> {
         if let Some(recording) = self.recording()? {
-            return Ok(Source::One(Box::new(Agent::replayed(Playback::new(
+            return Ok(Source::One(Box::new(AgentClient::replayed(Playback::new(
                 recording, self.at,
             )?))));
         }
@@ -166,7 +166,7 @@ impl SourceArgs {
         )?;
         if let Some(url) = self.agent.as_ref().filter(|url| !url.is_empty()) {
             let connection = Connection::new(Route::parse(url)?, Rc::new(credentials));
-            return Ok(Source::One(Box::new(Agent::remote(
+            return Ok(Source::One(Box::new(AgentClient::remote(
                 format!("the agent at {url}"),
                 connection,
             ))));
@@ -183,7 +183,9 @@ impl SourceArgs {
             return self.open().await;
         };
         let playback = Playback::new(recording, self.at.or(self.demo.then_some(demo::OPENING)))?;
-        Ok(Source::One(Box::new(Agent::replayed(playback.playing()))))
+        Ok(Source::One(Box::new(AgentClient::replayed(
+            playback.playing(),
+        ))))
     }
 
     fn recording(&self) -> anyhow::Result<Option<Recording>> {
@@ -206,7 +208,11 @@ impl SourceArgs {
 }
 
 impl Source {
-    pub async fn reach(self, scope: &ScopeArgs, target: Option<&Target>) -> anyhow::Result<Reach> {
+    pub async fn reach(
+        self,
+        scope: &ScopeArgs,
+        target: Option<&Target>,
+    ) -> anyhow::Result<AgentsInScope> {
         let default = match &self {
             Self::Cluster(cluster) if scope.node.is_none() => {
                 Some(cluster.default_namespace().to_owned())
@@ -234,7 +240,7 @@ impl Source {
                         );
                     }
                 }
-                Ok(Reach {
+                Ok(AgentsInScope {
                     agents: vec![*agent],
                     filter,
                     pods: Vec::new(),
@@ -244,7 +250,7 @@ impl Source {
     }
 
     /// Every agent, or the one of `node`.
-    pub async fn agents(self, node: Option<&str>) -> anyhow::Result<Vec<Agent>> {
+    pub async fn agents(self, node: Option<&str>) -> anyhow::Result<Vec<AgentClient>> {
         let scope = ScopeArgs {
             namespace: None,
             all_namespaces: true,
@@ -255,8 +261,12 @@ impl Source {
 }
 
 /// For commands about one node. `advice` says how to choose.
-pub fn only(mut agents: Vec<Agent>, advice: &str) -> anyhow::Result<Agent> {
-    let nodes: Vec<&str> = agents.iter().filter_map(Agent::node).take(10).collect();
+pub fn only(mut agents: Vec<AgentClient>, advice: &str) -> anyhow::Result<AgentClient> {
+    let nodes: Vec<&str> = agents
+        .iter()
+        .filter_map(AgentClient::node)
+        .take(10)
+        .collect();
     if agents.len() > 1 {
         let more = if agents.len() > nodes.len() {
             ", …"
@@ -280,8 +290,8 @@ pub struct Answers<T> {
 
 /// Asks every agent. One that fails costs a warning; it is an error only if all do.
 pub async fn ask_all<T>(
-    agents: &[Agent],
-    ask: impl AsyncFn(&Agent) -> anyhow::Result<T>,
+    agents: &[AgentClient],
+    ask: impl AsyncFn(&AgentClient) -> anyhow::Result<T>,
 ) -> anyhow::Result<Answers<T>> {
     let results: Vec<_> = futures_util::stream::iter(agents)
         .map(|agent| ask(agent))

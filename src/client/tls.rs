@@ -14,12 +14,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-pub struct Trust {
+pub struct TlsOptions {
     certificates: Vec<CertificateDer<'static>>,
     server_name: Option<String>,
 }
 
-impl Trust {
+impl TlsOptions {
     pub fn new(ca_pem: Option<&str>, server_name: Option<String>) -> anyhow::Result<Self> {
         let certificates = Vec::from_iter(
             CertificateDer::pem_slice_iter(ca_pem.unwrap_or_default().as_bytes()).flatten(),

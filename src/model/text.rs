@@ -125,7 +125,7 @@ pub fn write_table(out: &mut impl Write, header: &[&str], rows: &[Vec<String>]) 
 }
 
 /// Reads a text file as people save it: UTF-8 with or without a BOM, or PowerShell's UTF-16.
-pub fn read_saved(source: impl Read, limit_bytes: u64) -> io::Result<String> {
+pub fn read_text_limited(source: impl Read, limit_bytes: u64) -> io::Result<String> {
     let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
     let mut raw = Vec::new();
     source.take(limit_bytes + 1).read_to_end(&mut raw)?;
@@ -231,16 +231,16 @@ mod tests {
             .flat_map(u16::to_le_bytes)
             .collect();
         for raw in [&utf16[..], "\u{feff}{é}".as_bytes(), "{é}".as_bytes()] {
-            assert_eq!(read_saved(raw, 100).unwrap(), "{é}");
+            assert_eq!(read_text_limited(raw, 100).unwrap(), "{é}");
         }
         assert!(
-            read_saved(&b"a\n\xff"[..], 100)
+            read_text_limited(&b"a\n\xff"[..], 100)
                 .unwrap_err()
                 .to_string()
                 .contains("line 2")
         );
         assert!(
-            read_saved(&b"abc"[..], 2)
+            read_text_limited(&b"abc"[..], 2)
                 .unwrap_err()
                 .to_string()
                 .contains("limit")

@@ -12,7 +12,7 @@ use crate::model::{
 };
 
 #[derive(Debug)]
-pub struct Track {
+pub struct CgroupRecord {
     pub info: CgroupInfo,
     pub found_at: Millis,
     pub first_sample_at: Option<Millis>,
@@ -28,21 +28,21 @@ pub struct Track {
     pub devices: Vec<DeviceIo>,
     pub throttling: Throttling,
     pub high: Option<HighEpisode>,
-    pod_at_last_sample: Option<Quota>,
+    pod_at_last_sample: Option<CpuCounters>,
     /// Recent time in which its threads neither ran nor were counted as held.
     spare_thread_usec: u64,
 }
 
 /// CPU time and throttling: a cgroup's counters, or their rise.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Quota {
+pub struct CpuCounters {
     pub usage_usec: u64,
     pub periods: u64,
     pub throttled_periods: u64,
     pub throttled_usec: u64,
 }
 
-impl Quota {
+impl CpuCounters {
     pub fn of(reading: &Reading) -> Option<Self> {
         Some(Self {
             usage_usec: reading.get(Field::UsageUsec)?,
@@ -72,9 +72,9 @@ impl Quota {
 pub struct Step {
     pub at: Millis,
     pub span: Millis,
-    pub own: Quota,
+    pub own: CpuCounters,
     /// A container's pod, over the same time.
-    pub pod: Quota,
+    pub pod: CpuCounters,
     pub held_usec: u64,
     pub high_events: u64,
     pub memory_stall_usec: Option<u64>,
@@ -85,7 +85,7 @@ pub struct Step {
     pub group_kills: u64,
 }
 
-impl Track {
+impl CgroupRecord {
     pub fn new(info: CgroupInfo, at: Millis) -> Self {
         Self {
             info,
@@ -156,7 +156,7 @@ impl Track {
     }
 
     /// `pod` is the latest counters of a container's pod.
-    pub fn record(&mut self, sample: &Sample, pod: Option<Quota>) -> Step {
+    pub fn record(&mut self, sample: &Sample, pod: Option<CpuCounters>) -> Step {
         let before = self.history.latest();
         let mut sample = Sample {
             at: sample.at.max(before.at),
@@ -211,10 +211,10 @@ impl Track {
         step
     }
 
-    fn step(&self, before: &Reading, sample: &Sample, pod: Option<Quota>) -> Step {
+    fn step(&self, before: &Reading, sample: &Sample, pod: Option<CpuCounters>) -> Step {
         let now = &sample.reading;
-        let own = Quota::rise(Quota::of(now), Quota::of(before));
-        let pod = Quota::rise(pod, self.pod_at_last_sample.filter(|_| sample.span > 0));
+        let own = CpuCounters::rise(CpuCounters::of(now), CpuCounters::of(before));
+        let pod = CpuCounters::rise(pod, self.pod_at_last_sample.filter(|_| sample.span > 0));
         // What a cgroup had counted before the agent started is not news.
         let events = |field| {
             Some(
@@ -261,7 +261,7 @@ impl Track {
     }
 }
 
-fn knows_held_time(reading: &Reading, pod: Option<Quota>) -> bool {
+fn knows_held_time(reading: &Reading, pod: Option<CpuCounters>) -> bool {
     reading
         .get(Field::LocalThrottledUsec)
         .or(reading.get(Field::ThrottledUsec))
@@ -271,7 +271,7 @@ fn knows_held_time(reading: &Reading, pod: Option<Quota>) -> bool {
 
 /// Without `cpu.stat.local`: its own throttled time, and the pod's in proportion to its part of
 /// the pod's CPU time, so that an idle sidecar is not held.
-fn estimate_held_usec(own: Quota, pod: Quota) -> u64 {
+fn estimate_held_usec(own: CpuCounters, pod: CpuCounters) -> u64 {
     let part = u128::from(pod.throttled_usec) * u128::from(own.usage_usec.min(pod.usage_usec));
     own.throttled_usec
         .saturating_add(part.checked_div(pod.usage_usec.into()).unwrap_or(0) as u64)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cgroup_record::{Step, Track};
+use super::cgroup_record::{CgroupRecord, Step};
 use super::memory_high::HighEpisode;
 use super::post_mortem::{self, Kill};
 use super::{Recorder, oom, summary, throttle};
@@ -16,7 +16,7 @@ const MAX_WAITING: usize = 256;
 #[derive(Debug, Default)]
 pub struct Detector {
     ooms: oom::Episodes,
-    /// Tracks with an open episode of throttling or `memory.high`.
+    /// CgroupRecords with an open episode of throttling or `memory.high`.
     followed: Vec<CgroupId>,
     waiting: Vec<(CgroupId, Finding)>,
 }
@@ -54,16 +54,16 @@ impl Finding {
     }
 }
 
-fn open_findings(track: &Track) -> impl Iterator<Item = Finding> + use<> {
-    let throttle = track.throttling.episode.clone().map(Finding::Throttle);
+fn open_findings(record: &CgroupRecord) -> impl Iterator<Item = Finding> + use<> {
+    let throttle = record.throttling.episode.clone().map(Finding::Throttle);
     throttle
         .into_iter()
-        .chain(track.high.clone().map(Finding::MemoryHigh))
+        .chain(record.high.clone().map(Finding::MemoryHigh))
 }
 
 impl Detector {
-    pub fn step(&mut self, track: &mut Track, pod: Option<CgroupId>, step: &Step) {
-        let (id, level) = (track.info.id, track.info.level);
+    pub fn step(&mut self, record: &mut CgroupRecord, pod: Option<CgroupId>, step: &Step) {
+        let (id, level) = (record.info.id, record.info.level);
         if step.kills > 0 || step.ooms > 0 || step.group_kills > 0 || step.local_ooms > Some(0) {
             match level {
                 Level::Kubepods => self.ooms.note_kubepods(id, step),
@@ -82,26 +82,29 @@ impl Detector {
             return;
         }
         // A pod's quota shows as its containers' held time.
-        let mut has_begun = level != Level::Pod && track.throttling.step(step);
-        if step.high_events > 0 && track.high.is_none() {
-            track.high = Some(HighEpisode::starting_with(step));
+        let mut has_begun = level != Level::Pod && record.throttling.step(step);
+        if step.high_events > 0 && record.high.is_none() {
+            record.high = Some(HighEpisode::starting_with(step));
             has_begun = true;
         }
-        if let Some(episode) = &mut track.high {
-            episode.add(step, &track.history.latest().reading);
+        if let Some(episode) = &mut record.high {
+            episode.add(step, &record.history.latest().reading);
         }
         if has_begun && !self.followed.contains(&id) {
             self.followed.push(id);
         }
     }
 
-    /// Whether an incident in the making may need this ended track.
-    pub fn needs(&self, track: &Track) -> bool {
-        let id = track.info.id;
+    /// Whether an incident in the making may need this ended record.
+    pub fn needs(&self, record: &CgroupRecord) -> bool {
+        let id = record.info.id;
         self.followed.contains(&id)
             || self.waiting.iter().any(|(waiting, _)| *waiting == id)
             || self.ooms.concerns(id)
-            || track.info.parent.is_some_and(|pod| self.ooms.concerns(pod))
+            || record
+                .info
+                .parent
+                .is_some_and(|pod| self.ooms.concerns(pod))
     }
 }
 
@@ -112,9 +115,9 @@ impl Recorder {
             return Vec::new();
         };
         let mut announced = Vec::new();
-        let is_running = |id| self.tracks.get(id).is_some_and(Track::is_running);
+        let is_running = |id| self.records.get(id).is_some_and(CgroupRecord::is_running);
         while let Some(episode) = detector.ooms.take_settled(self.now, is_running) {
-            let kills = post_mortem::kills(&episode, &self.tracks);
+            let kills = post_mortem::kills(&episode, &self.records);
             detector.waiting.extend(
                 kills
                     .into_iter()
@@ -127,14 +130,14 @@ impl Recorder {
 
         let mut excess = detector.waiting.len().saturating_sub(MAX_WAITING);
         detector.waiting.retain(|(id, finding)| {
-            let Some(track) = self.tracks.get(*id) else {
+            let Some(record) = self.records.get(*id) else {
                 return false;
             };
-            if excess == 0 && self.names.is_awaited(track, finding.span().1, self.now) {
+            if excess == 0 && self.names.is_awaited(record, finding.span().1, self.now) {
                 return true;
             }
             excess = excess.saturating_sub(1);
-            if matches!(finding, Finding::Oom(_)) || !self.is_runtimes_work(track, finding) {
+            if matches!(finding, Finding::Oom(_)) || !self.is_runtimes_work(record, finding) {
                 announced.extend(self.announce(*id, finding, false));
             }
             false
@@ -143,7 +146,7 @@ impl Recorder {
         announced
     }
 
-    /// Closes a track's episodes that are over and announces those that have lasted. Returns whether any is open.
+    /// Closes a record's episodes that are over and announces those that have lasted. Returns whether any is open.
     fn follow(
         &mut self,
         id: CgroupId,
@@ -151,20 +154,20 @@ impl Recorder {
         announced: &mut Vec<Arc<Incident>>,
     ) -> bool {
         let now = self.now;
-        let Some(track) = self.tracks.get_mut(id) else {
+        let Some(record) = self.records.get_mut(id) else {
             return false;
         };
-        let is_running = track.ended_at.is_none();
-        let throttle = track
+        let is_running = record.ended_at.is_none();
+        let throttle = record
             .throttling
             .take_ended(now, is_running)
             .map(Finding::Throttle);
-        let high = track
+        let high = record
             .high
             .take_if(|episode| !is_running || episode.is_over(now))
             .map(Finding::MemoryHigh);
-        let is_open = track.throttling.episode.is_some() || track.high.is_some();
-        let open = open_findings(track);
+        let is_open = record.throttling.episode.is_some() || record.high.is_some();
+        let open = open_findings(record);
 
         for ended in throttle.into_iter().chain(high) {
             match ended.incident_id() {
@@ -178,17 +181,17 @@ impl Recorder {
             let is_due = finding.incident_id().is_none()
                 && finding.is_significant()
                 && end.saturating_sub(start) >= ANNOUNCE_AFTER_MS
-                && self.tracks.get(id).is_some_and(|track| {
-                    !self.names.is_awaited(track, start, now)
-                        && !self.is_runtimes_work(track, &finding)
+                && self.records.get(id).is_some_and(|record| {
+                    !self.names.is_awaited(record, start, now)
+                        && !self.is_runtimes_work(record, &finding)
                 });
             let Some(incident) = is_due.then(|| self.announce(id, &finding, true)).flatten() else {
                 continue;
             };
-            let Some(track) = self.tracks.get_mut(id) else {
+            let Some(record) = self.records.get_mut(id) else {
                 continue;
             };
-            match (&finding, &mut track.throttling.episode, &mut track.high) {
+            match (&finding, &mut record.throttling.episode, &mut record.high) {
                 (Finding::Throttle(_), Some(episode), _) => episode.incident_id = Some(incident.id),
                 (Finding::MemoryHigh(_), _, Some(episode)) => {
                     episode.incident_id = Some(incident.id)
@@ -201,26 +204,26 @@ impl Recorder {
     }
 
     /// The runtime sets up a sandbox or a container under its quota, which is nobody's problem.
-    fn is_runtimes_work(&self, track: &Track, finding: &Finding) -> bool {
-        let Some(pod) = track
+    fn is_runtimes_work(&self, record: &CgroupRecord, finding: &Finding) -> bool {
+        let Some(pod) = record
             .pod
             .as_ref()
-            .filter(|_| track.info.level == Level::Container)
+            .filter(|_| record.info.level == Level::Container)
         else {
             return false;
         };
         // The status gives whole seconds.
         let is_later = |started| finding.span().1 > self.wall.millis(started) + 1000;
-        match track.spec() {
-            Some(spec) if spec.id.as_deref() == track.info.container_id.as_deref() => {
+        match record.spec() {
+            Some(spec) if spec.id.as_deref() == record.info.container_id.as_deref() => {
                 spec.started.is_some_and(|started| !is_later(started))
             }
             Some(_) => false,
-            None if track.is_younger_than_a_container => false,
+            None if record.is_younger_than_a_container => false,
             // Unless the containers run inside the sandbox, as under gVisor, and have no cgroups.
             None => {
-                self.tracks
-                    .relatives(track)
+                self.records
+                    .relatives(record)
                     .any(|other| other.container.is_some() && other.is_running())
                     || !pod
                         .containers
@@ -238,23 +241,30 @@ impl Recorder {
         ongoing: bool,
     ) -> Option<Arc<Incident>> {
         let incident_id = finding.incident_id().unwrap_or_else(|| self.log.next_id());
-        let incident = Arc::new(self.describe(self.tracks.get(id)?, incident_id, finding, ongoing));
+        let incident =
+            Arc::new(self.describe(self.records.get(id)?, incident_id, finding, ongoing));
         self.store_incident(Arc::clone(&incident));
         Some(incident)
     }
 
-    fn describe(&self, track: &Track, id: u64, finding: &Finding, ongoing: bool) -> Incident {
-        let level = track.info.level;
+    fn describe(
+        &self,
+        record: &CgroupRecord,
+        id: u64,
+        finding: &Finding,
+        ongoing: bool,
+    ) -> Incident {
+        let level = record.info.level;
         let (cause, evidence) = match finding {
             Finding::Oom(kill) => {
-                let (cause, evidence) = kill.verdict(&self.tracks);
+                let (cause, evidence) = kill.verdict(&self.records);
                 (cause, Evidence::Oom(Box::new(evidence)))
             }
             Finding::Throttle(episode) => {
-                let pod = self.tracks.pod_of(track).map(Track::reading);
+                let pod = self.records.pod_of(record).map(CgroupRecord::reading);
                 let (cause, evidence) =
-                    episode.verdict(track.reading(), pod, level == Level::Container);
-                let is_inherited = cause == Cause::ContainerLimit && track.inherits_pod_quota();
+                    episode.verdict(record.reading(), pod, level == Level::Container);
+                let is_inherited = cause == Cause::ContainerLimit && record.inherits_pod_quota();
                 (
                     if is_inherited { Cause::PodLimit } else { cause },
                     Evidence::Throttle(evidence),
@@ -268,11 +278,11 @@ impl Recorder {
                 };
                 (
                     cause,
-                    Evidence::MemoryHigh(episode.evidence(track.reading())),
+                    Evidence::MemoryHigh(episode.evidence(record.reading())),
                 )
             }
         };
-        let (subject, (start, end)) = (track.subject(), finding.span());
+        let (subject, (start, end)) = (record.subject(), finding.span());
         Incident {
             id,
             kind: evidence.kind(),
@@ -280,7 +290,7 @@ impl Recorder {
             subject,
             cause,
             node: self.host.node_name.clone(),
-            cgroup_id: track.info.id,
+            cgroup_id: record.info.id,
             start: self.wall.time(start),
             duration_seconds: millis_to_seconds(end.saturating_sub(start)),
             ongoing,
@@ -291,15 +301,15 @@ impl Recorder {
     /// Oldest first, with those that are still going on brought up to date.
     pub fn incidents(&self) -> Vec<Arc<Incident>> {
         let current = |stored: &Arc<Incident>| {
-            let track = self
-                .tracks
+            let record = self
+                .records
                 .get(stored.cgroup_id)
                 .filter(|_| stored.ongoing)?;
             let finding =
-                open_findings(track).find(|finding| finding.incident_id() == Some(stored.id))?;
+                open_findings(record).find(|finding| finding.incident_id() == Some(stored.id))?;
             Some(Arc::new(Incident {
                 start: stored.start,
-                ..self.describe(track, stored.id, &finding, true)
+                ..self.describe(record, stored.id, &finding, true)
             }))
         };
         let mut incidents: Vec<_> = self

@@ -30,13 +30,13 @@ use crate::model::{
     CgroupId, CgroupInfo, DeviceIo, Host, Incident, IncidentKind, Level, Millis, Pod,
     RecordingSpan, Sample, WallClock,
 };
-use cgroup_record::Quota;
-pub use cgroup_record::Track;
+pub use cgroup_record::CgroupRecord;
+use cgroup_record::CpuCounters;
 use detect::Detector;
 use incident_log::IncidentLog;
 pub use names::NameSource;
 use names::Names;
-use records::Tracks;
+use records::CgroupRecords;
 
 /// Every holder keeps the lock only for as long as it takes to copy what it needs.
 #[derive(Clone, Debug)]
@@ -62,7 +62,7 @@ pub struct Recorder {
     /// Every cgroup has been sampled, or shown to be idle, up to this time.
     now: Millis,
     wall: WallClock,
-    tracks: Tracks,
+    records: CgroupRecords,
     names: Names,
     log: IncidentLog,
     /// Unset when incidents come from a recording.
@@ -92,22 +92,22 @@ impl Recorder {
         self.wall
     }
 
-    pub fn track(&self, id: CgroupId) -> Option<&Track> {
-        self.tracks.get(id)
+    pub fn record(&self, id: CgroupId) -> Option<&CgroupRecord> {
+        self.records.get(id)
     }
 
-    pub fn all_tracks(&self) -> Vec<&Track> {
-        self.tracks.in_order()
+    pub fn all_records(&self) -> Vec<&CgroupRecord> {
+        self.records.in_order()
     }
 
     pub fn has_live(&self, is_wanted: impl Fn(Level) -> bool) -> bool {
-        self.tracks
+        self.records
             .iter()
-            .any(|track| track.ended_at.is_none() && is_wanted(track.info.level))
+            .any(|record| record.ended_at.is_none() && is_wanted(record.info.level))
     }
 
-    pub fn pod_of(&self, track: &Track) -> Option<&Track> {
-        self.tracks.pod_of(track)
+    pub fn pod_of(&self, record: &CgroupRecord) -> Option<&CgroupRecord> {
+        self.records.pod_of(record)
     }
 
     pub fn name_source(&self) -> NameSource {
@@ -123,7 +123,7 @@ impl Recorder {
     }
 
     pub fn set_pod(&mut self, pod: Arc<Pod>) {
-        self.tracks.learn_names(&pod);
+        self.records.learn_names(&pod);
         self.names.pods.insert(Arc::clone(&pod.cgroup_uid), pod);
     }
 
@@ -136,7 +136,7 @@ impl Recorder {
 
     /// Names a pod's cgroups without counting it among the node's pods.
     pub fn learn_names(&mut self, pod: &Arc<Pod>) {
-        self.tracks.learn_names(pod);
+        self.records.learn_names(pod);
     }
 
     /// Their cgroups keep the names.
@@ -150,58 +150,58 @@ impl Recorder {
     }
 
     pub fn add_cgroup(&mut self, info: CgroupInfo, at: Millis) {
-        if self.tracks.get(info.id).is_some() {
+        if self.records.get(info.id).is_some() {
             return;
         }
-        let mut track = Track::new(info, at);
-        if let Some(pod) = track
+        let mut record = CgroupRecord::new(info, at);
+        if let Some(pod) = record
             .info
             .pod_uid
             .as_ref()
             .and_then(|uid| self.names.pods.get(uid))
         {
-            track.learn_names(pod);
+            record.learn_names(pod);
         }
-        self.tracks.insert(track);
+        self.records.insert(record);
     }
 
     /// For a replay: the pod's status may no longer list this run of the container.
     pub fn name_container(&mut self, id: CgroupId, name: Arc<str>) {
-        if let Some(track) = self.tracks.get_mut(id) {
-            track.container = Some(name);
+        if let Some(record) = self.records.get_mut(id) {
+            record.container = Some(name);
         }
     }
 
     pub fn end_cgroup(&mut self, id: CgroupId, at: Millis) {
-        self.tracks.end(id, at);
+        self.records.end(id, at);
     }
 
     /// In one tick, a pod's sample comes before its containers'.
     pub fn observe(&mut self, id: CgroupId, sample: &Sample) {
         let pod = self
-            .tracks
+            .records
             .get(id)
-            .and_then(|track| self.tracks.pod_of(track));
+            .and_then(|record| self.records.pod_of(record));
         let (pod_id, pod_quota) = (
             pod.map(|pod| pod.info.id),
-            pod.and_then(|pod| Quota::of(pod.reading())),
+            pod.and_then(|pod| CpuCounters::of(pod.reading())),
         );
-        let Some(track) = self
-            .tracks
+        let Some(record) = self
+            .records
             .get_mut(id)
-            .filter(|track| track.ended_at.is_none())
+            .filter(|record| record.ended_at.is_none())
         else {
             return;
         };
-        let step = track.record(sample, pod_quota);
+        let step = record.record(sample, pod_quota);
         if let Some(detector) = &mut self.detector {
-            detector.step(track, pod_id, &step);
+            detector.step(record, pod_id, &step);
         }
     }
 
     pub fn observe_devices(&mut self, id: CgroupId, devices: &[DeviceIo]) {
-        if let Some(track) = self.tracks.get_mut(id) {
-            devices.clone_into(&mut track.devices);
+        if let Some(record) = self.records.get_mut(id) {
+            devices.clone_into(&mut record.devices);
         }
     }
 
@@ -216,20 +216,20 @@ impl Recorder {
         let is_new_second = now / 1000 != self.now / 1000;
         self.now = self.now.max(now);
         let incidents = self.detect();
-        let is_fresh = |track: &Track| {
-            track
+        let is_fresh = |record: &CgroupRecord| {
+            record
                 .ended_at
                 .is_some_and(|at| now.saturating_sub(at) < 2000)
         };
         let detector = self.detector.as_ref();
-        self.tracks.forget_old(now, |track| {
-            is_fresh(track) || detector.is_some_and(|d| d.needs(track))
+        self.records.forget_old(now, |record| {
+            is_fresh(record) || detector.is_some_and(|d| d.needs(record))
         });
         if is_new_second {
             self.log.expire_counts(now, |id| {
-                self.tracks
+                self.records
                     .get(id)
-                    .is_some_and(|track| track.ended_at.is_none())
+                    .is_some_and(|record| record.ended_at.is_none())
             });
         }
         incidents
@@ -241,13 +241,13 @@ impl Recorder {
             return;
         }
         let (id, subject) = (incident.cgroup_id, &incident.subject);
-        let track = self.tracks.get(id);
-        let pod = track
-            .and_then(|track| self.tracks.pod_of(track))
+        let record = self.records.get(id);
+        let pod = record
+            .and_then(|record| self.records.pod_of(record))
             .map_or(id, |pod| pod.info.id);
         if subject.uid.is_some() {
             self.log.count_oom(Level::Pod, subject, pod, self.now);
-        } else if track.is_some_and(|track| track.info.level == Level::Service) {
+        } else if record.is_some_and(|record| record.info.level == Level::Service) {
             self.log.count_oom(Level::Service, subject, id, self.now);
         }
         match (&subject.container, &subject.container_id, &subject.pod) {

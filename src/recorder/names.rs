@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::cgroup_record::Track;
-use super::records::Tracks;
+use super::cgroup_record::CgroupRecord;
+use super::records::CgroupRecords;
 use crate::model::{Field, Level, Millis, Pod};
 
 const FIRST_LIST_MS: Millis = 10_000;
@@ -38,10 +38,10 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn shows(&self, track: &Track, tracks: &Tracks, now: Millis) -> bool {
-        let age = now.saturating_sub(track.found_at);
-        let is_settled = !track.info.is_new || age >= STALE_SOURCE_MS;
-        match (track.info.level, &track.pod, &track.container) {
+    pub fn shows(&self, record: &CgroupRecord, records: &CgroupRecords, now: Millis) -> bool {
+        let age = now.saturating_sub(record.found_at);
+        let is_settled = !record.info.is_new || age >= STALE_SOURCE_MS;
+        match (record.info.level, &record.pod, &record.container) {
             (Level::Pod | Level::Container, None, _) => match self.source {
                 NameSource::None | NameSource::File => true,
                 NameSource::ApiConnecting => now >= FIRST_LIST_MS,
@@ -50,22 +50,22 @@ impl Names {
             },
             // While the API is current, this is the sandbox or is about to be named.
             (Level::Container, Some(_), None) => {
-                self.source != NameSource::Api && is_settled && !is_sandbox(track, tracks)
+                self.source != NameSource::Api && is_settled && !is_sandbox(record, records)
             }
             _ => true,
         }
     }
 
     /// Whether an incident that ended at `since` should wait for a name.
-    pub fn is_awaited(&self, track: &Track, since: Millis, now: Millis) -> bool {
-        let is_unnamed = match track.info.level {
-            Level::Pod => track.pod.is_none(),
-            Level::Container => track.container.is_none(),
+    pub fn is_awaited(&self, record: &CgroupRecord, since: Millis, now: Millis) -> bool {
+        let is_unnamed = match record.info.level {
+            Level::Pod => record.pod.is_none(),
+            Level::Container => record.container.is_none(),
             _ => false,
         };
         // A pod that the API has not named by now is unknown to it, and so are its containers.
         let may_be_named =
-            track.pod.is_some() || now.saturating_sub(track.found_at) < MIRROR_POD_MS;
+            record.pod.is_some() || now.saturating_sub(record.found_at) < MIRROR_POD_MS;
         is_unnamed
             && may_be_named
             && matches!(self.source, NameSource::Api | NameSource::ApiConnecting)
@@ -75,18 +75,18 @@ impl Names {
 
 /// Nothing in a cgroup marks the sandbox. Of those that the pod's status does not list, it is the
 /// one with no limits, or else the oldest.
-fn is_sandbox(track: &Track, tracks: &Tracks) -> bool {
-    let is_candidate = |other: &&Track| {
+fn is_sandbox(record: &CgroupRecord, records: &CgroupRecords) -> bool {
+    let is_candidate = |other: &&CgroupRecord| {
         other.container.is_none()
             && !other.is_younger_than_a_container
-            && other.ended_at == track.ended_at
+            && other.ended_at == record.ended_at
     };
-    let has_limits = |other: &Track| {
+    let has_limits = |other: &CgroupRecord| {
         other.reading().get(Field::MemoryMax).is_some()
             || other.reading().cpu_limit_cores().is_some()
     };
-    let sandbox = tracks
-        .relatives(track)
+    let sandbox = records
+        .relatives(record)
         .filter(is_candidate)
         .min_by_key(|other| {
             let reading = other.reading();
@@ -97,5 +97,5 @@ fn is_sandbox(track: &Track, tracks: &Tracks) -> bool {
                 other.info.id,
             )
         });
-    sandbox.is_some_and(|sandbox| sandbox.info.id == track.info.id)
+    sandbox.is_some_and(|sandbox| sandbox.info.id == record.info.id)
 }

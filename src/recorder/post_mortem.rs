@@ -1,9 +1,9 @@
 //! Who was OOM-killed, by whose limit, and what the memory did before.
 
-use super::cgroup_record::Track;
+use super::cgroup_record::CgroupRecord;
 use super::history::History;
 use super::oom::{Counts, Episode, MERGE_MS, OOM_TO_KILL_MS};
-use super::records::Tracks;
+use super::records::CgroupRecords;
 use crate::model::kubelet::ContainerKind;
 use crate::model::{
     Cause, CgroupId, Field, Level, Limit, MemoryPoint, MemorySplit, Millis, OomEvidence, Reading,
@@ -38,15 +38,15 @@ enum Booking {
     Nowhere,
 }
 
-pub fn kills(episode: &Episode, tracks: &Tracks) -> Vec<Kill> {
-    let Some(owner) = tracks.get(episode.owner) else {
+pub fn kills(episode: &Episode, records: &CgroupRecords) -> Vec<Kill> {
+    let Some(owner) = records.get(episode.owner) else {
         return Vec::new();
     };
     let start = episode.first_kill.unwrap_or(episode.last_event);
-    let members: Vec<&Track> = tracks.containers_of(owner).collect();
-    let mut victims: Vec<(&Track, Counts)> = episode
+    let members: Vec<&CgroupRecord> = records.containers_of(owner).collect();
+    let mut victims: Vec<(&CgroupRecord, Counts)> = episode
         .victims()
-        .filter_map(|(id, counts)| Some((tracks.get(id)?, counts)))
+        .filter_map(|(id, counts)| Some((records.get(id)?, counts)))
         .collect();
     if victims.is_empty() {
         victims.push((
@@ -55,7 +55,7 @@ pub fn kills(episode: &Episode, tracks: &Tracks) -> Vec<Kill> {
         ));
     }
     let is_sole_victim = victims.len() == 1;
-    let kill = |&(victim, own): &(&Track, Counts)| {
+    let kill = |&(victim, own): &(&CgroupRecord, Counts)| {
         let others = members
             .iter()
             .filter(|member| member.info.id != victim.info.id);
@@ -76,7 +76,7 @@ pub fn kills(episode: &Episode, tracks: &Tracks) -> Vec<Kill> {
             booking: if own.ooms > 0 {
                 Booking::Container
             } else {
-                booking(episode, owner, start, tracks)
+                booking(episode, owner, start, records)
             },
             others_bytes: others
                 .filter_map(|other| {
@@ -103,14 +103,14 @@ pub fn kills(episode: &Episode, tracks: &Tracks) -> Vec<Kill> {
 }
 
 /// The victim, when its counters were never read: but only if no other container went too.
-fn only_vanished<'a>(members: &[&'a Track], start: Millis) -> Option<&'a Track> {
-    let vanished = |track: &&Track| {
-        track
+fn only_vanished<'a>(members: &[&'a CgroupRecord], start: Millis) -> Option<&'a CgroupRecord> {
+    let vanished = |record: &&CgroupRecord| {
+        record
             .ended_at
             .is_some_and(|at| at + VANISHED_BEFORE_MS >= start)
     };
     let candidates = || members.iter().copied().filter(vanished);
-    let best = candidates().max_by_key(|track| track.first_sample_at.is_some())?;
+    let best = candidates().max_by_key(|record| record.first_sample_at.is_some())?;
     // One that has counted a kill belongs to an episode of its own.
     let has_been_killed = best
         .reading()
@@ -118,11 +118,16 @@ fn only_vanished<'a>(members: &[&'a Track], start: Millis) -> Option<&'a Track> 
         .is_some_and(|kills| kills > 0)
         && best.ended_at.is_some_and(|at| at + 100 < start);
     (!has_been_killed
-        && candidates().all(|track| track.info.container_id == best.info.container_id))
+        && candidates().all(|record| record.info.container_id == best.info.container_id))
     .then_some(best)
 }
 
-fn booking(episode: &Episode, owner: &Track, start: Millis, tracks: &Tracks) -> Booking {
+fn booking(
+    episode: &Episode,
+    owner: &CgroupRecord,
+    start: Millis,
+    records: &CgroupRecords,
+) -> Booking {
     match (
         episode.counts.ooms,
         episode.counts.local_ooms,
@@ -132,7 +137,7 @@ fn booking(episode: &Episode, owner: &Track, start: Millis, tracks: &Tracks) -> 
         (1.., None, Level::Pod) => Booking::OwnerOrBelow,
         (1.., _, _) | (_, Some(1..), _) => Booking::Owner,
         _ => {
-            let full = tracks
+            let full = records
                 .ancestors(owner)
                 .find(|ancestor| called_for_kill(ancestor, start));
             full.map_or(Booking::Nowhere, |ancestor| {
@@ -143,15 +148,15 @@ fn booking(episode: &Episode, owner: &Track, start: Millis, tracks: &Tracks) -> 
 }
 
 /// Whether this cgroup's own limit raised an `oom` that no earlier kill had answered.
-fn called_for_kill(track: &Track, kill: Millis) -> bool {
-    let has_local_events = track.reading().get(Field::LocalEventsOom).is_some();
+fn called_for_kill(record: &CgroupRecord, kill: Millis) -> bool {
+    let has_local_events = record.reading().get(Field::LocalEventsOom).is_some();
     let ooms = if has_local_events {
         Field::LocalEventsOom
     } else {
         Field::EventsOom
     };
     let (mut before, mut called_at, mut answered_until) = (Reading::default(), None, 0);
-    track
+    record
         .history
         .for_each_since(kill.saturating_sub(OOM_TO_KILL_MS), |sample| {
             let has_risen = |field| sample.reading.rise(&before, field) > Some(0);
@@ -175,19 +180,19 @@ fn called_for_kill(track: &Track, kill: Millis) -> bool {
             before.clone_from(&sample.reading);
         });
     called_at.is_some_and(|at| at + OOM_TO_KILL_MS >= kill)
-        && track.reading().limit(Field::MemoryMax) != Some(Limit::Max)
+        && record.reading().limit(Field::MemoryMax) != Some(Limit::Max)
 }
 
 impl Kill {
-    pub fn verdict(&self, tracks: &Tracks) -> (Cause, OomEvidence) {
+    pub fn verdict(&self, records: &CgroupRecords) -> (Cause, OomEvidence) {
         let limit_of = |id| {
-            tracks
+            records
                 .get(id)
-                .and_then(|track| track.reading().get(Field::MemoryMax))
+                .and_then(|record| record.reading().get(Field::MemoryMax))
         };
-        let level_of = |id| tracks.get(id).map(|track| track.info.level);
+        let level_of = |id| records.get(id).map(|record| record.info.level);
         let owner_limit = limit_of(self.owner);
-        let container_limit = tracks.get(self.subject).and_then(container_limit);
+        let container_limit = records.get(self.subject).and_then(container_limit);
         let (cause, limit_bytes) = match (self.booking, level_of(self.owner)) {
             (_, Some(Level::Kubepods)) => (Cause::Unknown, None),
             (Booking::Nowhere, _) => (Cause::Node, None),
@@ -196,7 +201,7 @@ impl Kill {
                 _ => (Cause::ParentLimit, limit_of(id)),
             },
             (_, Some(Level::Service)) => (Cause::CgroupLimit, owner_limit),
-            _ if self.was_containers_limit(container_limit, owner_limit, tracks) => {
+            _ if self.was_containers_limit(container_limit, owner_limit, records) => {
                 (Cause::ContainerLimit, container_limit)
             }
             _ => (Cause::PodLimit, owner_limit),
@@ -212,8 +217,13 @@ impl Kill {
         (cause, evidence)
     }
 
-    fn was_containers_limit(&self, own: Option<u64>, pod: Option<u64>, tracks: &Tracks) -> bool {
-        if tracks.get(self.subject).is_some_and(inherits_pod_limit) {
+    fn was_containers_limit(
+        &self,
+        own: Option<u64>,
+        pod: Option<u64>,
+        records: &CgroupRecords,
+    ) -> bool {
+        if records.get(self.subject).is_some_and(inherits_pod_limit) {
             return false;
         }
         match (self.booking, own, pod) {
@@ -232,15 +242,15 @@ impl Kill {
 }
 
 /// The kubelet copies a pod-level limit to the containers that have none of their own.
-fn inherits_pod_limit(track: &Track) -> bool {
-    let Some(pod) = track
+fn inherits_pod_limit(record: &CgroupRecord) -> bool {
+    let Some(pod) = record
         .pod
         .as_ref()
         .filter(|pod| pod.pod_level_limits.memory_bytes.is_some())
     else {
         return false;
     };
-    match track.spec() {
+    match record.spec() {
         Some(container) => container.limits.memory_bytes.is_none(),
         None => pod
             .containers
@@ -250,13 +260,13 @@ fn inherits_pod_limit(track: &Track) -> bool {
 }
 
 /// The victim's limit. If only its pod is known, and that has one container, this is its limit.
-fn container_limit(track: &Track) -> Option<u64> {
-    let from_cgroup = track
+fn container_limit(record: &CgroupRecord) -> Option<u64> {
+    let from_cgroup = record
         .reading()
         .get(Field::MemoryMax)
-        .filter(|_| track.info.level == Level::Container);
+        .filter(|_| record.info.level == Level::Container);
     let only_container = || {
-        let mut running = track
+        let mut running = record
             .pod
             .as_ref()?
             .containers
@@ -264,7 +274,7 @@ fn container_limit(track: &Track) -> Option<u64> {
             .filter(|spec| spec.kind != ContainerKind::Init);
         running.next().filter(|_| running.next().is_none())
     };
-    from_cgroup.or_else(|| track.spec().or_else(only_container)?.limits.memory_bytes)
+    from_cgroup.or_else(|| record.spec().or_else(only_container)?.limits.memory_bytes)
 }
 
 struct Point {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Recorder;
-use super::cgroup_record::Track;
+use super::cgroup_record::CgroupRecord;
 use super::names::NameSource;
 use crate::model::kubelet::ContainerKind;
 use crate::model::{
@@ -18,17 +18,17 @@ use crate::recorder::node_figures;
 
 impl Recorder {
     /// Those with a sample and no reason to be held back, parents first.
-    pub fn shown_tracks(&self) -> Vec<&Track> {
-        let mut tracks = self.tracks.in_order();
-        tracks.retain(|track| {
-            track.first_sample_at.is_some() && self.names.shows(track, &self.tracks, self.now)
+    pub fn shown_records(&self) -> Vec<&CgroupRecord> {
+        let mut records = self.records.in_order();
+        records.retain(|record| {
+            record.first_sample_at.is_some() && self.names.shows(record, &self.records, self.now)
         });
-        tracks
+        records
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let tracks = self.shown_tracks();
-        let mut cgroups: Vec<Cgroup> = tracks.iter().map(|track| self.cgroup(track)).collect();
+        let records = self.shown_records();
+        let mut cgroups: Vec<Cgroup> = records.iter().map(|record| self.cgroup(record)).collect();
         retire_duplicates(&mut cgroups);
 
         let are_pods_known = !self.names.pods.is_empty() || self.names.source == NameSource::Api;
@@ -54,63 +54,63 @@ impl Recorder {
         }
     }
 
-    fn cgroup(&self, track: &Track) -> Cgroup {
-        let level = track.info.level;
-        let until = track.ended_at.unwrap_or(self.now);
-        let (kernel, window) = if self.is_hollow(track) {
+    fn cgroup(&self, record: &CgroupRecord) -> Cgroup {
+        let level = record.info.level;
+        let until = record.ended_at.unwrap_or(self.now);
+        let (kernel, window) = if self.has_containers_elsewhere(record) {
             (Reading::default(), Window::default())
         } else {
-            let first = track.first_sample_at.unwrap_or(until);
+            let first = record.first_sample_at.unwrap_or(until);
             (
-                track.reading().clone(),
-                track.trailing.window(first, until, track.reading()),
+                record.reading().clone(),
+                record.trailing.window(first, until, record.reading()),
             )
         };
-        let spec = track.spec();
-        let seen_starting = track.info.is_new.then(|| self.wall.time(track.found_at));
+        let spec = record.spec();
+        let seen_starting = record.info.is_new.then(|| self.wall.time(record.found_at));
         let is_current_run =
-            |id: &Option<String>| id.as_deref() == track.info.container_id.as_deref();
+            |id: &Option<String>| id.as_deref() == record.info.container_id.as_deref();
         let has_histogram = level == Level::Container && kernel.get(Field::UsageUsec).is_some();
         Cgroup {
-            id: track.info.id,
-            parent: track.info.parent,
+            id: record.info.id,
+            parent: record.info.parent,
             level,
-            subject: track.subject(),
-            qos_class: track
+            subject: record.subject(),
+            qos_class: record
                 .pod
                 .as_ref()
                 .map(|pod| pod.qos_class)
-                .or(track.info.qos_class),
+                .or(record.info.qos_class),
             // An empty container is over, or is a stand-in for one that runs inside a sandbox.
             is_live: if level == Level::Container {
-                track.is_running()
+                record.is_running()
             } else {
-                track.ended_at.is_none()
+                record.ended_at.is_none()
             },
             started: spec
                 .filter(|spec| is_current_run(&spec.id))
                 .and_then(|spec| spec.started)
                 .or(seen_starting),
-            ended: track.ended_at.map(|at| self.wall.time(at)),
+            ended: record.ended_at.map(|at| self.wall.time(at)),
             requests: match level {
-                Level::Pod => track.pod.as_ref().map(|pod| pod.requests),
+                Level::Pod => record.pod.as_ref().map(|pod| pod.requests),
                 _ => spec.map(|spec| spec.requests),
             }
             .unwrap_or_default(),
-            held_seconds: self.held_usec(track, &kernel).map(usec_to_seconds),
-            named_pod: track.pod.clone(),
-            cpu_histogram: has_histogram.then(|| track.cpu_time.histogram(until)),
-            devices: track.devices.clone(),
+            held_seconds: self.held_usec(record, &kernel).map(usec_to_seconds),
+            named_pod: record.pod.clone(),
+            cpu_histogram: has_histogram.then(|| record.cpu_time.histogram(until)),
+            devices: record.devices.clone(),
             kernel,
             window,
         }
     }
 
     /// From the kernel's counters alone, so that restarting the agent does not change it.
-    fn held_usec(&self, track: &Track, reading: &Reading) -> Option<u64> {
+    fn held_usec(&self, record: &CgroupRecord, reading: &Reading) -> Option<u64> {
         let pod = self
-            .tracks
-            .pod_of(track)
+            .records
+            .pod_of(record)
             .and_then(|pod| pod.reading().get(Field::ThrottledUsec));
         let own_and_pod = [reading.get(Field::ThrottledUsec), pod]
             .into_iter()
@@ -121,15 +121,15 @@ impl Recorder {
     }
 
     /// A pod whose containers the runtime put elsewhere reads 0, which is not what it uses.
-    fn is_hollow(&self, track: &Track) -> bool {
+    fn has_containers_elsewhere(&self, record: &CgroupRecord) -> bool {
         let containers = || {
-            self.tracks
-                .relatives(track)
+            self.records
+                .relatives(record)
                 .filter(|container| container.is_running())
         };
-        track.info.level == Level::Pod
-            && containers().any(|container| self.tracks.pod_of(container).is_none())
-            && containers().all(|container| container.info.parent != Some(track.info.id))
+        record.info.level == Level::Pod
+            && containers().any(|container| self.records.pod_of(container).is_none())
+            && containers().all(|container| container.info.parent != Some(record.info.id))
     }
 
     /// Starts each count at 0 as early as it can, so that `increase()` sees the first kill.

@@ -170,8 +170,8 @@ impl Episode {
         is_container: bool,
     ) -> (Cause, ThrottleEvidence) {
         let totals = &self.totals;
-        let is_own =
-            totals.own_usec >= totals.held_usec / 2 || pod.is_some_and(|pod| mirrors(own, pod));
+        let is_own = totals.own_usec >= totals.held_usec / 2
+            || pod.is_some_and(|pod| has_same_quota(own, pod));
         let (cause, limit_cores) = match (is_own, is_container) {
             (true, true) => (Cause::ContainerLimit, own.cpu_limit_cores()),
             (true, false) => (Cause::CgroupLimit, own.cpu_limit_cores()),
@@ -194,7 +194,7 @@ impl Episode {
 }
 
 /// Whether the pod's quota merely equals the container's, give or take systemd's rounding to 10m.
-pub fn mirrors(container: &Reading, pod: &Reading) -> bool {
+pub fn has_same_quota(container: &Reading, pod: &Reading) -> bool {
     let is_same_period = container.get(Field::CpuPeriodUsec) == pod.get(Field::CpuPeriodUsec);
     let limits = container.cpu_limit_cores().zip(pod.cpu_limit_cores());
     is_same_period && limits.is_some_and(|(own, pod)| (own - pod).abs() < 0.0101)

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::answers_explain::outcome;
+use crate::explain::outcome;
 use crate::support::{
     Browser, Daemon, cgsight, free_port, minutes, repo, try_get, wait_for, wait_until,
 };

@@ -88,7 +88,7 @@ impl Inventory {
     }
 
     fn read_stream(&mut self, file: &str, stream: io::Result<impl Read>) {
-        match stream.and_then(|stream| text::read_saved(stream, MAX_FILE_BYTES)) {
+        match stream.and_then(|stream| text::read_text_limited(stream, MAX_FILE_BYTES)) {
             Ok(text) => self.read_text(file, &text),
             Err(error) => self.unreadable(file, &error),
         }

@@ -77,7 +77,7 @@ pub fn read_node(path: &Path, node_name: Option<&str>) -> anyhow::Result<NodeObj
 
 /// Lists and single objects, one after another.
 fn read_objects<T: DeserializeOwned>(path: &Path, kind: &str) -> anyhow::Result<Vec<T>> {
-    let text = text::read_saved(fs::File::open(path)?, MAX_FILE_BYTES)?;
+    let text = text::read_text_limited(fs::File::open(path)?, MAX_FILE_BYTES)?;
     if text.trim().is_empty() {
         bail!("it is empty");
     }

@@ -2,8 +2,8 @@
 
 use super::Context;
 use super::due::Due;
-use super::latest_reading::Gauge;
-use super::unreported_cpu::Onset;
+use super::latest_reading::LatestReading;
+use super::unreported_cpu::UnreportedCpu;
 use crate::agent::cgroup::files::File;
 use crate::model::{CgroupId, CgroupInfo, Field, Level, Millis};
 
@@ -20,8 +20,8 @@ const IDLE_MS: Millis = 30_000;
 const STALLS: [Field; 3] = [Field::CpuSomeUsec, Field::MemorySomeUsec, Field::IoSomeUsec];
 
 #[derive(Debug)]
-pub struct Probe {
-    pub gauge: Gauge,
+pub struct CgroupSampler {
+    pub latest: LatestReading,
     pub is_watched: bool,
     /// A file was written, so the next tick reads everything.
     pub is_touched: bool,
@@ -53,10 +53,10 @@ struct Reported {
     memory_bytes: u64,
 }
 
-impl Probe {
+impl CgroupSampler {
     pub fn new(info: &CgroupInfo, inode: u64, is_watched: bool) -> Self {
         Self {
-            gauge: Gauge::new(info, inode),
+            latest: LatestReading::new(info, inode),
             is_watched,
             is_touched: true,
             is_warm: false,
@@ -75,21 +75,21 @@ impl Probe {
     }
 
     pub fn id(&self) -> CgroupId {
-        self.gauge.id
+        self.latest.id
     }
 
     pub fn set_runtime_child(&mut self, is_present: bool) {
-        self.gauge.has_runtime_child = is_present;
+        self.latest.has_runtime_child = is_present;
         self.reopen();
     }
 
     pub fn reopen(&mut self) {
-        self.gauge.reader.close_files();
+        self.latest.reader.close_files();
         self.is_touched = true;
     }
 
     pub fn cpu_usec(&self) -> u64 {
-        self.gauge.value(Field::UsageUsec)
+        self.latest.value(Field::UsageUsec)
     }
 
     pub fn unreported_usec(&self) -> u64 {
@@ -97,16 +97,16 @@ impl Probe {
     }
 
     pub fn unreported_bytes(&self) -> i64 {
-        self.gauge
+        self.latest
             .value(Field::MemoryCurrent)
             .wrapping_sub(self.reported.memory_bytes) as i64
     }
 
     /// Changes whenever its own quota has held it.
     fn throttling(&self) -> u64 {
-        self.gauge
+        self.latest
             .value(Field::NrThrottled)
-            .wrapping_add(self.gauge.value(Field::ThrottledUsec))
+            .wrapping_add(self.latest.value(Field::ThrottledUsec))
     }
 
     pub fn was_throttled(&self) -> bool {
@@ -121,18 +121,18 @@ impl Probe {
     pub fn read_cpu(&mut self, cx: &mut Context) {
         // The clock comes first: a thread is most often preempted as it leaves a system call.
         (self.checked_at, self.checked_in_tick) = (cx.health.clock.now(), cx.tick);
-        let before = self.gauge.reading().get(Field::UsageUsec);
+        let before = self.latest.reading().get(Field::UsageUsec);
         if self.is_touched {
-            self.gauge.reader.retry_missing();
+            self.latest.reader.retry_missing();
         }
-        self.gauge.read(File::CpuStat, cx);
+        self.latest.read(File::CpuStat, cx);
         if before.is_some_and(|before| before != self.cpu_usec()) {
             (self.active_at, self.is_warm) = (Some(self.checked_at), true);
         }
     }
 
     /// Follows the reads of `cpu.stat` and `memory.current`. A container gets its pod, already read.
-    pub fn read_rest(&mut self, due: Due, pod: Option<&Probe>, cx: &mut Context) {
+    pub fn read_rest(&mut self, due: Due, pod: Option<&CgroupSampler>, cx: &mut Context) {
         let everything = std::mem::take(&mut self.is_touched) || due.everything;
         let idle_for = self
             .active_at
@@ -140,17 +140,17 @@ impl Probe {
         let detail = everything || (due.detail && self.is_warm);
         let thorough = everything || (detail && (due.review || idle_for >= COOLING_MS));
         self.is_warm &= !(detail && idle_for >= COOLING_MS);
-        self.gauge.reader.set_idle(idle_for > IDLE_MS);
+        self.latest.reader.set_idle(idle_for > IDLE_MS);
         if due.everything {
-            self.gauge.reader.retry_missing();
+            self.latest.reader.retry_missing();
         }
 
         let throttling = self
             .throttling()
-            .wrapping_add(pod.map_or(0, Probe::throttling));
+            .wrapping_add(pod.map_or(0, CgroupSampler::throttling));
         if everything || throttling != self.throttling_at_local || (detail && due.extras) {
             self.throttling_at_local = throttling;
-            self.gauge.read(File::CpuStatLocal, cx);
+            self.latest.read(File::CpuStatLocal, cx);
         }
         if thorough || due.idle_memory || self.is_memory_stat_stale(due.detail) {
             self.read_memory_stat(cx);
@@ -159,34 +159,34 @@ impl Probe {
             self.read_pressure(pod.filter(|_| !everything), thorough, cx);
         }
         // The kernel notifies only of a file that is open.
-        let is_notified = self.is_watched && self.gauge.reader.is_kept(File::MemoryEvents);
+        let is_notified = self.is_watched && self.latest.reader.is_kept(File::MemoryEvents);
         if thorough || (detail && !is_notified) {
             self.read_events(everything, cx);
         }
         let is_held_time_estimated = self
-            .gauge
+            .latest
             .reading()
             .get(Field::LocalThrottledUsec)
             .is_none();
         if detail && is_held_time_estimated && throttling > 0 {
             // The number of threads bounds that estimate.
-            self.gauge.read(File::PidsCurrent, cx);
+            self.latest.read(File::PidsCurrent, cx);
         }
         if everything || (detail && idle_for > 1000) || due.settings {
-            self.gauge.read(File::CgroupEvents, cx);
+            self.latest.read(File::CgroupEvents, cx);
         }
         if everything || (detail && due.extras) {
             File::EXTRAS
                 .into_iter()
-                .for_each(|file| self.gauge.read(file, cx));
+                .for_each(|file| self.latest.read(file, cx));
             if self.level == Level::Root {
-                self.gauge.read(File::CgroupStat, cx);
+                self.latest.read(File::CgroupStat, cx);
             }
         }
         if everything || due.settings {
             File::SETTINGS
                 .into_iter()
-                .for_each(|file| self.gauge.read(file, cx));
+                .for_each(|file| self.latest.read(file, cx));
         }
     }
 
@@ -194,7 +194,7 @@ impl Probe {
     fn is_memory_stat_stale(&self, is_detail_due: bool) -> bool {
         let has_run = self.cpu_usec().saturating_sub(self.cpu_usec_at_stat) >= NOTABLE_USEC;
         match (
-            self.gauge.reading().get(Field::MemoryCurrent),
+            self.latest.reading().get(Field::MemoryCurrent),
             self.memory_at_stat,
         ) {
             (Some(now), Some(then)) if !is_detail_due => {
@@ -205,59 +205,59 @@ impl Probe {
     }
 
     pub fn read_memory_stat(&mut self, cx: &mut Context) {
-        self.memory_at_stat = self.gauge.reading().get(Field::MemoryCurrent);
+        self.memory_at_stat = self.latest.reading().get(Field::MemoryCurrent);
         self.cpu_usec_at_stat = self.cpu_usec();
-        self.gauge.read(File::MemoryStat, cx);
-        self.gauge.read(File::MemoryPeak, cx);
+        self.latest.read(File::MemoryStat, cx);
+        self.latest.read(File::MemoryPeak, cx);
     }
 
     /// A container cannot stall without its pod doing so.
-    fn read_pressure(&mut self, pod: Option<&Probe>, on_any_stall: bool, cx: &mut Context) {
+    fn read_pressure(&mut self, pod: Option<&CgroupSampler>, on_any_stall: bool, cx: &mut Context) {
         let least = if on_any_stall { 1 } else { NOTABLE_USEC };
         for ((file, field), at_read) in File::PRESSURE
             .into_iter()
             .zip(STALLS)
             .zip(&mut self.pod_stalls_at_read)
         {
-            match pod.and_then(|pod| pod.gauge.reading().get(field)) {
+            match pod.and_then(|pod| pod.latest.reading().get(field)) {
                 Some(stall) if stall.saturating_sub(*at_read) < least => continue,
                 stall => *at_read = stall.unwrap_or(*at_read),
             }
-            self.gauge.read(file, cx);
+            self.latest.read(file, cx);
         }
     }
 
     pub fn read_events(&mut self, needs_local: bool, cx: &mut Context) {
-        let counts = |gauge: &Gauge| {
-            let ooms = [Field::EventsOom, Field::EventsOomKill].map(|field| gauge.value(field));
+        let counts = |latest: &LatestReading| {
+            let ooms = [Field::EventsOom, Field::EventsOomKill].map(|field| latest.value(field));
             (
                 ooms,
-                [Field::EventsHigh, Field::EventsMax].map(|field| gauge.value(field)),
+                [Field::EventsHigh, Field::EventsMax].map(|field| latest.value(field)),
             )
         };
-        let before = counts(&self.gauge);
-        self.gauge.read(File::MemoryEvents, cx);
-        let after = counts(&self.gauge);
+        let before = counts(&self.latest);
+        self.latest.read(File::MemoryEvents, cx);
+        let after = counts(&self.latest);
         self.has_oom_news |= after.0 != before.0;
         if needs_local || after != before {
-            self.gauge.read(File::MemoryEventsLocal, cx);
+            self.latest.read(File::MemoryEventsLocal, cx);
         }
     }
 
     /// Follows [`Self::read_rest`].
-    pub fn report(&mut self, onset: Onset, burst_usec: u64, cx: &Context) {
+    pub fn report(&mut self, unreported: UnreportedCpu, burst_usec: u64, cx: &Context) {
         let used = self.unreported_usec();
-        let span = onset
+        let span = unreported
             .span(used, self.reported.at, self.checked_at)
             .max(cx.shortest_span);
-        let is_burst = used.saturating_sub(onset.earlier_usec) >= burst_usec;
+        let is_burst = used.saturating_sub(unreported.earlier_usec) >= burst_usec;
         self.is_busy = self.active_at.is_some() && (is_burst || self.was_throttled());
         self.reported = Reported {
             at: self.checked_at,
             cpu_usec: self.cpu_usec(),
             throttling: self.throttling(),
-            memory_bytes: self.gauge.value(Field::MemoryCurrent),
+            memory_bytes: self.latest.value(Field::MemoryCurrent),
         };
-        self.gauge.report(self.checked_at, span, cx);
+        self.latest.report(self.checked_at, span, cx);
     }
 }

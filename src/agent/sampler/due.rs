@@ -25,8 +25,8 @@ pub struct Due {
 
 impl Due {
     /// Families take their turns in different ticks, so that every tick costs about the same.
-    pub fn now(head: CgroupId, is_watched: impl FnOnce() -> bool, cx: &Context) -> Self {
-        let turn = cx.tick + head.wrapping_mul(0x9e37_79b9) % 6007;
+    pub fn now(parent: CgroupId, is_watched: impl FnOnce() -> bool, cx: &Context) -> Self {
+        let turn = cx.tick + parent.wrapping_mul(0x9e37_79b9) % 6007;
         if !turn.is_multiple_of(cx.ticks_per_detail) {
             return Self::default();
         }

@@ -9,7 +9,7 @@ use crate::model::{CgroupId, CgroupInfo, DeviceIo, Field, Limit, Millis, Reading
 const MAX_DEVICES: usize = 32;
 
 #[derive(Debug)]
-pub struct Gauge {
+pub struct LatestReading {
     pub id: CgroupId,
     pub is_gone: bool,
     pub has_runtime_child: bool,
@@ -21,7 +21,7 @@ pub struct Gauge {
     devices: Vec<DeviceIo>,
 }
 
-impl Gauge {
+impl LatestReading {
     pub fn new(info: &CgroupInfo, inode: u64) -> Self {
         Self {
             id: info.id,

@@ -25,10 +25,10 @@ use crate::agent::cgroup::reader;
 use crate::metrics::health::Health;
 use crate::model::{CgroupId, CgroupInfo, Incident, Level, Millis, WallClock};
 use crate::recorder::SharedRecorder;
-use cgroup_sampler::Probe;
-use kubepods_counter::Sentry;
-use pod_sampler::Family;
-use tick_schedule::Pace;
+use cgroup_sampler::CgroupSampler;
+use kubepods_counter::KubepodsCounter;
+use pod_sampler::PodSampler;
+use tick_schedule::TickSchedule;
 
 /// Notices are taken no more often than this. The kernel sends each file's at most this often.
 const NOTICE_SPACING: Duration = Duration::from_millis(10);
@@ -74,10 +74,10 @@ pub struct Sampler {
     settings: Settings,
     cx: Context,
     discovery: Discovery,
-    /// By the head's id. Parents are found first, so they come first.
-    families: BTreeMap<CgroupId, Family>,
+    /// By the parent's id. Parents are found first, so they come first.
+    pod_samplers: BTreeMap<CgroupId, PodSampler>,
     family_of: FxHashMap<CgroupId, CgroupId>,
-    sentry: Option<Sentry>,
+    kubepods_counter: Option<KubepodsCounter>,
     changes: Vec<Change>,
     gone: Vec<CgroupId>,
     has_warned_of_stray: bool,
@@ -119,9 +119,9 @@ impl Sampler {
             settings,
             cx,
             discovery,
-            families: BTreeMap::new(),
+            pod_samplers: BTreeMap::new(),
             family_of: FxHashMap::default(),
-            sentry: None,
+            kubepods_counter: None,
             changes: Vec::new(),
             gone: Vec::new(),
             has_warned_of_stray: false,
@@ -134,9 +134,10 @@ impl Sampler {
     /// Samples for as long as the process lives.
     pub fn run(mut self, mut announce: impl FnMut(Arc<Incident>)) -> ! {
         let origin = Instant::now();
-        let mut pace = Pace::new(self.settings.interval, self.settings.cpu_budget_cores);
+        let mut schedule =
+            TickSchedule::new(self.settings.interval, self.settings.cpu_budget_cores);
         loop {
-            self.wait_until(origin + pace.next_tick());
+            self.wait_until(origin + schedule.next_tick());
             let started = origin.elapsed();
             self.tick().into_iter().for_each(&mut announce);
             let cpu_time = || {
@@ -147,11 +148,11 @@ impl Sampler {
             self.cx
                 .health
                 .missed_ticks
-                .add(pace.schedule(started, cpu_time));
+                .add(schedule.schedule(started, cpu_time));
             self.cx
                 .health
                 .interval_usec
-                .set(pace.achieved().as_micros() as u64);
+                .set(schedule.achieved().as_micros() as u64);
         }
     }
 
@@ -199,14 +200,16 @@ impl Sampler {
 
         self.read_heads(started_at);
         let mut has_oom_news = false;
-        for family in self.families.values_mut() {
-            if family.read_in_tick == self.cx.tick && family.look_closer(&mut self.cx) {
-                has_oom_news |= family.follow_up_oom(&mut self.cx);
+        for pod_sampler in self.pod_samplers.values_mut() {
+            if pod_sampler.read_in_tick == self.cx.tick
+                && pod_sampler.sample_if_active(&mut self.cx)
+            {
+                has_oom_news |= pod_sampler.follow_up_oom(&mut self.cx);
                 self.gone.extend(
-                    family
-                        .probes()
-                        .filter(|probe| probe.gauge.is_gone)
-                        .map(|probe| probe.id()),
+                    pod_sampler
+                        .cgroups()
+                        .filter(|cgroup| cgroup.latest.is_gone)
+                        .map(|cgroup| cgroup.id()),
                 );
             }
         }
@@ -228,43 +231,44 @@ impl Sampler {
         incidents
     }
 
-    /// These reads come together, so that little CPU time passes between a pod's and the sentry's.
+    /// These reads come together, so that little CPU time passes between a pod's and the kubepods counter's.
     fn read_heads(&mut self, now: Millis) {
         let cx = &mut self.cx;
         let asleep = self
-            .sentry
+            .kubepods_counter
             .as_ref()
-            .map(|sentry| sentry.onset)
+            .map(|kubepods_counter| kubepods_counter.unreported)
             .unwrap_or_default();
         let (mut pods_usec, mut is_any_asleep) = (0u64, false);
-        for (&id, family) in &mut self.families {
-            let is_due = family.plan(id, now, cx);
+        for (&id, pod_sampler) in &mut self.pod_samplers {
+            let is_due = pod_sampler.plan(id, now, cx);
             if is_due {
-                family.read_head(asleep, cx);
+                pod_sampler.read_parent(asleep, cx);
             }
-            if family.is_guarded {
+            if pod_sampler.is_under_kubepods {
                 is_any_asleep |= !is_due;
-                pods_usec = pods_usec.wrapping_add(family.cpu_usec);
+                pods_usec = pods_usec.wrapping_add(pod_sampler.cpu_usec);
             }
         }
-        let Some(sentry) = self.sentry.as_mut().filter(|_| is_any_asleep) else {
+        let Some(kubepods_counter) = self.kubepods_counter.as_mut().filter(|_| is_any_asleep)
+        else {
             return;
         };
-        if !sentry.is_alarmed(pods_usec, cx) {
+        if !kubepods_counter.has_unexplained_cpu(pods_usec, cx) {
             return;
         }
         pods_usec = 0;
-        for family in self
-            .families
+        for pod_sampler in self
+            .pod_samplers
             .values_mut()
-            .filter(|family| family.is_guarded)
+            .filter(|pod_sampler| pod_sampler.is_under_kubepods)
         {
-            if family.read_in_tick != cx.tick {
-                family.read_head(asleep, cx);
+            if pod_sampler.read_in_tick != cx.tick {
+                pod_sampler.read_parent(asleep, cx);
             }
-            pods_usec = pods_usec.wrapping_add(family.cpu_usec);
+            pods_usec = pods_usec.wrapping_add(pod_sampler.cpu_usec);
         }
-        sentry.settle(pods_usec);
+        kubepods_counter.settle(pods_usec);
     }
 
     fn report_health(&mut self) {
@@ -300,29 +304,32 @@ impl Sampler {
                 } => self.add(info, inode, is_watched),
                 Change::Lost(id) => self.remove(id),
                 Change::RuntimeChild { id, is_present } => {
-                    self.with_probe(id, |probe| probe.set_runtime_child(is_present));
+                    self.with_probe(id, |cgroup| cgroup.set_runtime_child(is_present));
                 }
-                Change::Written(id) => self.with_probe(id, |probe| probe.is_touched = true),
-                Change::FileReplaced(id) => self.with_probe(id, Probe::reopen),
+                Change::Written(id) => self.with_probe(id, |cgroup| cgroup.is_touched = true),
+                Change::FileReplaced(id) => self.with_probe(id, CgroupSampler::reopen),
                 Change::MemoryEvents(id) => self.read_events(id),
-                Change::Overflow => self.families.values_mut().for_each(Family::touch_all),
+                Change::Overflow => self
+                    .pod_samplers
+                    .values_mut()
+                    .for_each(PodSampler::touch_all),
             }
         }
         self.changes = changes;
     }
 
-    fn with_probe(&mut self, id: CgroupId, action: impl FnOnce(&mut Probe)) {
-        let family = self
+    fn with_probe(&mut self, id: CgroupId, action: impl FnOnce(&mut CgroupSampler)) {
+        let pod_sampler = self
             .family_of
             .get(&id)
-            .and_then(|head| self.families.get_mut(head));
-        if let Some(probe) = family.and_then(|family| family.probe(id)) {
-            action(probe);
+            .and_then(|parent| self.pod_samplers.get_mut(parent));
+        if let Some(cgroup) = pod_sampler.and_then(|pod_sampler| pod_sampler.cgroup(id)) {
+            action(cgroup);
         }
     }
 
     fn add(&mut self, info: CgroupInfo, inode: Option<u64>, is_watched: bool) {
-        let probe = inode.map(|inode| Probe::new(&info, inode, is_watched));
+        let cgroup = inode.map(|inode| CgroupSampler::new(&info, inode, is_watched));
         let (id, level, parent) = (info.id, info.level, info.parent);
         let is_stray = level == Level::Container && info.path.contains(".slice:");
         if is_stray && !std::mem::replace(&mut self.has_warned_of_stray, true) {
@@ -333,41 +340,45 @@ impl Sampler {
             );
         }
         // In a copied tree, a parent's numbers need not include its children's.
-        if level == Level::Kubepods && self.cx.files.mount.is_kernel && self.sentry.is_none() {
-            self.sentry = inode.map(|inode| Sentry::new(&info, inode));
+        if level == Level::Kubepods
+            && self.cx.files.mount.is_kernel
+            && self.kubepods_counter.is_none()
+        {
+            self.kubepods_counter = inode.map(|inode| KubepodsCounter::new(&info, inode));
         }
-        let is_guarded = level == Level::Pod
+        let is_under_kubepods = level == Level::Pod
             && self
-                .sentry
+                .kubepods_counter
                 .as_ref()
-                .is_some_and(|sentry| sentry.covers(&info.path));
+                .is_some_and(|kubepods_counter| kubepods_counter.covers(&info.path));
         self.cx
             .recorder
             .lock()
             .add_cgroup(info, self.cx.health.clock.now());
-        let Some(probe) = probe else { return };
-        match parent.and_then(|parent| self.families.get_mut(&parent)) {
+        let Some(cgroup) = cgroup else { return };
+        match parent.and_then(|parent| self.pod_samplers.get_mut(&parent)) {
             Some(pod) if level == Level::Container && !is_stray => {
-                self.family_of.insert(id, pod.head().id());
-                pod.add_member(probe);
+                self.family_of.insert(id, pod.parent().id());
+                pod.add_member(cgroup);
             }
             _ => {
                 self.family_of.insert(id, id);
-                self.families
-                    .insert(id, Family::new(probe, level, is_guarded));
+                self.pod_samplers
+                    .insert(id, PodSampler::new(cgroup, level, is_under_kubepods));
             }
         }
     }
 
     fn remove(&mut self, id: CgroupId) {
-        self.sentry.take_if(|sentry| sentry.id() == id);
-        if let Some(head) = self.family_of.remove(&id) {
-            if head == id {
-                self.families.remove(&id);
-            } else if let Some(pod) = self.families.get_mut(&head) {
+        self.kubepods_counter
+            .take_if(|kubepods_counter| kubepods_counter.id() == id);
+        if let Some(parent) = self.family_of.remove(&id) {
+            if parent == id {
+                self.pod_samplers.remove(&id);
+            } else if let Some(pod) = self.pod_samplers.get_mut(&parent) {
                 pod.remove_member(id);
                 // The pod keeps the count of a kill that took the container's cgroup with it.
-                self.read_events(head);
+                self.read_events(parent);
             }
         }
         self.cx
@@ -377,30 +388,30 @@ impl Sampler {
     }
 
     fn read_events(&mut self, id: CgroupId) {
-        let Some(family) = self
+        let Some(pod_sampler) = self
             .family_of
             .get(&id)
-            .and_then(|head| self.families.get_mut(head))
+            .and_then(|parent| self.pod_samplers.get_mut(parent))
         else {
             return;
         };
-        if let Some(probe) = family.probes().find(|probe| probe.id() == id) {
-            probe.read_events(false, &mut self.cx);
+        if let Some(cgroup) = pod_sampler.cgroups().find(|cgroup| cgroup.id() == id) {
+            cgroup.read_events(false, &mut self.cx);
         }
-        if family.follow_up_oom(&mut self.cx) {
+        if pod_sampler.follow_up_oom(&mut self.cx) {
             self.read_overview_events();
         }
     }
 
     /// Their `oom` counts say whose limit it was.
     fn read_overview_events(&mut self) {
-        for family in self
-            .families
+        for pod_sampler in self
+            .pod_samplers
             .values_mut()
-            .filter(|family| family.is_overview)
+            .filter(|pod_sampler| pod_sampler.is_overview)
         {
-            family.head().read_events(false, &mut self.cx);
-            family.follow_up_oom(&mut self.cx);
+            pod_sampler.parent().read_events(false, &mut self.cx);
+            pod_sampler.follow_up_oom(&mut self.cx);
         }
     }
 }

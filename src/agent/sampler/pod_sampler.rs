@@ -5,61 +5,61 @@
 //! read until they account for its CPU time and memory.
 
 use super::Context;
-use super::cgroup_sampler::{JUMP_BYTES, Probe};
+use super::cgroup_sampler::{CgroupSampler, JUMP_BYTES};
 use super::due::Due;
-use super::unreported_cpu::Onset;
+use super::unreported_cpu::UnreportedCpu;
 use crate::agent::cgroup::files::File;
 use crate::model::{CgroupId, Field, Level, Millis};
 
 /// After an OOM event everything is read on every tick for this long, to see who survives.
 const ALERT_MS: Millis = 2500;
-/// A pod that has used no CPU for this long is left to the sentry.
+/// A pod that has used no CPU for this long is left to the kubepods counter.
 const ASLEEP_MS: Millis = 1000;
 /// Enough CPU time to have taken a few megabytes.
 const MEMORY_CHECK_USEC: u64 = 1000;
 
 #[derive(Debug)]
-pub struct Family {
-    /// Boxed, so that a tick passes over the families at rest in a few pages of memory.
-    head: Box<Probe>,
+pub struct PodSampler {
+    /// Boxed, so that a tick passes over the pods at rest in a few pages of memory.
+    parent: Box<CgroupSampler>,
     /// Nothing has happened to it since it was last found asleep.
     is_at_rest: bool,
-    /// The tick that last read the head's `cpu.stat`, and the CPU time that it held.
+    /// The tick that last read the parent's `cpu.stat`, and the CPU time that it held.
     pub read_in_tick: u64,
     pub cpu_usec: u64,
-    members: Vec<Probe>,
+    members: Vec<CgroupSampler>,
     /// kubepods, its tiers, slices and the root need no more than one sample a second.
     pub is_overview: bool,
-    /// Its CPU time is part of what the sentry sees.
-    pub is_guarded: bool,
+    /// Its CPU time is part of what the kubepods counter sees.
+    pub is_under_kubepods: bool,
     /// This much CPU time is looked into at once.
     burst_usec: u64,
     due: Due,
-    /// For the head's unreported CPU time.
-    onset: Onset,
-    /// What the head has used and no member is known to have.
+    /// For the parent's unreported CPU time.
+    unreported: UnreportedCpu,
+    /// What the parent has used and no member is known to have.
     unexplained_usec: i64,
     unexplained_bytes: i64,
     cpu_usec_at_memory_check: u64,
-    /// Either calls for a sample, whatever the head's counters say.
+    /// Either calls for a sample, whatever the parent's counters say.
     has_touched_member: bool,
     has_busy_member: bool,
     alert_until: Millis,
 }
 
-impl Family {
-    pub fn new(head: Probe, level: Level, is_guarded: bool) -> Self {
+impl PodSampler {
+    pub fn new(parent: CgroupSampler, level: Level, is_under_kubepods: bool) -> Self {
         Self {
-            head: Box::new(head),
+            parent: Box::new(parent),
             is_at_rest: false,
             read_in_tick: 0,
             cpu_usec: 0,
             members: Vec::new(),
             is_overview: !level.is_workload(),
-            is_guarded,
+            is_under_kubepods,
             burst_usec: 0,
             due: Due::default(),
-            onset: Onset::default(),
+            unreported: UnreportedCpu::default(),
             unexplained_usec: 0,
             unexplained_bytes: 0,
             cpu_usec_at_memory_check: 0,
@@ -69,12 +69,12 @@ impl Family {
         }
     }
 
-    pub fn head(&mut self) -> &mut Probe {
+    pub fn parent(&mut self) -> &mut CgroupSampler {
         self.is_at_rest = false;
-        &mut self.head
+        &mut self.parent
     }
 
-    pub fn add_member(&mut self, member: Probe) {
+    pub fn add_member(&mut self, member: CgroupSampler) {
         self.members.reserve_exact(1);
         self.members.push(member);
         (self.has_touched_member, self.is_at_rest) = (true, false);
@@ -84,76 +84,79 @@ impl Family {
         self.members.retain(|member| member.id() != id);
     }
 
-    pub fn probes(&mut self) -> impl Iterator<Item = &mut Probe> {
+    pub fn cgroups(&mut self) -> impl Iterator<Item = &mut CgroupSampler> {
         self.is_at_rest = false;
-        self.members.iter_mut().chain([&mut *self.head])
+        self.members.iter_mut().chain([&mut *self.parent])
     }
 
-    /// The caller may mark the probe as touched.
-    pub fn probe(&mut self, id: CgroupId) -> Option<&mut Probe> {
-        self.has_touched_member |= id != self.head.id();
-        self.probes().find(|probe| probe.id() == id)
+    /// The caller may mark the cgroup as touched.
+    pub fn cgroup(&mut self, id: CgroupId) -> Option<&mut CgroupSampler> {
+        self.has_touched_member |= id != self.parent.id();
+        self.cgroups().find(|cgroup| cgroup.id() == id)
     }
 
     pub fn touch_all(&mut self) {
         self.has_touched_member = true;
-        self.probes().for_each(|probe| probe.is_touched = true);
+        self.cgroups().for_each(|cgroup| cgroup.is_touched = true);
     }
 
     fn is_wanted(&self) -> bool {
-        self.due.detail || self.head.is_touched || self.has_touched_member || self.has_busy_member
+        self.due.detail || self.parent.is_touched || self.has_touched_member || self.has_busy_member
     }
 
-    /// Begins a tick, and returns whether the head is to be read whatever the sentry says.
+    /// Begins a tick, and returns whether the parent is to be read whatever the kubepods counter says.
     pub fn plan(&mut self, id: CgroupId, now: Millis, cx: &Context) -> bool {
         let is_watched =
-            || self.head.is_watched && self.members.iter().all(|member| member.is_watched);
+            || self.parent.is_watched && self.members.iter().all(|member| member.is_watched);
         self.due = Due::now(id, is_watched, cx);
         if self.is_at_rest && !self.due.detail {
             return false;
         }
-        if self.head.checked_at < self.alert_until {
+        if self.parent.checked_at < self.alert_until {
             self.touch_all();
         }
         let is_asleep =
-            self.is_guarded && self.head.active_at.is_none_or(|at| now >= at + ASLEEP_MS);
+            self.is_under_kubepods && self.parent.active_at.is_none_or(|at| now >= at + ASLEEP_MS);
         self.is_at_rest = !self.is_wanted() && (self.is_overview || is_asleep);
         !self.is_at_rest
     }
 
-    /// `asleep` is what the sentry knew after the last tick.
-    pub fn read_head(&mut self, asleep: Onset, cx: &mut Context) {
-        self.onset = Onset {
-            since: self.head.checked_at,
-            earlier_usec: self.head.unreported_usec(),
+    /// `asleep` is what the kubepods counter knew after the last tick.
+    pub fn read_parent(&mut self, asleep: UnreportedCpu, cx: &mut Context) {
+        self.unreported = UnreportedCpu {
+            since: self.parent.checked_at,
+            earlier_usec: self.parent.unreported_usec(),
         };
-        if self.is_guarded && self.read_in_tick + 1 < cx.tick {
-            self.onset.since = asleep.since;
-            self.onset.earlier_usec = self.onset.earlier_usec.saturating_add(asleep.earlier_usec);
+        if self.is_under_kubepods && self.read_in_tick + 1 < cx.tick {
+            self.unreported.since = asleep.since;
+            self.unreported.earlier_usec = self
+                .unreported
+                .earlier_usec
+                .saturating_add(asleep.earlier_usec);
         }
-        self.head().read_cpu(cx);
-        (self.read_in_tick, self.cpu_usec) = (cx.tick, self.head.cpu_usec());
+        self.parent().read_cpu(cx);
+        (self.read_in_tick, self.cpu_usec) = (cx.tick, self.parent.cpu_usec());
     }
 
-    /// Follows [`Self::read_head`]. Returns whether it found reason for a sample.
-    pub fn look_closer(&mut self, cx: &mut Context) -> bool {
+    /// Follows [`Self::read_parent`]. Returns whether it found reason for a sample.
+    pub fn sample_if_active(&mut self, cx: &mut Context) -> bool {
         let is_worth_it = self.is_wanted()
-            || self.head.unreported_usec() >= self.burst_usec
-            || self.head.was_throttled()
-            || self.head.gauge.is_gone
+            || self.parent.unreported_usec() >= self.burst_usec
+            || self.parent.was_throttled()
+            || self.parent.latest.is_gone
             // Without `cpu.stat` nothing can be ruled out.
-            || self.head.gauge.reading().get(Field::UsageUsec).is_none();
+            || self.parent.latest.reading().get(Field::UsageUsec).is_none();
         let has_run = self
-            .head
+            .parent
             .cpu_usec()
             .saturating_sub(self.cpu_usec_at_memory_check)
             >= MEMORY_CHECK_USEC;
         if !(is_worth_it || has_run) {
             return false;
         }
-        self.cpu_usec_at_memory_check = self.head.cpu_usec();
-        self.head.gauge.read(File::MemoryCurrent, cx);
-        if !is_worth_it && self.head.unreported_bytes().unsigned_abs() < JUMP_BYTES {
+        self.cpu_usec_at_memory_check = self.parent.cpu_usec();
+        self.parent.latest.read(File::MemoryCurrent, cx);
+        if !is_worth_it && self.parent.unreported_bytes().unsigned_abs() < JUMP_BYTES {
             return false;
         }
         self.sample(cx);
@@ -161,48 +164,48 @@ impl Family {
     }
 
     fn sample(&mut self, cx: &mut Context) {
-        let (due, memory_change) = (self.due, self.head.unreported_bytes());
+        let (due, memory_change) = (self.due, self.parent.unreported_bytes());
         let has_touched_member = std::mem::take(&mut self.has_touched_member);
         let has_new_limits =
-            self.head.is_touched || has_touched_member || due.settings || due.everything;
+            self.parent.is_touched || has_touched_member || due.settings || due.everything;
         let is_all_due = due.everything
             || due.settings
             || due.idle_memory
-            || (due.detail && (memory_change != 0 || self.probes().any(|probe| probe.is_warm)));
+            || (due.detail && (memory_change != 0 || self.cgroups().any(|cgroup| cgroup.is_warm)));
         let earlier_usec = self
-            .onset
+            .unreported
             .earlier_usec
             .saturating_add(self.unexplained_usec.max(0) as u64);
-        let onset = Onset {
+        let unreported = UnreportedCpu {
             earlier_usec,
-            ..self.onset
+            ..self.unreported
         };
         self.unexplained_usec = self
             .unexplained_usec
-            .saturating_add_unsigned(self.head.unreported_usec());
+            .saturating_add_unsigned(self.parent.unreported_usec());
         self.unexplained_bytes = self.unexplained_bytes.saturating_add(memory_change);
-        self.head.read_rest(due, None, cx);
-        self.head.report(self.onset, self.burst_usec, cx);
+        self.parent.read_rest(due, None, cx);
+        self.parent.report(self.unreported, self.burst_usec, cx);
 
-        self.read_members(onset, cx, |member| {
+        self.read_members(unreported, cx, |member| {
             is_all_due || member.is_touched || member.is_busy
         });
         if is_all_due
             || self.unexplained_usec >= self.burst_usec as i64
             || self.unexplained_bytes.unsigned_abs() >= JUMP_BYTES
         {
-            self.read_members(onset, cx, |_| true);
+            self.read_members(unreported, cx, |_| true);
             (self.unexplained_usec, self.unexplained_bytes) = (0, 0);
         }
-        // Members are read a moment after the head, so they can be a little ahead of it.
+        // Members are read a moment after the parent, so they can be a little ahead of it.
         self.unexplained_usec = self.unexplained_usec.max(-(self.burst_usec as i64));
         // Throttling is counted when the period ends, which can be after the work does.
         self.has_busy_member = self.members.iter().any(|member| member.is_busy);
         if has_new_limits {
             // Whatever could meet its quota is read in every tick in which it runs.
             let quotas = self
-                .probes()
-                .filter_map(|probe| probe.gauge.reading().get(Field::CpuQuotaUsec));
+                .cgroups()
+                .filter_map(|cgroup| cgroup.latest.reading().get(Field::CpuQuotaUsec));
             self.burst_usec = quotas
                 .map(|quota| quota / 2)
                 .fold(cx.burst_usec, u64::min)
@@ -210,19 +213,24 @@ impl Family {
         }
     }
 
-    fn read_members(&mut self, onset: Onset, cx: &mut Context, is_wanted: impl Fn(&Probe) -> bool) {
+    fn read_members(
+        &mut self,
+        unreported: UnreportedCpu,
+        cx: &mut Context,
+        is_wanted: impl Fn(&CgroupSampler) -> bool,
+    ) {
         for member in &mut self.members {
             if member.checked_in_tick != cx.tick && is_wanted(member) {
                 member.read_cpu(cx);
-                member.gauge.read(File::MemoryCurrent, cx);
+                member.latest.read(File::MemoryCurrent, cx);
                 self.unexplained_usec = self
                     .unexplained_usec
                     .saturating_sub_unsigned(member.unreported_usec());
                 self.unexplained_bytes = self
                     .unexplained_bytes
                     .saturating_sub(member.unreported_bytes());
-                member.read_rest(self.due, Some(&self.head), cx);
-                member.report(onset, self.burst_usec, cx);
+                member.read_rest(self.due, Some(&self.parent), cx);
+                member.report(unreported, self.burst_usec, cx);
             }
         }
     }
@@ -230,20 +238,20 @@ impl Family {
     /// If any of them has news of an OOM event, gathers the evidence before the victim's cgroup goes.
     pub fn follow_up_oom(&mut self, cx: &mut Context) -> bool {
         if !self
-            .probes()
-            .fold(false, |any, probe| probe.take_oom_news() | any)
+            .cgroups()
+            .fold(false, |any, cgroup| cgroup.take_oom_news() | any)
         {
             return false;
         }
         if !self.is_overview {
             self.alert_until = cx.health.clock.now() + ALERT_MS;
         }
-        for probe in self.probes() {
-            probe.read_events(true, cx);
-            probe.gauge.read(File::MemoryCurrent, cx);
-            probe.read_memory_stat(cx);
-            probe.take_oom_news();
-            probe.gauge.report(cx.health.clock.now(), 0, cx);
+        for cgroup in self.cgroups() {
+            cgroup.read_events(true, cx);
+            cgroup.latest.read(File::MemoryCurrent, cx);
+            cgroup.read_memory_stat(cx);
+            cgroup.take_oom_news();
+            cgroup.latest.report(cx.health.clock.now(), 0, cx);
         }
         true
     }

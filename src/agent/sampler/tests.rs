@@ -22,7 +22,7 @@ impl Tree {
         Self::start(descriptor_budget, false)
     }
 
-    /// The sentry believes kubepods' `cpu.stat`, as it does on a real mount.
+    /// The kubepods counter believes kubepods' `cpu.stat`, as it does on a real mount.
     fn guarded() -> Self {
         let mut tree = Self::start(100, true);
         tree.sampler.tick();

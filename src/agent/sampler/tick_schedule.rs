@@ -12,7 +12,7 @@ const RECOVERED_AFTER: Duration = Duration::from_secs(300);
 
 /// Times are measured from any fixed moment.
 #[derive(Debug)]
-pub struct Pace {
+pub struct TickSchedule {
     configured: Duration,
     budget_cores: f64,
     interval: Duration,
@@ -25,7 +25,7 @@ pub struct Pace {
     stretched_at: Option<Duration>,
 }
 
-impl Pace {
+impl TickSchedule {
     pub fn new(configured: Duration, budget_cores: f64) -> Self {
         Self {
             configured,
@@ -111,48 +111,48 @@ mod tests {
     const MS: Duration = Duration::from_millis(1);
 
     /// Runs ticks of a given cost for a while, and returns the share of a core that they took.
-    fn run(pace: &mut Pace, cpu: &mut Duration, cost: Duration, seconds: u32) -> f64 {
-        let (start, cpu_at_start) = (pace.next_tick(), *cpu);
-        while pace.next_tick() < start + MS * 1000 * seconds {
+    fn run(schedule: &mut TickSchedule, cpu: &mut Duration, cost: Duration, seconds: u32) -> f64 {
+        let (start, cpu_at_start) = (schedule.next_tick(), *cpu);
+        while schedule.next_tick() < start + MS * 1000 * seconds {
             *cpu += cost;
-            assert_eq!(pace.schedule(pace.next_tick(), || *cpu), 0);
+            assert_eq!(schedule.schedule(schedule.next_tick(), || *cpu), 0);
         }
-        (*cpu - cpu_at_start).div_duration_f64(pace.next_tick() - start)
+        (*cpu - cpu_at_start).div_duration_f64(schedule.next_tick() - start)
     }
 
     #[test]
     fn slow_reads_stretch_the_interval_until_they_are_fast_again() {
-        let (mut pace, mut cpu) = (Pace::new(MS * 100, 0.1), Duration::ZERO);
-        run(&mut pace, &mut cpu, MS, 10);
-        assert_eq!(pace.achieved(), MS * 100);
-        run(&mut pace, &mut cpu, MS * 50, 10);
-        assert!(run(&mut pace, &mut cpu, MS * 50, 60) <= 0.101);
-        assert_eq!(pace.achieved().as_millis(), 500);
-        run(&mut pace, &mut cpu, MS, 10);
-        assert_eq!(pace.achieved(), MS * 100);
+        let (mut schedule, mut cpu) = (TickSchedule::new(MS * 100, 0.1), Duration::ZERO);
+        run(&mut schedule, &mut cpu, MS, 10);
+        assert_eq!(schedule.achieved(), MS * 100);
+        run(&mut schedule, &mut cpu, MS * 50, 10);
+        assert!(run(&mut schedule, &mut cpu, MS * 50, 60) <= 0.101);
+        assert_eq!(schedule.achieved().as_millis(), 500);
+        run(&mut schedule, &mut cpu, MS, 10);
+        assert_eq!(schedule.achieved(), MS * 100);
     }
 
     #[test]
     fn hovering_at_the_budget_is_one_spell_in_the_log() {
-        let (mut pace, mut cpu) = (Pace::new(MS * 100, 0.1), Duration::ZERO);
+        let (mut schedule, mut cpu) = (TickSchedule::new(MS * 100, 0.1), Duration::ZERO);
         for _ in 0..50 {
-            run(&mut pace, &mut cpu, MS * 11, 6);
-            run(&mut pace, &mut cpu, MS * 9, 6);
+            run(&mut schedule, &mut cpu, MS * 11, 6);
+            run(&mut schedule, &mut cpu, MS * 9, 6);
             assert_eq!(
-                (pace.interval, pace.stretched_at.is_some()),
+                (schedule.interval, schedule.stretched_at.is_some()),
                 (MS * 100, true)
             );
         }
-        run(&mut pace, &mut cpu, MS, 300);
-        assert_eq!(pace.stretched_at, None);
+        run(&mut schedule, &mut cpu, MS, 300);
+        assert_eq!(schedule.stretched_at, None);
     }
 
     #[test]
     fn missed_ticks_are_counted_and_skipped() {
-        let mut pace = Pace::new(MS * 100, 1.0);
-        assert_eq!(pace.schedule(MS * 110, || Duration::ZERO), 0);
-        assert_eq!(pace.next_tick(), MS * 200);
-        assert_eq!(pace.schedule(MS * 1250, || Duration::ZERO), 10);
-        assert_eq!(pace.next_tick(), MS * 1350);
+        let mut schedule = TickSchedule::new(MS * 100, 1.0);
+        assert_eq!(schedule.schedule(MS * 110, || Duration::ZERO), 0);
+        assert_eq!(schedule.next_tick(), MS * 200);
+        assert_eq!(schedule.schedule(MS * 1250, || Duration::ZERO), 10);
+        assert_eq!(schedule.next_tick(), MS * 1350);
     }
 }

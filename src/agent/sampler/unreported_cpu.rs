@@ -7,12 +7,12 @@ const LONGEST_SPREAD_MS: Millis = 1000;
 
 /// Of the CPU time that is not yet reported, at most `earlier_usec` was spent before `since`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Onset {
+pub struct UnreportedCpu {
     pub since: Millis,
     pub earlier_usec: u64,
 }
 
-impl Onset {
+impl UnreportedCpu {
     /// The length of time over which `used_usec` gives the lowest rate that the cgroup must have
     /// reached. So a trickle never reads as a burst, and a burst loses at most `earlier_usec`.
     pub fn span(self, used_usec: u64, reported_at: Millis, now: Millis) -> Millis {
@@ -35,7 +35,7 @@ mod tests {
 
     fn millicores(used_usec: u64, earlier_usec: u64, reported_at: Millis) -> u64 {
         used_usec
-            / Onset {
+            / UnreportedCpu {
                 since: 59_900,
                 earlier_usec,
             }

@@ -12,20 +12,20 @@ const START_UP: SignedDuration = SignedDuration::from_secs(5);
 
 /// A pod to explain. One that was deleted lately has names but no spec.
 #[derive(Clone)]
-pub struct Suspect {
+pub struct TargetPod {
     pub subject: Subject,
     pub pod: Option<Arc<Pod>>,
 }
 
-pub struct Case {
-    pub suspect: Suspect,
-    pub containers: Vec<ContainerCase>,
+pub struct PodEvidence {
+    pub target: TargetPod,
+    pub containers: Vec<ContainerEvidence>,
     /// Oldest first.
     pub incidents: Vec<Incident>,
     pub window: Duration,
 }
 
-pub struct ContainerCase {
+pub struct ContainerEvidence {
     pub name: Arc<str>,
     pub spec: Option<Container>,
     /// Its runs that the agent remembers, oldest first.
@@ -35,7 +35,7 @@ pub struct ContainerCase {
     pub slowdown: Option<Slowdown>,
 }
 
-impl Suspect {
+impl TargetPod {
     pub fn of(pod: Arc<Pod>) -> Self {
         let (uid, namespace, name) = (pod.uid.clone(), pod.namespace.clone(), pod.name.clone());
         let subject = Subject {
@@ -73,19 +73,19 @@ impl Suspect {
     }
 }
 
-impl Case {
+impl PodEvidence {
     /// What the snapshot alone says.
-    pub fn of(snapshot: &Snapshot, suspect: Suspect, window: Duration) -> Self {
-        let mut case = Self::unseen(suspect, window);
+    pub fn of(snapshot: &Snapshot, target: TargetPod, window: Duration) -> Self {
+        let mut case = Self::unseen(target, window);
         let own = || {
             snapshot
                 .cgroups
                 .iter()
-                .filter(|cgroup| case.suspect.owns(&cgroup.subject))
+                .filter(|cgroup| case.target.owns(&cgroup.subject))
         };
         let mut runs: Vec<(Arc<str>, &Cgroup)> = own()
             .filter(|cgroup| cgroup.level == Level::Container)
-            .filter_map(|cgroup| Some((case.suspect.container_name(&cgroup.subject)?, cgroup)))
+            .filter_map(|cgroup| Some((case.target.container_name(&cgroup.subject)?, cgroup)))
             .collect();
         // Under gVisor or Kata, only the pod's totals mean anything.
         if runs.is_empty()
@@ -108,9 +108,9 @@ impl Case {
                 .find(|container| container.name == name)
             {
                 Some(container) => container.runs.push(cgroup.clone()),
-                None => case.containers.push(ContainerCase {
+                None => case.containers.push(ContainerEvidence {
                     runs: vec![cgroup.clone()],
-                    ..ContainerCase::new(name, None)
+                    ..ContainerEvidence::new(name, None)
                 }),
             }
         }
@@ -118,13 +118,13 @@ impl Case {
     }
 
     /// What the spec alone says, for a pod that is on no node.
-    pub fn unseen(suspect: Suspect, window: Duration) -> Self {
-        let specs = suspect.pod.iter().flat_map(|pod| &pod.containers);
+    pub fn unseen(target: TargetPod, window: Duration) -> Self {
+        let specs = target.pod.iter().flat_map(|pod| &pod.containers);
         let containers = specs
-            .map(|spec| ContainerCase::new(spec.name.clone(), Some(spec.clone())))
+            .map(|spec| ContainerEvidence::new(spec.name.clone(), Some(spec.clone())))
             .collect();
         Self {
-            suspect,
+            target,
             containers,
             incidents: Vec::new(),
             window,
@@ -137,12 +137,12 @@ impl Case {
         name: Option<&'a str>,
     ) -> impl DoubleEndedIterator<Item = &'a Incident> {
         self.incidents.iter().filter(move |incident| {
-            self.suspect.container_name(&incident.subject).as_deref() == name
+            self.target.container_name(&incident.subject).as_deref() == name
         })
     }
 }
 
-impl ContainerCase {
+impl ContainerEvidence {
     fn new(name: Arc<str>, spec: Option<Container>) -> Self {
         Self {
             name,

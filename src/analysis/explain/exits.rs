@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::evidence::{Case, ContainerCase};
+use super::evidence::{ContainerEvidence, PodEvidence};
 use super::finding::{Finding, Severity, Verdict, memory_quantity};
 use crate::model::text;
 use crate::model::text::{count, size, utc};
@@ -110,20 +110,24 @@ pub fn pod_state(pod: &Pod) -> Option<Finding> {
 }
 
 /// An OOM kill for which the agent could name only the pod.
-pub fn unattributed_oom(case: &Case, clock: Clock) -> Option<Finding> {
+pub fn unattributed_oom(case: &PodEvidence, clock: Clock) -> Option<Finding> {
     let ooms: Vec<&Incident> = case
         .incidents_of(None)
         .filter(|i| i.kind == IncidentKind::Oom)
         .collect();
     let last = ooms.last()?;
-    let is_claimed = |container: &ContainerCase| {
+    let is_claimed = |container: &ContainerEvidence| {
         last_exit(container).is_some_and(|exit| is_death_of(exit, last))
     };
     (!case.containers.iter().any(is_claimed))
         .then(|| post_mortem("A container of the pod", &ooms, true, clock))?
 }
 
-pub fn of_container(case: &Case, container: &ContainerCase, clock: Clock) -> Vec<Finding> {
+pub fn of_container(
+    case: &PodEvidence,
+    container: &ContainerEvidence,
+    clock: Clock,
+) -> Vec<Finding> {
     let exit = last_exit(container);
     let unnamed = case
         .incidents_of(None)
@@ -136,7 +140,7 @@ pub fn of_container(case: &Case, container: &ContainerCase, clock: Clock) -> Vec
     ooms.sort_by_key(|oom| oom.start);
     let is_running = container.live().is_some();
     let mut findings = Vec::from_iter(post_mortem(&container.name, &ooms, is_running, clock));
-    let (Some(pod), Some(spec)) = (&case.suspect.pod, &container.spec) else {
+    let (Some(pod), Some(spec)) = (&case.target.pod, &container.spec) else {
         return findings;
     };
 
@@ -192,7 +196,7 @@ pub fn of_container(case: &Case, container: &ContainerCase, clock: Clock) -> Vec
     findings
 }
 
-fn last_exit(container: &ContainerCase) -> Option<&Exit> {
+fn last_exit(container: &ContainerEvidence) -> Option<&Exit> {
     container.spec.as_ref()?.last_exit.as_ref()
 }
 
@@ -246,13 +250,13 @@ fn reported_exit(pod: &Pod, spec: &Container, exit: &Exit, clock: Clock) -> Find
         } else {
             "It was before the agent began to watch, so an OOM kill that the runtime missed cannot be ruled out."
         };
-        let suspects = "More memory will not help. Look in the pod's events for a failed liveness probe, a stop that outlasted its grace period, or a kill from the node.";
+        let targets = "More memory will not help. Look in the pod's events for a failed liveness probe, a stop that outlasted its grace period, or a kill from the node.";
         let (qualifier, advice) = if was_watched {
-            (", and not by the OOM killer", suspects)
+            (", and not by the OOM killer", targets)
         } else {
             (
                 "",
-                suspects.trim_start_matches("More memory will not help. "),
+                targets.trim_start_matches("More memory will not help. "),
             )
         };
         Finding::problem(

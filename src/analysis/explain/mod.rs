@@ -10,14 +10,14 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use evidence::{Case, Suspect};
+pub use evidence::{PodEvidence, TargetPod};
 use exits::Clock;
 pub use finding::Severity;
 use finding::{Finding, Verdict};
 use jiff::Timestamp;
 use serde::Serialize;
 use summary::Qos;
-pub use summary::{Facts, Standing, mostly_cache};
+pub use summary::{ContainerSummary, EvictionRank, mostly_cache};
 
 use crate::analysis::node_report::Tree;
 use crate::model::{RecordingSpan, SlowdownCause};
@@ -38,8 +38,8 @@ pub struct Explanation {
     /// Worst first. A healthy pod has one, which says so.
     pub findings: Vec<Finding>,
     pub qos: Option<Qos>,
-    pub eviction: Option<Standing>,
-    pub containers: Vec<Facts>,
+    pub eviction: Option<EvictionRank>,
+    pub containers: Vec<ContainerSummary>,
     /// What could not be known.
     pub unknowns: Vec<String>,
     #[serde(skip)]
@@ -48,17 +48,17 @@ pub struct Explanation {
 
 impl Explanation {
     /// `tree` is that of the pod's node, if it has one.
-    pub fn new(case: &Case, tree: Option<&Tree>, now: Timestamp) -> Self {
+    pub fn new(case: &PodEvidence, tree: Option<&Tree>, now: Timestamp) -> Self {
         let snapshot = tree.map(|tree| tree.snapshot);
         let clock = Clock {
             now,
             watched_since: snapshot.map_or(now, |snapshot| snapshot.since),
         };
-        let pod = case.suspect.pod.as_deref();
-        let containers: Vec<Facts> = case
+        let pod = case.target.pod.as_deref();
+        let containers: Vec<ContainerSummary> = case
             .containers
             .iter()
-            .map(|container| Facts::of(case, container, tree))
+            .map(|container| ContainerSummary::of(case, container, tree))
             .collect();
 
         let mut findings = Vec::from_iter(pod.and_then(exits::eviction));
@@ -87,7 +87,7 @@ impl Explanation {
         }
         findings.sort_by_key(|finding| (finding.severity, finding.verdict));
 
-        let subject = &case.suspect.subject;
+        let subject = &case.target.subject;
         let mut unknowns: Vec<String> = containers
             .iter()
             .flat_map(|c| &c.slowdown)
@@ -110,7 +110,7 @@ impl Explanation {
             qos: pod.map(Qos::of),
             eviction: pod
                 .zip(tree)
-                .and_then(|(pod, tree)| Standing::of(pod, tree)),
+                .and_then(|(pod, tree)| EvictionRank::of(pod, tree)),
             containers,
             unknowns,
             is_long_finished: pod.is_some_and(|pod| exits::is_long_finished(pod, clock)),
@@ -135,7 +135,7 @@ impl Explanation {
     }
 }
 
-fn all_clear(containers: &[Facts], is_unseen: bool) -> Finding {
+fn all_clear(containers: &[ContainerSummary], is_unseen: bool) -> Finding {
     let measured: Vec<_> = containers
         .iter()
         .filter_map(|facts| Some((facts, facts.slowdown.as_ref()?)))

@@ -1,8 +1,8 @@
 //! What slows a running container, or is about to kill it.
 
-use super::evidence::{Case, ContainerCase};
+use super::evidence::{ContainerEvidence, PodEvidence};
 use super::finding::{Finding, Severity, Verdict, cpu_quantity, memory_quantity};
-use super::summary::Facts;
+use super::summary::ContainerSummary;
 use crate::model::text::{self, cores};
 use crate::model::text::{count, percent, size};
 use crate::model::{Cgroup, Evidence, Field, Incident, Point, Slowdown, SlowdownCause};
@@ -13,7 +13,11 @@ const SERIOUS_WAIT: f64 = 0.1;
 /// A smaller jump is not worth a word.
 const SMALLEST_SPIKE_BYTES: u64 = 32 << 20;
 
-pub fn of_container(case: &Case, container: &ContainerCase, facts: &Facts) -> Vec<Finding> {
+pub fn of_container(
+    case: &PodEvidence,
+    container: &ContainerEvidence,
+    facts: &ContainerSummary,
+) -> Vec<Finding> {
     let Some(run) = container.live() else {
         return Vec::new();
     };
@@ -84,9 +88,9 @@ fn mean_cores(slowdown: &Slowdown) -> f64 {
 }
 
 fn throttled(
-    case: &Case,
-    container: &ContainerCase,
-    facts: &Facts,
+    case: &PodEvidence,
+    container: &ContainerEvidence,
+    facts: &ContainerSummary,
     slowdown: &Slowdown,
     episodes: &[&Incident],
 ) -> Finding {
@@ -100,7 +104,7 @@ fn throttled(
     let (whose, limit) = match slowdown.cause {
         SlowdownCause::PodQuota => (
             "the pod's",
-            case.suspect
+            case.target
                 .pod
                 .as_ref()
                 .and_then(|pod| pod.limits.cpu_cores),
@@ -174,7 +178,7 @@ fn throttled(
 }
 
 /// The median demand of the steps that were mostly spent held.
-fn burst_demand(container: &ContainerCase) -> Option<f64> {
+fn burst_demand(container: &ContainerEvidence) -> Option<f64> {
     let series = container.series.last()?;
     let demand = |point: &Point| {
         Some(
@@ -187,7 +191,7 @@ fn burst_demand(container: &ContainerCase) -> Option<f64> {
     demands.get(demands.len() / 2).copied()
 }
 
-fn contended(facts: &Facts, slowdown: &Slowdown) -> Finding {
+fn contended(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
     let waited = slowdown.contention_seconds.unwrap_or(0.0);
     let busiest = slowdown
         .neighbours
@@ -220,7 +224,7 @@ fn contended(facts: &Facts, slowdown: &Slowdown) -> Finding {
         .advise(advice)
 }
 
-fn held_at_high(facts: &Facts, run: &Cgroup, episodes: &[&Incident]) -> Option<Finding> {
+fn held_at_high(facts: &ContainerSummary, run: &Cgroup, episodes: &[&Incident]) -> Option<Finding> {
     let (incident, evidence) =
         episodes
             .iter()
@@ -249,7 +253,7 @@ fn held_at_high(facts: &Facts, run: &Cgroup, episodes: &[&Incident]) -> Option<F
     Some(finding)
 }
 
-fn reclaiming(facts: &Facts, slowdown: &Slowdown) -> Finding {
+fn reclaiming(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
     let full = facts.memory.limit_bytes.filter(|&limit| {
         facts
             .memory
@@ -280,7 +284,7 @@ fn reclaiming(facts: &Facts, slowdown: &Slowdown) -> Finding {
     .advise(advice)
 }
 
-fn waiting_for_io(facts: &Facts, slowdown: &Slowdown) -> Finding {
+fn waiting_for_io(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
     let summary = format!(
         "{} spent {} waiting for storage.",
         facts.name,
@@ -290,7 +294,7 @@ fn waiting_for_io(facts: &Facts, slowdown: &Slowdown) -> Finding {
     Finding::problem(Verdict::Io, summary).advise(advice.to_owned())
 }
 
-fn near_limit(facts: &Facts, run: &Cgroup) -> Option<Finding> {
+fn near_limit(facts: &ContainerSummary, run: &Cgroup) -> Option<Finding> {
     let limit = facts.memory.limit_bytes?;
     // A peak counts too, without the cache that the kernel could have dropped.
     let peak = run
@@ -312,7 +316,7 @@ fn near_limit(facts: &Facts, run: &Cgroup) -> Option<Finding> {
     })
 }
 
-fn spikes(container: &ContainerCase, facts: &Facts) -> Option<Finding> {
+fn spikes(container: &ContainerEvidence, facts: &ContainerSummary) -> Option<Finding> {
     let run = container
         .series
         .iter()

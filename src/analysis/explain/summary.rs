@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::evidence::{Case, ContainerCase};
+use super::evidence::{ContainerEvidence, PodEvidence};
 use crate::analysis::node_report::{Tree, eviction};
 use crate::model::kubelet::{self, QosClass};
 use crate::model::text::{percent, size};
@@ -14,7 +14,7 @@ use crate::model::{
 
 /// Of one container. Means and peaks are over the window; the rest is the latest sample.
 #[derive(Clone, Debug, Serialize)]
-pub struct Facts {
+pub struct ContainerSummary {
     pub name: Arc<str>,
     pub is_running: bool,
     pub restarts: Option<u32>,
@@ -56,7 +56,7 @@ pub struct Qos {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Standing {
+pub struct EvictionRank {
     /// 1 is the first victim. Absent for a pod that the kubelet never evicts.
     pub rank: Option<usize>,
     pub of: usize,
@@ -65,8 +65,8 @@ pub struct Standing {
     pub node_headroom_bytes: Option<i64>,
 }
 
-impl Facts {
-    pub fn of(case: &Case, container: &ContainerCase, tree: Option<&Tree>) -> Self {
+impl ContainerSummary {
+    pub fn of(case: &PodEvidence, container: &ContainerEvidence, tree: Option<&Tree>) -> Self {
         let (spec, last_run) = (container.spec.as_ref(), container.runs.last());
         let requests = spec
             .map(|spec| spec.requests)
@@ -98,7 +98,7 @@ impl Facts {
         let highest = |field: fn(&Point) -> Option<u64>| container.points().filter_map(field).max();
         let rates: Vec<f64> = cpu_points().filter_map(|point| point.cpu_cores).collect();
         let periods = Some(total(|point| point.periods)).filter(|&periods| periods > 0.0);
-        let pod = case.suspect.pod.as_deref();
+        let pod = case.target.pod.as_deref();
         Self {
             name: container.name.clone(),
             is_running: container.live().is_some(),
@@ -225,7 +225,7 @@ fn short_of_guaranteed(name: &str, requests: Amounts, limits: Amounts) -> Option
         })
 }
 
-impl Standing {
+impl EvictionRank {
     pub fn of(pod: &Pod, tree: &Tree) -> Option<Self> {
         let order = eviction::order(tree);
         let place = order.iter().position(|candidate| candidate.uid == pod.uid);
@@ -240,7 +240,7 @@ impl Standing {
 }
 
 /// The usual reason why a healthy container looks full.
-pub fn mostly_cache(Facts { name, memory, .. }: &Facts) -> Option<String> {
+pub fn mostly_cache(ContainerSummary { name, memory, .. }: &ContainerSummary) -> Option<String> {
     let (usage, firm) = (memory.usage_bytes?, memory.unreclaimable_bytes?);
     let cache = usage
         .checked_sub(firm)

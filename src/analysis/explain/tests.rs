@@ -80,9 +80,9 @@ impl Scene {
 
     fn explain(&self) -> Explanation {
         let snapshot = &self.node.snapshot;
-        let mut case = Case::of(
+        let mut case = PodEvidence::of(
             snapshot,
-            Suspect::of(snapshot.pods[0].clone()),
+            TargetPod::of(snapshot.pods[0].clone()),
             Duration::from_secs(300),
         );
         case.incidents = self.incidents.clone();

@@ -11,10 +11,10 @@ use anyhow::{bail, ensure};
 use jiff::Timestamp;
 
 use super::Outcome;
-use crate::analysis::explain::{Case, Explanation, Severity, Suspect};
+use crate::analysis::explain::{Explanation, PodEvidence, Severity, TargetPod};
 use crate::analysis::node_report::Tree;
 use crate::cli::console::{self, Console};
-use crate::client::{self, Agent, Reach, ScopeArgs, SourceArgs, Target};
+use crate::client::{self, AgentClient, AgentsInScope, ScopeArgs, SourceArgs, Target};
 use crate::kubernetes;
 use crate::model::HISTORY;
 use crate::model::text::parse_duration;
@@ -55,7 +55,7 @@ enum Output {
     Html,
 }
 
-type Explained = (Explanation, Case);
+type Explained = (Explanation, PodEvidence);
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     ensure!(
@@ -107,7 +107,7 @@ async fn explain_all(args: &Args) -> anyhow::Result<(Vec<Explained>, bool)> {
         .iter()
         .filter(|(_, node)| node.is_none())
         .map(|(pod, _)| {
-            let case = Case::unseen(Suspect::of(Arc::new(pod.clone())), args.window);
+            let case = PodEvidence::unseen(TargetPod::of(Arc::new(pod.clone())), args.window);
             (Explanation::new(&case, None, Timestamp::now()), case)
         });
     Ok((
@@ -121,19 +121,23 @@ async fn explain_all(args: &Args) -> anyhow::Result<(Vec<Explained>, bool)> {
     ))
 }
 
-async fn on_node(agent: &Agent, reach: &Reach, args: &Args) -> anyhow::Result<Vec<Explained>> {
+async fn on_node(
+    agent: &AgentClient,
+    reach: &AgentsInScope,
+    args: &Args,
+) -> anyhow::Result<Vec<Explained>> {
     let snapshot = agent.snapshot().await?;
     let here = reach
         .pods
         .iter()
         .filter(|(_, node)| node.is_some() && node.as_deref() == agent.node());
-    let mut suspects: Vec<Suspect> = here
-        .map(|(pod, _)| Suspect::of(Arc::new(pod.clone())))
+    let mut targets: Vec<TargetPod> = here
+        .map(|(pod, _)| TargetPod::of(Arc::new(pod.clone())))
         .collect();
-    if suspects.is_empty() {
-        suspects = agent.target_pods(&snapshot, &reach.filter).await?;
+    if targets.is_empty() {
+        targets = agent.target_pods(&snapshot, &reach.filter).await?;
     }
-    if suspects.is_empty() {
+    if targets.is_empty() {
         let missing = args.target.not_found(
             reach.filter.namespace.as_deref(),
             snapshot.pods.iter().map(|pod| &**pod),
@@ -146,8 +150,8 @@ async fn on_node(agent: &Agent, reach: &Reach, args: &Args) -> anyhow::Result<Ve
         bail!("{} has {missing}; {hint}", agent.name());
     }
     let (tree, mut explained) = (Tree::new(&snapshot), Vec::new());
-    for suspect in suspects {
-        let case = agent.evidence(&snapshot, suspect, args.window).await?;
+    for target in targets {
+        let case = agent.evidence(&snapshot, target, args.window).await?;
         explained.push((Explanation::new(&case, Some(&tree), snapshot.time), case));
     }
     Ok(explained)

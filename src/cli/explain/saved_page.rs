@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::text::{self, Section};
-use crate::analysis::explain::{Case, Explanation};
+use crate::analysis::explain::{Explanation, PodEvidence};
 use crate::cli::console::Console;
 use crate::model::{Cgroup, Incident, Series};
 use crate::web::page;
@@ -21,7 +21,7 @@ struct Saved<'a> {
 }
 
 /// The page for one pod, as a file that loads nothing. `case` is that of the first explanation.
-pub fn html(case: &Case, worst_first: &[Explanation]) -> anyhow::Result<String> {
+pub fn html(case: &PodEvidence, worst_first: &[Explanation]) -> anyhow::Result<String> {
     let Some((explanation, others)) = worst_first.split_first() else {
         return Ok(String::new());
     };

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::analysis::explain::{Explanation, Facts, Severity, Standing};
+use crate::analysis::explain::{ContainerSummary, EvictionRank, Explanation, Severity};
 use crate::cli::console::{Console, Tone};
 use crate::model::text::{self, cores};
 use crate::model::text::{size, utc};
@@ -145,7 +145,7 @@ fn bounds(request: Option<String>, limit: Option<String>) -> String {
     format!("request {}, limit {}", or_none(request), or_none(limit))
 }
 
-fn cpu(Facts { cpu, .. }: &Facts) -> Option<String> {
+fn cpu(ContainerSummary { cpu, .. }: &ContainerSummary) -> Option<String> {
     let peak = cpu
         .peak_cores
         .map(|peak| format!(", highest sample {}", cores(peak)))
@@ -157,7 +157,7 @@ fn cpu(Facts { cpu, .. }: &Facts) -> Option<String> {
     ))
 }
 
-fn weight(Facts { cpu, .. }: &Facts) -> Option<String> {
+fn weight(ContainerSummary { cpu, .. }: &ContainerSummary) -> Option<String> {
     let share = cpu.contended_cores.map(|share| {
         let capped = if cpu.limit_cores.is_some_and(|limit| limit < share) {
             ", more than its limit lets it use"
@@ -172,7 +172,7 @@ fn weight(Facts { cpu, .. }: &Facts) -> Option<String> {
     Some(format!("{}{}", cpu.weight?, share.unwrap_or_default()))
 }
 
-fn memory(Facts { memory, .. }: &Facts) -> String {
+fn memory(ContainerSummary { memory, .. }: &ContainerSummary) -> String {
     let now = memory
         .working_set_bytes
         .map(|bytes| format!("working set {}", size(bytes)));
@@ -188,7 +188,7 @@ fn memory(Facts { memory, .. }: &Facts) -> String {
     }
 }
 
-fn memory_kinds(Facts { memory, .. }: &Facts) -> Option<String> {
+fn memory_kinds(ContainerSummary { memory, .. }: &ContainerSummary) -> Option<String> {
     let (usage, working_set, firm) = (
         memory.usage_bytes?,
         memory.working_set_bytes?,
@@ -216,7 +216,7 @@ fn oom_score_adj(score: i32) -> String {
     format!("{score}: {place}")
 }
 
-fn standing(standing: &Standing) -> String {
+fn standing(standing: &EvictionRank) -> String {
     let Some(rank) = standing.rank else {
         return "never evicted: it is static or critical".to_owned();
     };

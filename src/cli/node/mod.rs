@@ -11,7 +11,7 @@ use super::Outcome;
 use super::cgroup_args::TreeArgs;
 use crate::analysis::node_report::{Report, Tree, dry_run};
 use crate::cli::console::{self, Console};
-use crate::client::{self, Agent, SourceArgs, Span};
+use crate::client::{self, AgentClient, SourceArgs, Span};
 use crate::kubernetes;
 use crate::model::HISTORY;
 use crate::model::Level;
@@ -110,7 +110,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     })
 }
 
-async fn agents(args: &Args) -> anyhow::Result<Vec<Agent>> {
+async fn agents(args: &Args) -> anyhow::Result<Vec<AgentClient>> {
     let TreeArgs {
         cgroup_root,
         pods_file,
@@ -127,10 +127,10 @@ async fn agents(args: &Args) -> anyhow::Result<Vec<Agent>> {
         args.name.is_none(),
         "a cgroup tree is of one node; leave the node's name out"
     );
-    Ok(vec![Agent::local(args.tree.sample_once()?)])
+    Ok(vec![AgentClient::local(args.tree.sample_once()?)])
 }
 
-async fn report(agent: &Agent, args: &Args) -> anyhow::Result<Report> {
+async fn report(agent: &AgentClient, args: &Args) -> anyhow::Result<Report> {
     let snapshot = agent.snapshot().await?;
     let tree = Tree::new(&snapshot);
     let mut report = Report::new(&tree);

@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use crate::cli::top::{Sort, Top};
 use crate::cli::{Outcome, Output};
-use crate::client::{Reach, ScopeArgs, SourceArgs, Target};
+use crate::client::{AgentsInScope, ScopeArgs, SourceArgs, Target};
 use crate::kubernetes;
 use crate::model::text;
 
@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let is_live = args.output.is_none() && io::stdout().is_terminal();
     kubernetes::runtime()?.block_on(async {
         let source = if is_live { args.source.open_playing().await } else { args.source.open().await };
-        let Reach { agents, filter, .. } = source?.reach(&args.scope, args.target.as_ref()).await?;
+        let AgentsInScope { agents, filter, .. } = source?.reach(&args.scope, args.target.as_ref()).await?;
         ensure!(!agents.is_empty(), "no such pod is on a node yet");
         let refresh = args.refresh.unwrap_or(Duration::from_secs(agents.len().div_ceil(5) as u64));
         let top = Top { agents, filter, sort: args.sort, refresh };

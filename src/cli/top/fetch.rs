@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::rows::{self, Figures, Row};
-use crate::client::{Agent, Filter, Span};
+use crate::client::{AgentClient, Filter, Span};
 use crate::model::{CgroupId, Incident, Series, Slowdown, Snapshot};
 
 /// CPU use is the mean of the three whole seconds within this.
@@ -41,7 +41,7 @@ pub struct Charts {
 
 /// The present or, given the snapshot that was paused on, a moment up to its time.
 pub async fn frame(
-    agent: &Agent,
+    agent: &AgentClient,
     filter: &Filter,
     paused: Option<(Rc<Snapshot>, Timestamp)>,
 ) -> anyhow::Result<Frame> {
@@ -87,7 +87,7 @@ pub async fn frame(
     })
 }
 
-pub async fn charts(agent: &Agent, request: ChartRequest) -> anyhow::Result<Charts> {
+pub async fn charts(agent: &AgentClient, request: ChartRequest) -> anyhow::Result<Charts> {
     let mut charts = Charts {
         series: agent
             .samples(&request.ids, request.span, request.step)

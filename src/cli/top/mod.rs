@@ -25,13 +25,13 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use crate::cli::console::{self, cell};
-use crate::client::{self, Agent, Filter};
+use crate::client::{self, AgentClient, Filter};
 use crate::model::text;
 use crate::model::text::{percent, size};
 use crate::model::{Amounts, Subject, Window};
 
 pub struct Top {
-    pub agents: Vec<Agent>,
+    pub agents: Vec<AgentClient>,
     pub filter: Filter,
     pub sort: Sort,
     pub refresh: Duration,

@@ -174,7 +174,7 @@ impl ConnectionArgs {
 
 fn read(path: &Path, flag: &str) -> anyhow::Result<String> {
     File::open(path)
-        .and_then(|file| text::read_saved(file, MAX_FILE_BYTES))
+        .and_then(|file| text::read_text_limited(file, MAX_FILE_BYTES))
         .with_context(|| format!("cannot read {flag} {}", path.display()))
 }
 

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::{CgroupLine, Header, Line, VERSION};
 use crate::model::{CgroupId, Field, Millis, Sample};
 use crate::recorder::history::{HISTORY_MS, History};
-use crate::recorder::{SharedRecorder, Track, codec};
+use crate::recorder::{CgroupRecord, SharedRecorder, codec};
 
 static RUN: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..1 << 53));
 
@@ -63,9 +63,9 @@ impl Export {
         };
         // A name can arrive well after its container has gone.
         let ended_after = from.saturating_sub(if *request == Request::Now { 0 } else { 60_000 });
-        let mut tracks = recorder.all_tracks();
-        tracks.retain(|track| {
-            track.found_at <= until && track.ended_at.is_none_or(|at| at >= ended_after)
+        let mut records = recorder.all_records();
+        records.retain(|record| {
+            record.found_at <= until && record.ended_at.is_none_or(|at| at >= ended_after)
         });
 
         let mut lines = vec![Line::Header(header)];
@@ -73,7 +73,7 @@ impl Export {
             host: Box::new(recorder.host.clone()),
             names: recorder.name_source(),
         });
-        let deleted = tracks.iter().filter_map(|track| track.pod.as_ref());
+        let deleted = records.iter().filter_map(|record| record.pod.as_ref());
         let deleted = deleted
             .filter(|pod| !recorder.is_current_pod(pod))
             .map(|pod| (&pod.uid, pod));
@@ -87,7 +87,11 @@ impl Export {
             ]);
         }
         lines.extend(recorder.pods().cloned().map(Line::Pod));
-        lines.extend(tracks.iter().map(|track| Line::Cgroup(cgroup_line(track))));
+        lines.extend(
+            records
+                .iter()
+                .map(|record| Line::Cgroup(cgroup_line(record))),
+        );
         lines.extend(
             incidents
                 .into_iter()
@@ -95,8 +99,8 @@ impl Export {
                 .map(Line::Incident),
         );
         let is_follow_up = matches!(request, Request::After { .. });
-        tracks.retain(|track| !is_follow_up || track.history.latest().at > from);
-        let ids: Vec<_> = tracks.iter().map(|track| track.info.id).collect();
+        records.retain(|record| !is_follow_up || record.history.latest().at > from);
+        let ids: Vec<_> = records.iter().map(|record| record.info.id).collect();
         drop(recorder);
 
         let mut head = Vec::new();
@@ -125,11 +129,11 @@ impl Request {
     }
 }
 
-fn cgroup_line(track: &Track) -> CgroupLine {
-    let (found_at, ended_at) = (track.found_at, track.ended_at);
+fn cgroup_line(record: &CgroupRecord) -> CgroupLine {
+    let (found_at, ended_at) = (record.found_at, record.ended_at);
     CgroupLine {
-        info: track.info.clone(),
-        container: track.container.clone(),
+        info: record.info.clone(),
+        container: record.container.clone(),
         found_at,
         ended_at,
     }
@@ -147,8 +151,8 @@ impl Iterator for Export {
             let Some(history) = self
                 .recorder
                 .lock()
-                .track(id)
-                .map(|track| track.history.clone())
+                .record(id)
+                .map(|record| record.history.clone())
             else {
                 continue;
             };

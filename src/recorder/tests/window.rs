@@ -134,9 +134,9 @@ fn ended_cgroups_are_kept_for_a_while_and_in_bounded_number() {
         node.pass(100);
         node.remove(id);
     }
-    let tracks = |node: &Node| node.recorder.lock().all_tracks().len();
+    let records = |node: &Node| node.recorder.lock().all_records().len();
     node.pass(3000);
-    assert_eq!(tracks(&node), 3 + 256);
+    assert_eq!(records(&node), 3 + 256);
     node.pass(600_000);
-    assert_eq!(tracks(&node), 3);
+    assert_eq!(records(&node), 3);
 }

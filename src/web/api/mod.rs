@@ -14,7 +14,7 @@ use crate::model::{
 };
 use crate::recorder::history::HISTORY_MS;
 use crate::recorder::recording::{Export, Request};
-use crate::recorder::{SharedRecorder, Track};
+use crate::recorder::{CgroupRecord, SharedRecorder};
 use query::Query;
 
 pub const RECORDING_ROUTE: &str = "/api/v1/recording";
@@ -129,20 +129,20 @@ impl Selection {
             .saturating_sub(HISTORY_MS)
             .max(recorder.since);
         let from = to.saturating_sub(window).max(kept_since).min(to);
-        let is_selected = |track: &&Track| {
+        let is_selected = |record: &&CgroupRecord| {
             let is_named = if ids.is_empty() {
-                is_wanted(track.info.level)
+                is_wanted(record.info.level)
             } else {
-                ids.contains(&track.info.id)
+                ids.contains(&record.info.id)
             };
-            let overlaps = track.found_at <= to && track.ended_at.is_none_or(|at| at >= from);
-            is_named && overlaps && query.matches(&track.subject())
+            let overlaps = record.found_at <= to && record.ended_at.is_none_or(|at| at >= from);
+            is_named && overlaps && query.matches(&record.subject())
         };
         let ids = recorder
-            .shown_tracks()
+            .shown_records()
             .into_iter()
             .filter(is_selected)
-            .map(|track| track.info.id)
+            .map(|record| record.info.id)
             .collect();
         Ok(Self { ids, from, to })
     }
@@ -164,15 +164,15 @@ fn samples(recorder: &SharedRecorder, query: &str) -> Result<Vec<Series>, Error>
         )));
     }
     let series = |id| {
-        let copy = |track: &Track| {
+        let copy = |record: &CgroupRecord| {
             (
-                track.info.level,
-                track.subject(),
-                track.ended_at,
-                track.history.clone(),
+                record.info.level,
+                record.subject(),
+                record.ended_at,
+                record.history.clone(),
             )
         };
-        let (level, subject, ended_at, history) = recorder.lock().track(id).map(copy)?;
+        let (level, subject, ended_at, history) = recorder.lock().record(id).map(copy)?;
         let points = series::points(&history, ended_at, grid);
         Some(Series {
             id,
@@ -190,12 +190,12 @@ fn causes(recorder: &SharedRecorder, query: &str) -> Result<Vec<Slowdown>, Error
     let query = Query::parse(query, &SELECTORS)?;
     let Selection { ids, from, to } = Selection::of(recorder, &query, is_workload)?;
     let workloads = LazyCell::new(|| {
-        let shown = |track: &&Track| {
-            is_workload(track.info.level) && track.ended_at.is_none_or(|at| at >= from)
+        let shown = |record: &&CgroupRecord| {
+            is_workload(record.info.level) && record.ended_at.is_none_or(|at| at >= from)
         };
         let ids: Vec<_> = recorder
             .lock()
-            .shown_tracks()
+            .shown_records()
             .into_iter()
             .filter(shown)
             .map(|t| t.info.id)
@@ -224,15 +224,15 @@ fn causes(recorder: &SharedRecorder, query: &str) -> Result<Vec<Slowdown>, Error
 
 fn stretch(shared: &SharedRecorder, id: CgroupId, from: Millis, to: Millis) -> Option<Stretch> {
     let recorder = shared.lock();
-    let track = recorder.track(id)?;
+    let record = recorder.record(id)?;
     let (subject, history, inherits_pod_quota) = (
-        track.subject(),
-        track.history.clone(),
-        track.inherits_pod_quota(),
+        record.subject(),
+        record.history.clone(),
+        record.inherits_pod_quota(),
     );
     let (to, pod) = (
-        to.min(track.ended_at.unwrap_or(to)),
-        recorder.pod_of(track).map(|pod| pod.reading().clone()),
+        to.min(record.ended_at.unwrap_or(to)),
+        recorder.pod_of(record).map(|pod| pod.reading().clone()),
     );
     drop(recorder);
     let (first, last) = history.ends(from, to)?;

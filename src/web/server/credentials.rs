@@ -49,7 +49,8 @@ fn stamps(paths: &[PathBuf]) -> Vec<Option<Stamp>> {
 }
 
 fn read(path: &Path, what: &str) -> anyhow::Result<String> {
-    let text = std::fs::File::open(path).and_then(|file| text::read_saved(file, MAX_FILE_BYTES));
+    let text =
+        std::fs::File::open(path).and_then(|file| text::read_text_limited(file, MAX_FILE_BYTES));
     text.with_context(|| format!("cannot read the {what} {}", path.display()))
 }
 

@@ -20,7 +20,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use credentials::Rotating;
 use routes::Routes;
-pub use routes::{Readiness, Site};
+pub use routes::{Readiness, ServerState};
 
 pub const MAX_CONNECTIONS: usize = 256;
 /// It also ends an idle connection, so it is longer than a one-minute scrape interval.
@@ -47,11 +47,11 @@ pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
 
 pub async fn serve(
     listener: TcpListener,
-    site: Site,
+    state: ServerState,
     tls: Option<Rotating<ServerConfig>>,
     connection_limit: usize,
 ) -> Infallible {
-    let routes = Arc::new(Routes::new(site, connection_limit));
+    let routes = Arc::new(Routes::new(state, connection_limit));
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             // Out of descriptors, most likely; trying again at once would spin.

@@ -35,7 +35,7 @@ pub type Body = UnsyncBoxBody<Bytes, Infallible>;
 /// Why the agent is not ready, if it is not.
 pub type Readiness = Box<dyn Fn() -> Option<String> + Send + Sync>;
 
-pub struct Site {
+pub struct ServerState {
     pub recorder: SharedRecorder,
     pub selection: Arc<Selection>,
     /// Unset for a replay, which has no sampler.
@@ -45,7 +45,7 @@ pub struct Site {
 }
 
 pub struct Routes {
-    site: Site,
+    state: ServerState,
     pub connections: Connections,
     /// One scrape is rendered at a time, and those that follow closely share it.
     scrapes: Mutex<Vec<Scrape>>,
@@ -99,13 +99,13 @@ impl Answer {
 }
 
 impl Routes {
-    pub fn new(site: Site, connection_limit: usize) -> Self {
+    pub fn new(state: ServerState, connection_limit: usize) -> Self {
         Self {
             connections: Connections::new(
                 connection_limit,
-                site.health.clone().unwrap_or_default(),
+                state.health.clone().unwrap_or_default(),
             ),
-            site,
+            state,
             scrapes: Mutex::default(),
             api_turn: Arc::default(),
             api_requests: Semaphore::new(MAX_API_REQUESTS).into(),
@@ -121,7 +121,7 @@ impl Routes {
                 "everything here is read-only; use GET",
             ),
             "/healthz" => Answer::probe(self.stuck()),
-            "/readyz" => Answer::probe(self.stuck().or_else(&self.site.readiness)),
+            "/readyz" => Answer::probe(self.stuck().or_else(&self.state.readiness)),
             path if let Some((content_type, body)) = crate::web::page::asset(path) => Answer {
                 status: StatusCode::OK,
                 content_type,
@@ -155,7 +155,7 @@ impl Routes {
 
     fn stuck(&self) -> Option<String> {
         let health = self
-            .site
+            .state
             .health
             .as_ref()
             .filter(|health| health.is_stuck())?;
@@ -170,7 +170,7 @@ impl Routes {
             .headers
             .get(header::AUTHORIZATION)
             .and_then(|value| value.to_str().ok());
-        self.site
+        self.state
             .token
             .as_ref()
             .is_none_or(|token| offered.is_some_and(|offered| token.get().admits(offered)))
@@ -194,9 +194,9 @@ impl Routes {
             return answer(scrape.body.clone());
         }
         let (recorder, selection, health) = (
-            self.site.recorder.clone(),
-            Arc::clone(&self.site.selection),
-            self.site.health.clone(),
+            self.state.recorder.clone(),
+            Arc::clone(&self.state.selection),
+            self.state.health.clone(),
         );
         let render = move || {
             let snapshot = recorder.lock().snapshot();
@@ -227,7 +227,7 @@ impl Routes {
 
     fn busy(&self) -> Answer {
         if self
-            .site
+            .state
             .health
             .as_ref()
             .is_some_and(|health| health.shed_requests.add(1))
@@ -246,7 +246,7 @@ impl Routes {
         };
         let turn = Arc::clone(&self.api_turn).lock_owned().await;
         let is_gzip = negotiate::accepts_gzip(&request.headers);
-        let recorder = self.site.recorder.clone();
+        let recorder = self.state.recorder.clone();
         let target = request
             .uri
             .path_and_query()
@@ -282,7 +282,7 @@ impl Routes {
             .map_err(|_| self.busy())?;
         let query = request.uri.query().unwrap_or_default();
         let export =
-            api::recording(&self.site.recorder, query).map_err(|error| Answer::refusal(&error))?;
+            api::recording(&self.state.recorder, query).map_err(|error| Answer::refusal(&error))?;
         let chunks = futures_util::stream::unfold((export, place), |(mut export, place)| async {
             tokio::task::yield_now().await;
             Some((
