@@ -1,7 +1,7 @@
 //! Times `cgsight recommend` on 14 days of a made-up cluster, in a Prometheus with its default limits.
 
 #[allow(dead_code)]
-#[path = "../tests/real/recommend/blocks.rs"]
+#[path = "../tests/real/host/recommend/blocks.rs"]
 mod blocks;
 
 use std::io::{self, Write};

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use super::Playback;
-use super::connection::Connection;
+use super::transport::connection::Connection;
 use crate::model::{CgroupId, Incident, Series, Slowdown, Snapshot};
 use crate::recorder::SharedRecorder;
 use crate::web::api;

@@ -3,15 +3,13 @@
 //! Each is read through the same `/api/v1` routes, so nothing above this module tells them apart.
 
 mod agent;
-mod cluster;
 pub mod cluster_policies;
-mod connection;
 pub mod demo;
 mod evidence;
 mod playback;
 pub mod prometheus;
 mod target;
-mod tls;
+mod transport;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -19,11 +17,11 @@ use std::rc::Rc;
 
 pub use agent::{AgentClient, Span};
 use anyhow::{Context, bail};
-use cluster::Cluster;
-use connection::{Connection, Credentials, Route};
 use futures_util::StreamExt;
 pub use playback::{Moment, Playback};
 pub use target::Target;
+use transport::cluster::Cluster;
+use transport::connection::{Connection, Credentials, Route};
 
 use crate::kubernetes::ClusterArgs;
 use crate::model::Pod;

@@ -3,21 +3,6 @@
 
 mod support;
 
-mod admission;
-mod admission_cgroups;
-mod agent;
-mod agent_churn;
-mod agent_install;
-mod commands_tls;
-mod deploy_cadvisor;
-mod deploy_chart;
-mod deploy_install;
-mod deploy_monitoring;
-mod deploy_tls;
-mod explain;
-mod incidents;
+mod host;
 mod node;
-mod page;
-mod recommend;
 mod staged;
-mod top;

@@ -44,6 +44,21 @@ pub struct Finding {
     pub summary: String,
     pub evidence: Vec<String>,
     pub advice: Vec<String>,
+    /// The advice as numbers.
+    pub set: Settings,
+}
+
+/// Requests and limits to set. Only those that are advised are present.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Settings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_request_cores: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_limit_cores: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_request_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_limit_bytes: Option<u64>,
 }
 
 impl Verdict {
@@ -77,6 +92,7 @@ impl Finding {
             summary: summary.into(),
             evidence: Vec::new(),
             advice: Vec::new(),
+            set: Settings::default(),
         }
     }
 

@@ -3,6 +3,7 @@
 mod evidence;
 mod exits;
 mod finding;
+mod memory;
 mod slowness;
 mod summary;
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The rules that turn measurements into requests and limits, for every command that advises.
 
+mod after_oom;
 mod formulas;
 
+pub use after_oom::{OOM_LEAST_STEP, memory_limit_after_oom};
 pub use formulas::*;

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::DuplexStream;
 
 use super::connection::{Connection, Credentials, Route};
-use super::{AgentClient, AgentsInScope, Filter};
+use crate::client::{AgentClient, AgentsInScope, Filter};
 use crate::kubernetes::ApiPod;
 use crate::kubernetes::ClusterArgs;
 use crate::model::Pod;

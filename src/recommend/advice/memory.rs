@@ -8,9 +8,6 @@ use crate::model::text::bytes;
 use crate::recommend::counted;
 use crate::recommend::history::{History, MemoryHistory};
 
-/// Nothing records what a killed process wanted, so the step is long enough to need few repeats.
-const OOM_FACTOR: f64 = 1.5;
-const OOM_LEAST_STEP: f64 = 128.0 * MIB;
 const HIGH_FACTOR: f64 = 1.25;
 /// A high-water mark within this factor of the sampled peak differs by cache and rounding alone.
 const MARK_NOISE: f64 = 1.05;
@@ -144,14 +141,14 @@ fn from_caps(memory: &MemoryHistory, reasons: &mut Vec<String>) -> f64 {
     let whole_mib = |size: f64| (size / MIB).ceil() * MIB;
     let mut size: f64 = 0.0;
     if let Some((_, killed_at)) = memory.oom {
-        size = whole_mib((killed_at * OOM_FACTOR).max(killed_at + OOM_LEAST_STEP));
+        size = sizing::memory_limit_after_oom(killed_at);
         reasons.push(format!(
             "Capped: {} at {}, so the true peak is unknown. {} is a step up, the larger of half as much \
              again and {} more; repeat if the kills go on.",
             counted(memory.oom_kills as usize, "OOM kill", "OOM kills"),
             bytes(killed_at),
             bytes(size),
-            bytes(OOM_LEAST_STEP),
+            bytes(sizing::OOM_LEAST_STEP),
         ));
     }
     if let Some(held_at) = memory.held_at {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::explain::outcome;
+use crate::support::outcome;
 use crate::support::{
     Browser, Daemon, cgsight, free_port, minutes, repo, try_get, wait_for, wait_until,
 };

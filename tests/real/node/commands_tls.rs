@@ -1,6 +1,6 @@
 //! The commands against an agent that serves TLS and asks for a token.
 
-use crate::explain::outcome;
+use crate::support::outcome;
 use crate::support::{Agent, cgsight, lab, run, tool};
 
 #[test]

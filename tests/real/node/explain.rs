@@ -1,24 +1,11 @@
 //! `explain`, `top`, `incidents` and `record` from outside the node, with only a kubeconfig.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use crate::support::{
-    Agent, Daemon, Namespace, Terminal, binary, cgsight, lab, minutes, run, tool, wait_for,
-    wait_until,
+    Agent, Daemon, Namespace, Terminal, binary, cgsight, lab, minutes, outcome, run, tool,
+    wait_for, wait_until,
 };
-
-/// The exit status, standard output and standard error.
-pub fn outcome(command: &mut Command) -> (i32, String, String) {
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (
-        output.status.code().unwrap(),
-        text(output.stdout),
-        text(output.stderr),
-    )
-}
 
 pub fn json_of(args: &[&str]) -> Result<Value, String> {
     let (_, stdout, stderr) = outcome(cgsight().args(args).args(["-o", "json"]));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::explain::{json_of, wait_for_verdict};
+use super::explain::{json_of, wait_for_verdict};
 use crate::support::{Agent, Kubelet, Namespace, lab, minutes, wait_for};
 
 const MIB: u64 = 1 << 20;

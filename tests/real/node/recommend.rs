@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::backfill::{Container, MIB, Store, assert_between};
-use super::blocks::{DAY, END, Samples};
+use crate::host::recommend::backfill::{Container, MIB, Store, assert_between};
+use crate::host::recommend::blocks::{DAY, END, Samples};
 use crate::support::{Agent, Namespace, Scrape, lab, minutes, run, tool, wait_until};
 
 const SCRAPE_SECONDS: i64 = 30;

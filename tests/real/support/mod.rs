@@ -20,7 +20,7 @@ pub use http::{get, try_get};
 pub use kubelet::Kubelet;
 pub use namespace::Namespace;
 pub use process::{
-    Daemon, binary, cgsight, free_port, lab_dir, repo, run, run_with_input, tool, try_run,
+    Daemon, binary, cgsight, free_port, lab_dir, outcome, repo, run, run_with_input, tool, try_run,
 };
 pub use prometheus::Prometheus;
 pub use scrape::{Sample, Scrape};

@@ -1,8 +1,7 @@
 //! `cgsight recommend` through a real Prometheus.
 
-mod backfill;
-mod blocks;
-mod lab;
+pub mod backfill;
+pub mod blocks;
 mod policies;
 mod server;
 mod sizing;

@@ -6,7 +6,7 @@ use super::backfill::{Container, MIB, Store, assert_between};
 use super::blocks::{DAY, END, HOUR, Samples};
 
 #[allow(dead_code)]
-#[path = "../../../src/analysis/sizing/formulas.rs"]
+#[path = "../../../../src/analysis/sizing/formulas.rs"]
 mod method;
 
 /// A further series of a container: its suffix, more labels, and its samples.

@@ -1,0 +1,8 @@
+//! Tests that need programs on this machine, but no guest. They run in parallel.
+
+mod admission;
+mod agent_install;
+mod deploy_chart;
+mod page;
+pub mod recommend;
+mod top;
