@@ -1,5 +1,5 @@
 # The agent's own health.
-rule_files: [../../chart/rules/alerts.yaml]
+rule_files: [../../chart/rules/agent.yaml]
 evaluation_interval: 30s
 tests:
   - name: healthy, through an upgrade and a short API outage

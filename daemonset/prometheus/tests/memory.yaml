@@ -1,5 +1,5 @@
 # Memory short of a kill: a container's limit, memory.high, and the node.
-rule_files: [../../chart/rules/alerts.yaml]
+rule_files: [../../chart/rules/memory.yaml]
 evaluation_interval: 30s
 tests:
   - name: a peak near the limit every five minutes

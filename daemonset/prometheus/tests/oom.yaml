@@ -1,5 +1,5 @@
 # OOM kills, above all those that increase() cannot see.
-rule_files: [../../chart/rules/alerts.yaml]
+rule_files: [../../chart/rules/memory.yaml]
 evaluation_interval: 30s
 tests:
   - name: a first kill

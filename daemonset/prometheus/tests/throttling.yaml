@@ -1,5 +1,5 @@
 # The shipped rule and the classic one on the same series. docs/alerts.md has the results as a table.
-rule_files: [../../chart/rules/alerts.yaml, classic/rule.yaml]
+rule_files: [../../chart/rules/cpu.yaml, classic/rule.yaml]
 evaluation_interval: 30s
 tests:
   - name: always busy and always throttled

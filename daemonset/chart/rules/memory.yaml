@@ -2,30 +2,6 @@
 groups:
   - name: cgsight-workloads
     rules:
-      # The quota that bites may be the container's or its pod's. For the pod's, demand picks out the containers
-      # that suffer: before Linux 6.6 an idle sidecar is charged all of its pod's time held.
-      # irate ends the alert's wait as soon as a start-up burst is over, where rate would remember it.
-      - alert: CgsightCPUThrottled
-        expr: |
-          irate(cgsight_container_cpu_held_seconds_total[3m]) > 0.1
-          and (
-              rate(cgsight_container_cpu_throttled_periods_total[3m])
-              / (rate(cgsight_container_cpu_periods_total[3m]) > 4) > 0.25
-            or
-              cgsight_container_cpu_demand_cores - rate(cgsight_container_cpu_usage_seconds_total[3m]) > 0.1
-              and on (node, uid)
-              rate(cgsight_pod_cpu_throttled_periods_total[3m])
-              / (rate(cgsight_pod_cpu_periods_total[3m]) > 4) > 0.25
-          )
-        for: 2m
-        labels:
-          severity: warning
-        annotations:
-          summary: A busy container is held back by its CPU limit.
-          description: >-
-            {{ or $labels.container $labels.container_id }} in {{ $labels.namespace }}/{{ or $labels.pod $labels.uid }}
-            waits {{ $value | printf "%.2f" }} s of every second for CPU quota.
-
       # increase() alone misses a series that starts at 1, so a series with no past counts from 0.
       # It is still needed for a kill after the agent's restart has set the counter back.
       - record: container:cgsight_oom_incidents:increase10m
@@ -88,44 +64,3 @@ groups:
         annotations:
           summary: The kubelet is about to evict pods for lack of memory.
           description: "{{ $labels.node }} has {{ $value | humanize1024 }}B left above its eviction threshold."
-
-  - name: cgsight-agent
-    rules:
-      - alert: CgsightAgentDown
-        expr: up{job="cgsight"} == 0
-        for: 10m
-        labels:
-          severity: warning
-        annotations:
-          summary: A node's agent does not answer.
-          description: "Throttling and OOM kills on {{ $labels.node }} have gone unreported for 10 minutes."
-
-      - alert: CgsightAgentAbsent
-        expr: absent(up{job="cgsight"})
-        for: 10m
-        labels:
-          severity: warning
-        annotations:
-          summary: Prometheus knows of no agent.
-          description: No target has job="cgsight", so none of cgsight's other alerts can fire.
-
-      - alert: CgsightAgentBehind
-        expr: |
-          cgsight_agent_interval_seconds > 2 * cgsight_agent_configured_interval_seconds
-          or rate(cgsight_agent_missed_ticks_total[5m]) * cgsight_agent_configured_interval_seconds > 0.5
-          or cgsight_agent_snapshot_age_seconds > 10 + 2 * cgsight_agent_configured_interval_seconds
-        for: 15m
-        labels:
-          severity: warning
-        annotations:
-          summary: A node's agent samples less than half as often as it should.
-          description: "Short peaks on {{ $labels.node }} may be missed."
-
-      - alert: CgsightAgentDisconnected
-        expr: cgsight_agent_api_connected == 0
-        for: 15m
-        labels:
-          severity: warning
-        annotations:
-          summary: A node's agent cannot watch pods.
-          description: "New pods on {{ $labels.node }} are measured, but have no names."
