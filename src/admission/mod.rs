@@ -19,9 +19,10 @@ mod validation;
 
 use std::collections::BTreeMap;
 
+pub use crate::model::text::nearest;
 pub use defaults::{Origin, Origins, without_injected_defaults};
 pub use limit_range::LimitRange;
-pub use names::{is_size, nearest, resource_meant};
+pub use names::{is_size, resource_meant};
 use objects::{ClaimSpec, PodSpec, ResourceList};
 pub use quota::{Demand, Quota};
 pub use refusal::{Reason, Refusal};

@@ -1,5 +1,7 @@
 //! What a resource's name says about it.
 
+use crate::model::text::nearest;
+
 pub const CONTAINER_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 const HUGE_PAGES: &str = "hugepages-";
 const COUNTED_OBJECTS: [&str; 9] = [
@@ -75,17 +77,4 @@ pub fn resource_meant(name: &str) -> Option<&'static str> {
     nearest(name, &CONTAINER_RESOURCES)
         .or((name == "mem").then_some("memory"))
         .filter(|&near| near != name)
-}
-
-/// The known word that `word` is a slip away from.
-pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    let distance = |known: &&str| strsim::damerau_levenshtein(&word, &known.to_lowercase());
-    let candidates = known
-        .iter()
-        .copied()
-        .filter(|known| known.len().abs_diff(word.len()) <= 2);
-    candidates
-        .min_by_key(distance)
-        .filter(|near| distance(near) <= (near.len() / 3).min(2))
 }

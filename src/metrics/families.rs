@@ -1,9 +1,22 @@
 //! Every metric family of a container, pod or other cgroup. docs/metrics.md is made from this table.
 
+use self::Profile::{Default, Full, Minimal};
 use super::Value::{self, Count, Real};
-use super::selection::Profile::{self, Default, Full, Minimal};
 use crate::model::Field::{self, *};
 use crate::model::{Cgroup, usec_to_seconds};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, std::default::Default, clap::ValueEnum,
+)]
+pub enum Profile {
+    /// At most 25 series for a one-container pod
+    Minimal,
+    /// At most 75
+    #[default]
+    Default,
+    /// Adds swap, pids, I/O, weights and bursts
+    Full,
+}
 
 pub enum Source {
     Gauge(fn(&Cgroup) -> Option<Value>),

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use super::families::Profile;
 use super::families::{FAMILIES, Source};
-use super::selection::{PREFIXES, Profile};
+use super::selection::PREFIXES;
 use super::{agent, cadvisor, node};
 
 const MARKER: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test reference -->\n";

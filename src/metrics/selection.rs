@@ -2,21 +2,11 @@
 
 use anyhow::bail;
 
-use super::families::{FAMILIES, Family};
+use super::families::{FAMILIES, Family, Profile};
+use crate::model::text;
 
 /// For containers, pods and other cgroups, in the order of [`Family::profiles`].
 pub const PREFIXES: [&str; 3] = ["cgsight_container_", "cgsight_pod_", "cgsight_cgroup_"];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub enum Profile {
-    /// At most 25 series for a one-container pod
-    Minimal,
-    /// At most 75
-    #[default]
-    Default,
-    /// Adds swap, pids, I/O, weights and bursts
-    Full,
-}
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Metrics")]
@@ -78,13 +68,11 @@ impl Selection {
                 let level = PREFIXES.iter().position(|prefix| name.starts_with(prefix));
                 let suffix = level.map_or(name, |level| &name[PREFIXES[level].len()..]);
                 let Some(index) = FAMILIES.iter().position(|family| family.suffix == suffix) else {
-                    let nearest = FAMILIES.iter().map(|family| family.suffix);
-                    let nearest = nearest
-                        .min_by_key(|known| strsim::levenshtein(known, suffix))
+                    let known: Vec<_> = FAMILIES.iter().map(|family| family.suffix).collect();
+                    let guess = text::nearest(suffix, &known)
+                        .map(|near| format!("did you mean {near:?}? "))
                         .unwrap_or_default();
-                    bail!(
-                        "there is no metric family {name:?}; did you mean {nearest:?}? docs/metrics.md lists them"
-                    );
+                    bail!("there is no metric family {name:?}; {guess}docs/metrics.md lists them");
                 };
                 for at in (0..PREFIXES.len()).filter(|&at| level.is_none_or(|level| level == at)) {
                     enabled[index][at] = is_on && FAMILIES[index].profiles[at].is_some();

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use unicode_width::UnicodeWidthStr;
+
+use super::quantity::Quantity;
 
 /// A size with a binary unit and three significant digits or so: `151 MiB`, `1.50 GiB`.
 pub fn bytes(value: f64) -> String {
@@ -135,35 +138,34 @@ pub fn read_text_limited(source: impl Read, limit_bytes: u64) -> io::Result<Stri
             bytes(limit_bytes as f64)
         )));
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = raw.as_chunks::<2>();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
-        text.ok_or_else(|| invalid("broken UTF-16; save it as UTF-8".into()))
-    };
-    let mut text = match raw[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, _, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(raw).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
-            invalid(format!(
-                "line {line} is not UTF-8 text; save the file as UTF-8"
-            ))
-        })?,
-    };
-    if text.starts_with('\u{feff}') {
-        text.remove(0);
-    }
-    Ok(text)
+    let mut decoded = Vec::new();
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(&raw[..])
+        .read_to_end(&mut decoded)?;
+    String::from_utf8(decoded).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
+        invalid(format!(
+            "line {line} is not UTF-8 text; save the file as UTF-8"
+        ))
+    })
 }
 
 pub fn size(bytes: u64) -> String {
     self::bytes(bytes as f64)
 }
 
+/// `37%`, `4.2%`, `<0.1%`, `99.7%`. Only none is `0%`, and less than all is never `100%`.
 pub fn percent(ratio: f64) -> String {
-    format!("{:.0}%", ratio * 100.0)
+    let tenths = (ratio * 1000.0).round();
+    match ratio {
+        0.0 => "0%".into(),
+        0.0..0.0005 => "<0.1%".into(),
+        0.0..0.1 | 0.995..1.0 => format!("{}%", tenths.min(999.0) / 10.0),
+        _ => format!("{:.0}%", ratio * 100.0),
+    }
 }
 
 pub fn utc(time: jiff::Timestamp) -> String {
@@ -172,7 +174,49 @@ pub fn utc(time: jiff::Timestamp) -> String {
 
 /// `1 pod`, `2 pods`.
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    counted(number, noun, &format!("{noun}s"))
+}
+
+/// `1 pod has`, `2 pods have`.
+pub fn counted(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
+/// CPU to paste into a manifest, to the millicore.
+#[allow(dead_code)]
+pub fn cpu_quantity(cores: f64) -> Quantity {
+    Quantity::from_milli((cores * 1000.0).round() as i64)
+}
+
+/// Memory to paste into a manifest. `4G` stays `4G`, and `128Mi` stays `128Mi`.
+#[allow(dead_code)]
+pub fn memory_quantity(bytes: f64) -> Quantity {
+    let bytes = bytes as i64;
+    if bytes % (1 << 20) != 0 && bytes % 1000 == 0 {
+        Quantity::from_count(bytes)
+    } else {
+        Quantity::from_bytes(bytes)
+    }
+}
+
+/// For "did you mean": the known word that `word` is a slip away from.
+pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
+    nearest_by(word, known.iter().map(|&known| (known, known)))
+}
+
+/// What goes with the nearest name. A slip is two edits at most, and one in a short name. Case is free.
+pub fn nearest_by<'a, T>(word: &str, known: impl IntoIterator<Item = (&'a str, T)>) -> Option<T> {
+    const MOST_EDITS: usize = 2;
+    let word = word.to_lowercase();
+    known
+        .into_iter()
+        .filter(|(name, _)| name.len().abs_diff(word.len()) <= MOST_EDITS)
+        .filter_map(|(name, value)| {
+            let edits = strsim::damerau_levenshtein(&word, &name.to_lowercase());
+            (edits <= (name.len() / 3).min(MOST_EDITS)).then_some((edits, value))
+        })
+        .min_by_key(|(edits, _)| *edits)
+        .map(|(_, value)| value)
 }
 
 #[cfg(test)]
@@ -192,6 +236,25 @@ mod tests {
         assert_eq!(
             [seconds(0.25), seconds(9.71), seconds(240.0)],
             ["250 ms", "9.7 s", "4 min"]
+        );
+    }
+
+    #[test]
+    fn a_little_is_not_none_and_nearly_all_is_not_all() {
+        assert_eq!(
+            [0.0, 0.0001, 0.042, 0.05, 0.374, 0.997, 0.99999, 1.0, 2.5].map(percent),
+            [
+                "0%", "<0.1%", "4.2%", "5%", "37%", "99.7%", "99.9%", "100%", "250%"
+            ]
+        );
+    }
+
+    #[test]
+    fn only_a_slip_gets_a_suggestion() {
+        let guess = |word| nearest(word, &["cpu", "memory", "LimitRange"]);
+        assert_eq!(
+            ["memroy", "limitrange", "cpus", "disk", ""].map(guess),
+            [Some("memory"), Some("LimitRange"), Some("cpu"), None, None]
         );
     }
 
