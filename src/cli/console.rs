@@ -1,8 +1,10 @@
 //! Prose reports: wrapped to the terminal, in colour only on one, and safe to print.
 
-use std::io::{self, IsTerminal, StdoutLock, Write};
+use std::io::{self, StdoutLock, Write};
 
-use ratatui::crossterm::terminal;
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
+use terminal_size::{Width, terminal_size_of};
 use unicode_width::UnicodeWidthStr;
 
 use crate::model::text;
@@ -28,22 +30,20 @@ pub struct Console<W> {
 impl Console<StdoutLock<'static>> {
     pub fn stdout() -> Self {
         let out = io::stdout().lock();
-        let columns = out.is_terminal().then(terminal::size).and_then(Result::ok);
-        let width = columns.map_or(WIDEST, |(columns, _)| {
+        let width = terminal_size_of(&out).map_or(WIDEST, |(Width(columns), _)| {
             usize::from(columns).clamp(40, WIDEST)
         });
         Self {
-            has_colour: out.is_terminal() && wants_colour(),
+            has_colour: wants_colour(),
             out,
             width,
         }
     }
 }
 
-/// Follows the `NO_COLOR` convention.
+/// Whether standard output should be in colour, by the conventions of `NO_COLOR` and `CLICOLOR`.
 pub fn wants_colour() -> bool {
-    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    AutoStream::choice(&io::stdout()) != ColorChoice::Never
 }
 
 impl<W: Write> Console<W> {
@@ -85,13 +85,13 @@ impl<W: Write> Console<W> {
     }
 
     fn hanging(&mut self, tone: Tone, lead: &str, text: &str) -> io::Result<()> {
-        let (on, off) = match tone {
-            _ if !self.has_colour => ("", ""),
-            Tone::Plain => ("", ""),
-            Tone::Strong => ("\x1b[1m", "\x1b[0m"),
-            Tone::Good => ("\x1b[1;32m", "\x1b[0m"),
-            Tone::Warning => ("\x1b[1;33m", "\x1b[0m"),
-            Tone::Bad => ("\x1b[1;31m", "\x1b[0m"),
+        let style = match tone {
+            _ if !self.has_colour => Style::new(),
+            Tone::Plain => Style::new(),
+            Tone::Strong => Style::new().bold(),
+            Tone::Good => AnsiColor::Green.on_default().bold(),
+            Tone::Warning => AnsiColor::Yellow.on_default().bold(),
+            Tone::Bad => AnsiColor::Red.on_default().bold(),
         };
         let indent = lead.width();
         for (index, line) in wrap(&text::printable(text), self.width.saturating_sub(indent))
@@ -100,7 +100,7 @@ impl<W: Write> Console<W> {
         {
             writeln!(
                 self.out,
-                "{:indent$}{on}{line}{off}",
+                "{:indent$}{style}{line}{style:#}",
                 if index == 0 { lead } else { "" }
             )?;
         }

@@ -2,20 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher::{self, DefaultBackoff, Event};
 
 use crate::kubernetes::{ApiNode, ApiPod};
 use crate::metrics::health::Health;
 use crate::recorder::{NameSource, SharedRecorder};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// A connection that lasted this long resets the backoff.
-const STABLE: Duration = Duration::from_secs(60);
 const NODE_REFRESH: Duration = Duration::from_secs(600);
 
 pub struct Watch {
@@ -33,10 +29,10 @@ enum Interruption {
 
 impl Watch {
     pub async fn run(self) {
-        let mut backoff = FIRST_BACKOFF;
+        // Its jitter keeps a cluster's agents from all coming back at once.
+        let backoff = DefaultBackoff::default();
         let mut logged = None;
-        loop {
-            let started = Instant::now();
+        for pause in backoff {
             let interruption = self.follow(&mut logged).await;
             if let Interruption::Failed(reason) = interruption {
                 self.set_source(NameSource::ApiDown);
@@ -47,12 +43,7 @@ impl Watch {
                     logged = Some(reason);
                 }
             }
-            if started.elapsed() > STABLE {
-                backoff = FIRST_BACKOFF;
-            }
-            // Jitter keeps a cluster's agents from all coming back at once.
-            tokio::time::sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-            backoff = (backoff * 2).min(MAX_BACKOFF);
+            tokio::time::sleep(pause).await;
         }
     }
 

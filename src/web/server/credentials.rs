@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use subtle::ConstantTimeEq;
 
 use crate::model::text;
 use crate::web::file_stamp::{Stamp, stamp};
@@ -75,12 +76,8 @@ impl Token {
         let Some((scheme, offered)) = authorization.split_once(' ') else {
             return false;
         };
-        let (offered, token) = (offered.trim().as_bytes(), self.0.as_bytes());
-        let difference = offered
-            .iter()
-            .zip(token)
-            .fold(0, |all, (a, b)| std::hint::black_box(all | (a ^ b)));
-        scheme.eq_ignore_ascii_case("bearer") && offered.len() == token.len() && difference == 0
+        let is_same = offered.trim().as_bytes().ct_eq(self.0.as_bytes());
+        scheme.eq_ignore_ascii_case("bearer") && bool::from(is_same)
     }
 }
 

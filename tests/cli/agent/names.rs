@@ -69,12 +69,12 @@ fn an_outage_stops_no_sampling_and_loses_no_name() {
     agent.expect(USAGE, &[("container_id", &id(2))], Some(4096.0));
     assert_eq!(agent.get("/readyz").status, 200);
 
-    wait_until("four attempts", minutes(1), || {
-        server.state().lists.len() >= 5
+    wait_until("three attempts", minutes(1), || {
+        server.state().lists.len() >= 4
     });
     let times: Vec<_> = server.state().lists.iter().map(|(time, _)| *time).collect();
     assert!(
-        (times[4] - times[1]).as_secs_f64() >= 0.5 + 1.0 + 2.0,
+        (times[3] - times[1]).as_secs_f64() >= 1.6 + 3.2,
         "the retries back off"
     );
     server.state().pods.push(pod_object(2, "new", 2));
