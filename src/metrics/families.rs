@@ -160,7 +160,7 @@ pub static FAMILIES: &[Family] = &[
         "memory.events.local, by event: high, max, oom. It leaves out descendants."),
     family("memory_pressure_seconds_total", [DEF, ALL, DEF], counter!(seconds MemorySomeUsec),
         "Time in which some task stalled on memory."),
-    family("memory_swap_bytes", [ALL, ALL, ALL], gauge!(SwapCurrent),
+    family("memory_swap_bytes", [DEF, ALL, ALL], gauge!(SwapCurrent),
         "memory.swap.current."),
     family("memory_swap_max_bytes", [ALL, ALL, ALL], gauge!(SwapMax),
         "memory.swap.max. Absent when unlimited."),
