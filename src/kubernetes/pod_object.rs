@@ -1,17 +1,20 @@
 //! The few fields of a Pod and a Node that are parsed, and their conversion to the model.
 //!
-//! Environment variables, commands and volumes are skipped by the parser, so they are never held.
+//! Environment variables, commands and what probes run are skipped by the parser, so they are never held.
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::kubelet::{self, ContainerKind, QosClass};
 use crate::model::quantity::Quantity;
-use crate::model::{Container, Exit, NodeObject, Pod};
+use crate::model::{
+    Condition, ConditionKind, Container, Exit, MemoryVolume, NodeObject, Pod, Probe, ProbeKind,
+    cron_job_of,
+};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -54,6 +57,36 @@ struct Spec {
     ephemeral_containers: Option<Vec<ContainerSpec>>,
     resources: Option<Resources>,
     overhead: Option<Quantities>,
+    termination_grace_period_seconds: Option<i64>,
+    volumes: Option<Vec<Volume>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    empty_dir: Option<EmptyDir>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EmptyDir {
+    medium: Option<String>,
+    size_limit: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct VolumeMount {
+    name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ProbeSpec {
+    initial_delay_seconds: Option<u32>,
+    period_seconds: Option<u32>,
+    failure_threshold: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -63,6 +96,10 @@ struct ContainerSpec {
     image: Option<String>,
     restart_policy: Option<String>,
     resources: Option<Resources>,
+    volume_mounts: Option<Vec<VolumeMount>>,
+    startup_probe: Option<ProbeSpec>,
+    liveness_probe: Option<ProbeSpec>,
+    readiness_probe: Option<ProbeSpec>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -86,6 +123,17 @@ struct Status {
     container_statuses: Option<Vec<ContainerStatus>>,
     init_container_statuses: Option<Vec<ContainerStatus>>,
     ephemeral_container_statuses: Option<Vec<ContainerStatus>>,
+    conditions: Option<Vec<ConditionStatus>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ConditionStatus {
+    r#type: String,
+    status: String,
+    reason: Option<String>,
+    message: Option<String>,
+    last_transition_time: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -96,6 +144,7 @@ struct ContainerStatus {
     #[serde(rename = "containerID")]
     container_id: Option<String>,
     restart_count: u32,
+    ready: Option<bool>,
     state: States,
     last_state: States,
     /// What is in force, which differs from the spec during a resize.
@@ -114,6 +163,7 @@ struct States {
 #[serde(default, rename_all = "camelCase")]
 struct State {
     reason: Option<String>,
+    message: Option<String>,
     exit_code: i32,
     #[serde(rename = "containerID")]
     container_id: Option<String>,
@@ -154,6 +204,29 @@ fn time(text: Option<&String>) -> Option<Timestamp> {
     text?.parse().ok()
 }
 
+/// Some messages list every node.
+fn shortened(message: Option<&String>) -> Option<String> {
+    Some(message?.chars().take(1000).collect())
+}
+
+impl ConditionStatus {
+    fn trouble(&self) -> Option<Condition> {
+        let kind = match (self.r#type.as_str(), self.status.as_str()) {
+            ("PodScheduled", "False") => ConditionKind::Unscheduled,
+            ("Ready", "False" | "Unknown") => ConditionKind::Unready,
+            ("DisruptionTarget", "True") => ConditionKind::Disrupted,
+            ("PodResizePending", "True") => ConditionKind::ResizePending,
+            _ => return None,
+        };
+        Some(Condition {
+            kind,
+            reason: self.reason.clone(),
+            message: shortened(self.message.as_ref()),
+            since: time(self.last_transition_time.as_ref()),
+        })
+    }
+}
+
 impl ApiPod {
     pub fn node_name(&self) -> Option<&str> {
         self.spec.node_name.as_deref()
@@ -183,6 +256,8 @@ impl ApiPod {
             .qos_class
             .as_ref()
             .and_then(|class| QosClass::deserialize(class).ok());
+        let grace = self.spec.termination_grace_period_seconds;
+        let conditions = self.status.conditions.iter().flatten();
         Some(Pod {
             uid: uid.into(),
             cgroup_uid: hash.map_or(uid, String::as_str).into(),
@@ -201,11 +276,7 @@ impl ApiPod {
             is_static: hash.is_some(),
             phase: self.status.phase.clone(),
             reason: self.status.reason.clone(),
-            message: self
-                .status
-                .message
-                .as_ref()
-                .map(|message| message.chars().take(1000).collect()),
+            message: shortened(self.status.message.as_ref()),
             requests: totals.requests().into(),
             limits: totals.limits().into(),
             pod_level_requests: totals.pod_level.requests.into(),
@@ -215,6 +286,10 @@ impl ApiPod {
                 .into_iter()
                 .chain(self.debug_containers())
                 .collect(),
+            created: self.metadata.creation_timestamp.as_ref().map(|time| time.0),
+            deleted: self.deleted(),
+            grace_seconds: grace.and_then(|seconds| seconds.try_into().ok()),
+            conditions: conditions.filter_map(ConditionStatus::trouble).collect(),
         })
     }
 
@@ -226,25 +301,31 @@ impl ApiPod {
             } else {
                 ContainerKind::Init
             };
-            container(spec, kind, &self.status.init_container_statuses)
+            self.container(spec, kind, &self.status.init_container_statuses)
         });
         let apps = self.spec.containers.iter().flatten();
         init.chain(
-            apps.map(|spec| container(spec, ContainerKind::App, &self.status.container_statuses)),
+            apps.map(|spec| {
+                self.container(spec, ContainerKind::App, &self.status.container_statuses)
+            }),
         )
         .collect()
     }
 
-    /// Those of `kubectl debug`. Like init containers they run once, and they reserve nothing.
     fn debug_containers(&self) -> impl Iterator<Item = Container> {
         let specs = self.spec.ephemeral_containers.iter().flatten();
-        specs.map(|spec| {
-            container(
-                spec,
-                ContainerKind::Init,
-                &self.status.ephemeral_container_statuses,
-            )
+        let statuses = &self.status.ephemeral_container_statuses;
+        specs.map(|spec| Container {
+            is_ephemeral: true,
+            ..self.container(spec, ContainerKind::Init, statuses)
         })
+    }
+
+    /// The API's timestamp is the end of the grace period.
+    fn deleted(&self) -> Option<Timestamp> {
+        let deadline = self.metadata.deletion_timestamp.as_ref()?.0;
+        let grace = self.metadata.deletion_grace_period_seconds.unwrap_or(0);
+        deadline.checked_sub(SignedDuration::from_secs(grace)).ok()
     }
 
     /// The owner, seen through the names that controllers give to ReplicaSets and Jobs, so that
@@ -269,70 +350,127 @@ impl ApiPod {
                 .and_then(|all| all.get(key))
                 .is_some_and(|v| v == suffix)
         };
-        // A CronJob appends the scheduled time in minutes since 1970.
-        let is_schedule =
-            suffix.len() == 8 && suffix.starts_with(['2', '3', '4']) && !suffix.starts_with("20");
         match owner.kind.as_str() {
             "ReplicaSet" if is_label("pod-template-hash") => (stem, "Deployment"),
             "ReplicaSet" if is_label("rollouts-pod-template-hash") => (stem, "Rollout"),
-            "Job" if is_schedule && suffix.bytes().all(|byte| byte.is_ascii_digit()) => {
-                (stem, "CronJob")
-            }
+            "Job" if cron_job_of(&owner.name).is_some() => (stem, "CronJob"),
             kind => (&owner.name, kind),
         }
     }
+
+    fn container(
+        &self,
+        spec: &ContainerSpec,
+        kind: ContainerKind,
+        statuses: &Option<Vec<ContainerStatus>>,
+    ) -> Container {
+        let unknown = ContainerStatus::default();
+        let status = statuses
+            .iter()
+            .flatten()
+            .find(|status| status.name == spec.name)
+            .unwrap_or(&unknown);
+        let written = resources(spec.resources.as_ref());
+        let applied = resources(status.resources.as_ref());
+        let States {
+            running,
+            waiting,
+            terminated,
+        } = &status.state;
+        let previous = status.last_state.terminated.as_ref();
+        Container {
+            name: spec.name.as_str().into(),
+            kind,
+            image: spec
+                .image
+                .clone()
+                .or_else(|| status.image.clone())
+                .unwrap_or_default(),
+            id: bare_id(status.container_id.as_ref()),
+            previous_id: previous.and_then(|state| bare_id(state.container_id.as_ref())),
+            requests: in_force(written.requests, applied.requests).into(),
+            limits: in_force(written.limits, applied.limits).into(),
+            restarts: status.restart_count,
+            started: running
+                .as_ref()
+                .and_then(|state| time(state.started_at.as_ref())),
+            waiting_reason: waiting.as_ref().and_then(|state| state.reason.clone()),
+            last_exit: terminated.as_ref().or(previous).map(State::exit),
+            is_ephemeral: false,
+            is_ready: status.ready,
+            waiting_message: waiting
+                .as_ref()
+                .and_then(|state| shortened(state.message.as_ref())),
+            probes: spec.probes(),
+            memory_volumes: self.memory_volumes(spec),
+        }
+    }
+
+    fn memory_volumes(&self, spec: &ContainerSpec) -> Vec<MemoryVolume> {
+        let mounts = || spec.volume_mounts.iter().flatten();
+        let in_memory = |volume: &Volume| {
+            let dir = volume.empty_dir.as_ref()?;
+            let size = dir
+                .size_limit
+                .as_ref()
+                .and_then(|size| Quantity::deserialize(size).ok());
+            (dir.medium.as_deref() == Some("Memory")).then(|| MemoryVolume {
+                name: volume.name.clone(),
+                size_limit_bytes: size.and_then(|size| size.value().try_into().ok()),
+            })
+        };
+        let volumes = self.spec.volumes.iter().flatten();
+        volumes
+            .filter(|volume| mounts().any(|mount| mount.name == volume.name))
+            .filter_map(in_memory)
+            .collect()
+    }
 }
 
-fn container(
-    spec: &ContainerSpec,
-    kind: ContainerKind,
-    statuses: &Option<Vec<ContainerStatus>>,
-) -> Container {
-    let unknown = ContainerStatus::default();
-    let status = statuses
-        .iter()
-        .flatten()
-        .find(|status| status.name == spec.name)
-        .unwrap_or(&unknown);
-    let in_force = status
-        .resources
-        .as_ref()
-        .filter(|resources| resources.requests.is_some());
-    let resources = resources(in_force.or(spec.resources.as_ref()));
-    let previous = status.last_state.terminated.as_ref();
-    Container {
-        name: spec.name.as_str().into(),
-        kind,
-        image: spec
-            .image
-            .clone()
-            .or_else(|| status.image.clone())
-            .unwrap_or_default(),
-        id: bare_id(status.container_id.as_ref()),
-        previous_id: previous.and_then(|state| bare_id(state.container_id.as_ref())),
-        requests: resources.requests.into(),
-        limits: resources.limits.into(),
-        restarts: status.restart_count,
-        started: status
-            .state
-            .running
-            .as_ref()
-            .and_then(|state| time(state.started_at.as_ref())),
-        waiting_reason: status
-            .state
-            .waiting
-            .as_ref()
-            .and_then(|state| state.reason.clone()),
-        last_exit: status
-            .state
-            .terminated
-            .as_ref()
-            .or(previous)
-            .map(|state| Exit {
-                code: state.exit_code,
-                reason: state.reason.clone(),
-                time: time(state.finished_at.as_ref()),
-            }),
+/// The status also shows limits that the container merely inherits from its pod.
+fn in_force(written: kubelet::Amounts, applied: kubelet::Amounts) -> kubelet::Amounts {
+    let pick = |written: Option<u64>, applied: Option<u64>| written.and(applied).or(written);
+    kubelet::Amounts {
+        cpu_milli: pick(written.cpu_milli, applied.cpu_milli),
+        memory_bytes: pick(written.memory_bytes, applied.memory_bytes),
+    }
+}
+
+impl ContainerSpec {
+    fn probes(&self) -> Vec<Probe> {
+        let probes = [
+            (ProbeKind::Startup, &self.startup_probe),
+            (ProbeKind::Liveness, &self.liveness_probe),
+            (ProbeKind::Readiness, &self.readiness_probe),
+        ];
+        let timing = |(kind, spec): (ProbeKind, &Option<ProbeSpec>)| {
+            let spec = spec.as_ref()?;
+            let period = spec.period_seconds.unwrap_or(10);
+            Some(Probe {
+                kind,
+                delay_seconds: spec.initial_delay_seconds.unwrap_or(0),
+                failing_seconds: period.saturating_mul(spec.failure_threshold.unwrap_or(3)),
+            })
+        };
+        probes.into_iter().filter_map(timing).collect()
+    }
+}
+
+impl State {
+    fn exit(&self) -> Exit {
+        let is_runtimes = matches!(
+            self.reason.as_deref(),
+            Some("StartError" | "ContainerCannotRun")
+        );
+        // A run that never began is dated 1970.
+        let real = |text: &Option<String>| time(text.as_ref()).filter(|time| time.as_second() > 0);
+        Exit {
+            code: self.exit_code,
+            reason: self.reason.clone(),
+            time: real(&self.finished_at),
+            started: real(&self.started_at),
+            start_error: shortened(self.message.as_ref().filter(|_| is_runtimes)),
+        }
     }
 }
 
@@ -414,6 +552,25 @@ mod tests {
         assert_eq!(
             (&*pod.uid, &*pod.cgroup_uid, &*pod.workload),
             ("u", "5b1e", "p")
+        );
+    }
+
+    #[test]
+    fn a_limit_inherited_from_the_pod_is_not_the_containers() {
+        let applied = json!({"requests": {"cpu": "2", "memory": "1Gi"}, "limits": {"cpu": "2", "memory": "1Gi"}});
+        let object = json!({
+            "metadata": {"uid": "u", "name": "p"},
+            "spec": {"resources": {"limits": {"cpu": "2"}},
+                     "containers": [{"name": "a", "resources": {"limits": {"memory": "2Gi"}}}]},
+            "status": {"containerStatuses": [{"name": "a", "resources": applied}]},
+        });
+        let pod = ApiPod::deserialize(object).unwrap().to_model().unwrap();
+        let Container {
+            requests, limits, ..
+        } = pod.containers[0];
+        assert_eq!(
+            (requests.cpu_cores, limits.cpu_cores, limits.memory_bytes),
+            (None, None, Some(1 << 30))
         );
     }
 

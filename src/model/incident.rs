@@ -12,6 +12,11 @@ pub struct Incident {
     pub kind: IncidentKind,
     #[serde(flatten)]
     pub subject: Subject,
+    /// The pod's owner, which is still known here when the pod is gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload_type: Option<String>,
     pub cause: Cause,
     pub node: Option<String>,
     /// The key to this cgroup's samples.
@@ -32,6 +37,7 @@ pub enum IncidentKind {
     Oom,
     Throttle,
     MemoryHigh,
+    Eviction,
 }
 
 impl IncidentKind {
@@ -40,6 +46,7 @@ impl IncidentKind {
             Self::Oom => "oom",
             Self::Throttle => "throttle",
             Self::MemoryHigh => "memory-high",
+            Self::Eviction => "eviction",
         }
     }
 }
@@ -75,6 +82,7 @@ pub enum Evidence {
     Oom(Box<OomEvidence>),
     Throttle(ThrottleEvidence),
     MemoryHigh(MemoryHighEvidence),
+    Eviction(EvictionEvidence),
 }
 
 impl Evidence {
@@ -83,6 +91,7 @@ impl Evidence {
             Self::Oom(_) => IncidentKind::Oom,
             Self::Throttle(_) => IncidentKind::Throttle,
             Self::MemoryHigh(_) => IncidentKind::MemoryHigh,
+            Self::Eviction(_) => IncidentKind::Eviction,
         }
     }
 }
@@ -104,6 +113,24 @@ pub struct OomEvidence {
     /// The minute before: each second's highest sample, then every sample of the last two seconds.
     /// A value holds until the next point, so seconds in which nothing changed have none.
     pub timeline: Vec<MemoryPoint>,
+    /// The victim's, at the time.
+    pub request_bytes: Option<u64>,
+    /// Who else used the memory, most to blame first: the pod's other containers at its limit, and
+    /// other pods and services at kubepods' or the node's.
+    pub neighbours: Vec<MemoryUser>,
+    /// Set when the agent was not sampling, to how long before `start` the kill may have been.
+    pub unseen_seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MemoryUser {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub working_set_bytes: u64,
+    /// In the minute before.
+    pub growth_bytes: u64,
+    pub request_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,4 +174,45 @@ pub struct MemoryHighEvidence {
     /// Unknown without PSI.
     pub stall_seconds: Option<f64>,
     pub peak_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EvictionEvidence {
+    pub reason: EvictedFor,
+    /// The kubelet's words.
+    pub message: Option<String>,
+    /// The pod's highest in the minute before.
+    pub working_set_bytes: Option<u64>,
+    pub request_bytes: Option<u64>,
+    /// The other pods and services that were furthest above their requests, if memory was short.
+    pub neighbours: Vec<MemoryUser>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EvictedFor {
+    NodeMemory,
+    NodeDisk,
+    NodePids,
+    /// Its own limit of ephemeral storage.
+    StorageLimit,
+    /// The `sizeLimit` of one of its emptyDirs.
+    VolumeLimit,
+    #[default]
+    Unknown,
+}
+
+impl EvictedFor {
+    /// To follow "evicted".
+    pub fn because(self) -> &'static str {
+        match self {
+            Self::NodeMemory => "because the node was short of memory",
+            Self::NodeDisk => "because the node was short of disk space",
+            Self::NodePids => "because the node was short of process ids",
+            Self::StorageLimit => "for going over its limit of ephemeral storage",
+            Self::VolumeLimit => "for going over an emptyDir's sizeLimit",
+            Self::Unknown => "by the kubelet",
+        }
+    }
 }

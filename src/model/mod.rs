@@ -16,10 +16,13 @@ use std::time::Duration;
 
 pub use cgroup::{CgroupId, CgroupInfo, Level, Subject};
 pub use incident::{
-    Cause, Evidence, Incident, IncidentKind, MemoryHighEvidence, MemoryPoint, MemorySplit,
-    OomEvidence, ThrottleEvidence,
+    Cause, EvictedFor, EvictionEvidence, Evidence, Incident, IncidentKind, MemoryHighEvidence,
+    MemoryPoint, MemorySplit, OomEvidence, ThrottleEvidence,
 };
-pub use pod::{Amounts, Container, Exit, NodeObject, Pod};
+pub use pod::{
+    Amounts, Condition, ConditionKind, Container, Exit, MemoryVolume, NodeObject, Pod, Probe,
+    ProbeKind, cron_job_of,
+};
 pub use reading::{Field, Limit, Reading, Sample};
 pub use snapshot::{
     CPU_BUCKET_BOUNDS, Cgroup, CpuHistogram, DeviceIo, Host, NodeFigures, OomCount, RecordingSpan,

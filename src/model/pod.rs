@@ -37,7 +37,7 @@ impl From<Amounts> for kubelet::Amounts {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pod {
     /// As the API shows it.
     pub uid: Arc<str>,
@@ -65,6 +65,43 @@ pub struct Pod {
     pub overhead: Amounts,
     /// Init containers and sidecars first, in the order of the spec.
     pub containers: Vec<Container>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Timestamp>,
+    /// When its deletion was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted: Option<Timestamp>,
+    /// From SIGTERM to SIGKILL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grace_seconds: Option<u32>,
+    /// Only those that tell of trouble.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    pub kind: ConditionKind,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ConditionKind {
+    Unscheduled,
+    Unready,
+    /// It is being evicted, drained or preempted.
+    Disrupted,
+    ResizePending,
+}
+
+/// The CronJob that made a Job of this name, which ends in the minutes since 1970 at which the run was due.
+pub fn cron_job_of(job: &str) -> Option<&str> {
+    let (stem, suffix) = job.rsplit_once('-')?;
+    let is_number = suffix.len() == 8 && suffix.bytes().all(|byte| byte.is_ascii_digit());
+    // From 2009 to 2065, which leaves out dates such as 20261225.
+    (is_number && ("21".."50").contains(&suffix)).then_some(stem)
 }
 
 impl Pod {
@@ -95,7 +132,7 @@ impl Pod {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Container {
     pub name: Arc<str>,
     pub kind: ContainerKind,
@@ -111,6 +148,41 @@ pub struct Container {
     pub waiting_reason: Option<String>,
     /// The latest exit, of this run or the one before.
     pub last_exit: Option<Exit>,
+    /// Added by `kubectl debug`. Its kind is `init`, since it too runs once and reserves nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_ephemeral: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_ready: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_message: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub probes: Vec<Probe>,
+    /// The memory-backed emptyDirs that it mounts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub memory_volumes: Vec<MemoryVolume>,
+}
+
+/// A probe's timing, without what it runs or asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Probe {
+    pub kind: ProbeKind,
+    pub delay_seconds: u32,
+    /// Its period times its failure threshold.
+    pub failing_seconds: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProbeKind {
+    Startup,
+    Liveness,
+    Readiness,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemoryVolume {
+    pub name: String,
+    pub size_limit_bytes: Option<u64>,
 }
 
 impl Container {
@@ -126,12 +198,18 @@ impl Container {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exit {
     pub code: i32,
     /// Such as `OOMKilled`, `Error` or `Completed`.
     pub reason: Option<String>,
     pub time: Option<Timestamp>,
+    /// When that run began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
+    /// Why the runtime could not start it. A container's own last words are never kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_error: Option<String>,
 }
 
 /// What the Node object adds to what cgroups show.
@@ -144,4 +222,18 @@ pub struct NodeObject {
     pub capacity: Amounts,
     pub allocatable: Amounts,
     pub hugepages_bytes: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cron_job_of;
+
+    #[test]
+    fn a_schedule_in_a_jobs_name_is_told_from_a_date() {
+        assert_eq!(cron_job_of("my-backup-29970720"), Some("my-backup"));
+        assert_eq!(cron_job_of("backup-40000000"), Some("backup"));
+        for job in ["migrate-20261225", "a-2997072", "a-2997072x", "29970720"] {
+            assert_eq!(cron_job_of(job), None, "{job}");
+        }
+    }
 }

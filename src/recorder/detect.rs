@@ -288,6 +288,8 @@ impl Recorder {
             kind: evidence.kind(),
             summary: summary::summary(&subject, cause, &evidence),
             subject,
+            workload: record.pod.as_ref().map(|pod| pod.workload.clone()),
+            workload_type: record.pod.as_ref().map(|pod| pod.workload_type.clone()),
             cause,
             node: self.host.node_name.clone(),
             cgroup_id: record.info.id,

@@ -1,13 +1,17 @@
 //! An incident in one sentence.
 
 use crate::model::text;
-use crate::model::{Cause, Evidence, MemoryHighEvidence, OomEvidence, Subject, ThrottleEvidence};
+use crate::model::{
+    Cause, EvictedFor, EvictionEvidence, Evidence, MemoryHighEvidence, OomEvidence, Subject,
+    ThrottleEvidence,
+};
 
 pub fn summary(subject: &Subject, cause: Cause, evidence: &Evidence) -> String {
     match evidence {
         Evidence::Oom(evidence) => oom(subject, cause, evidence),
         Evidence::Throttle(evidence) => throttle(subject, cause, evidence),
         Evidence::MemoryHigh(evidence) => memory_high(subject, evidence),
+        Evidence::Eviction(evidence) => eviction(subject, evidence),
     }
 }
 
@@ -66,4 +70,19 @@ fn memory_high(subject: &Subject, evidence: &MemoryHighEvidence) -> String {
         None => "and stalled for a time that this kernel does not measure".to_owned(),
     };
     format!("{subject} was held at its memory.high{high} {stall}.")
+}
+
+fn eviction(subject: &Subject, evidence: &EvictionEvidence) -> String {
+    let used = evidence
+        .working_set_bytes
+        .filter(|_| evidence.reason == EvictedFor::NodeMemory)
+        .map(|used| {
+            let request = text::size(evidence.request_bytes.unwrap_or(0));
+            format!("; it used {} and requested {request}", text::size(used))
+        });
+    let because = evidence.reason.because();
+    format!(
+        "{subject} was evicted {because}{}.",
+        used.unwrap_or_default()
+    )
 }

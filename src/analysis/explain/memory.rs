@@ -3,8 +3,8 @@
 use super::evidence::ContainerEvidence;
 use super::finding::{Finding, Severity, Verdict, memory_quantity};
 use super::summary::ContainerSummary;
-use crate::model::text::{percent, size};
-use crate::model::{Cgroup, Field};
+use crate::model::text::{percent, seconds, size};
+use crate::model::{Cgroup, Evidence, Field, Incident};
 
 const NEAR_LIMIT: f64 = 0.9;
 /// A smaller jump is not worth a word.
@@ -69,4 +69,37 @@ fn spikes(container: &ContainerEvidence, facts: &ContainerSummary) -> Option<Fin
             .because(format!("During a spike it is {} above its request, which moves it up the eviction order.", size(peak - request)))
             .advise(format!("Size it by the peak: request {}, and do not lower the limit to fit the graph.", memory_quantity(peak, 1.0)))
     })
+}
+
+pub fn held_at_high(
+    facts: &ContainerSummary,
+    run: &Cgroup,
+    episodes: &[&Incident],
+) -> Option<Finding> {
+    let (incident, evidence) =
+        episodes
+            .iter()
+            .rev()
+            .find_map(|incident| match &incident.evidence {
+                Evidence::MemoryHigh(evidence) => Some((incident, evidence)),
+                _ => None,
+            })?;
+    let high = evidence
+        .high_bytes
+        .or(run.kernel.get(Field::MemoryHigh))
+        .map(|bytes| format!(" ({})", size(bytes)));
+    let is = if incident.ongoing { "is" } else { "was" };
+    let summary = format!(
+        "{} {is} held at memory.high{}: the kernel slows it down there and does not kill it.",
+        facts.name,
+        high.unwrap_or_default()
+    );
+    let stalled = evidence
+        .stall_seconds
+        .map(|stall| format!(", and stalled for {}", seconds(stall)))
+        .unwrap_or_default();
+    let finding = Finding::problem(Verdict::MemoryHigh, summary)
+        .because(format!("It crossed memory.high {} times in {}{stalled}.", evidence.high_events, seconds(incident.duration_seconds)))
+        .advise("Raise its memory limit or request: Memory QoS puts memory.high between the two, and sets none when they are equal.".to_owned());
+    Some(finding)
 }

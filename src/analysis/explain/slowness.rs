@@ -5,7 +5,7 @@ use super::finding::{Finding, Severity, Verdict, cpu_quantity, memory_quantity};
 use super::summary::ContainerSummary;
 use crate::model::text::{self, cores};
 use crate::model::text::{count, percent, size};
-use crate::model::{Cgroup, Evidence, Field, Incident, Point, Slowdown, SlowdownCause};
+use crate::model::{Evidence, Incident, Point, Slowdown, SlowdownCause};
 
 /// As a share of the window. On a busy node, everything waits a little.
 const SERIOUS_WAIT: f64 = 0.1;
@@ -25,15 +25,16 @@ pub fn of_container(
                     < incident.duration_seconds
         };
         let episodes: Vec<&Incident> = case.incidents.iter().filter(is_in_span).collect();
-        let finding = held_at_high(facts, run, &episodes).or_else(|| match slowdown.cause {
-            SlowdownCause::OwnQuota | SlowdownCause::PodQuota => {
-                Some(throttled(case, container, facts, slowdown, &episodes))
-            }
-            SlowdownCause::Contention => Some(contended(facts, slowdown)),
-            SlowdownCause::MemoryReclaim => Some(reclaiming(facts, slowdown)),
-            SlowdownCause::Io => Some(waiting_for_io(facts, slowdown)),
-            SlowdownCause::None | SlowdownCause::Unknown => None,
-        });
+        let finding =
+            super::memory::held_at_high(facts, run, &episodes).or_else(|| match slowdown.cause {
+                SlowdownCause::OwnQuota | SlowdownCause::PodQuota => {
+                    Some(throttled(case, container, facts, slowdown, &episodes))
+                }
+                SlowdownCause::Contention => Some(contended(facts, slowdown)),
+                SlowdownCause::MemoryReclaim => Some(reclaiming(facts, slowdown)),
+                SlowdownCause::Io => Some(waiting_for_io(facts, slowdown)),
+                SlowdownCause::None | SlowdownCause::Unknown => None,
+            });
         Some(finding?.because(time_lost(slowdown)))
     });
     slowed
@@ -219,35 +220,6 @@ fn contended(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
                 .then(|| format!("The busiest neighbours are {}.", neighbours.join(", "))),
         )
         .advise(advice)
-}
-
-fn held_at_high(facts: &ContainerSummary, run: &Cgroup, episodes: &[&Incident]) -> Option<Finding> {
-    let (incident, evidence) =
-        episodes
-            .iter()
-            .rev()
-            .find_map(|incident| match &incident.evidence {
-                Evidence::MemoryHigh(evidence) => Some((incident, evidence)),
-                _ => None,
-            })?;
-    let high = evidence
-        .high_bytes
-        .or(run.kernel.get(Field::MemoryHigh))
-        .map(|bytes| format!(" ({})", size(bytes)));
-    let is = if incident.ongoing { "is" } else { "was" };
-    let summary = format!(
-        "{} {is} held at memory.high{}: the kernel slows it down there and does not kill it.",
-        facts.name,
-        high.unwrap_or_default()
-    );
-    let stalled = evidence
-        .stall_seconds
-        .map(|stall| format!(", and stalled for {}", seconds(stall)))
-        .unwrap_or_default();
-    let finding = Finding::problem(Verdict::MemoryHigh, summary)
-        .because(format!("It crossed memory.high {} times in {}{stalled}.", evidence.high_events, seconds(incident.duration_seconds)))
-        .advise("Raise its memory limit or request: Memory QoS puts memory.high between the two, and sets none when they are equal.".to_owned());
-    Some(finding)
 }
 
 fn reclaiming(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {

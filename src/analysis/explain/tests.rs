@@ -50,6 +50,7 @@ impl Scene {
             code,
             reason: Some(reason.into()),
             time: Some(seconds_ago(ago)),
+            ..Exit::default()
         });
         self
     }
@@ -66,6 +67,8 @@ impl Scene {
                 container: container.map(Into::into),
                 ..self.node.container("shop").subject.clone()
             },
+            workload: None,
+            workload_type: None,
             cause,
             node: None,
             cgroup_id: 0,

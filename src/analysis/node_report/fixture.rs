@@ -115,7 +115,7 @@ impl Node {
             restarts: 0,
             started: Some(seconds_ago(10_000)),
             waiting_reason: None,
-            last_exit: None,
+            ..Container::default()
         };
         self.snapshot.pods.push(Arc::new(Pod {
             cgroup_uid: uid.clone(),
@@ -137,6 +137,7 @@ impl Node {
             pod_level_limits: Amounts::default(),
             overhead: Amounts::default(),
             containers: vec![container],
+            ..Pod::default()
         }));
         Arc::make_mut(self.snapshot.pods.last_mut().unwrap())
     }
