@@ -115,6 +115,8 @@ spec:
         app.kubernetes.io/instance: cgsight
         app.kubernetes.io/name: cgsight
         app.kubernetes.io/version: 0.1.0
+      annotations:
+        cgsight/scheme: http
     spec:
       serviceAccountName: cgsight
       automountServiceAccountToken: true

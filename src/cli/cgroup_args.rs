@@ -133,9 +133,9 @@ impl LocalArgs {
             Some(path) => {
                 let args = ClusterArgs {
                     kubeconfig: Some(path.clone()),
-                    context: None,
+                    ..ClusterArgs::default()
                 };
-                Some(kubernetes::runtime()?.block_on(args.config())?)
+                Some(args.config()?)
             }
             None => kube::Config::incluster().ok(),
         };

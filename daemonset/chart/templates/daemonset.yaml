@@ -12,10 +12,9 @@ spec:
     metadata:
       labels:
         {{- merge (include "cgsight.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- /* The command line reads this one before it connects. */}}
+        {{- merge (dict "cgsight/scheme" (lower $scheme)) .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "cgsight.name" . }}
       automountServiceAccountToken: {{ .Values.api.enabled }}

@@ -5,6 +5,7 @@ mod cgroups;
 mod heap;
 mod ledger;
 mod report;
+mod surge;
 mod verdict;
 mod warnings;
 

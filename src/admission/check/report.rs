@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::Settings;
 use super::cgroups::{self, Cgroups};
+use super::surge::Surge;
 use super::warnings::Warning;
 use crate::admission::manifest::{Location, Object, Problem};
 use crate::admission::objects::{Requirements, ResourceList, Slot};
@@ -125,15 +126,6 @@ pub struct Replicas {
     pub fit: u64,
     /// The most that the quota would take; `None` if no quota limits them, or none can be made.
     pub room: Option<u64>,
-}
-
-/// The extra pods of a rolling update.
-#[derive(Debug, Serialize)]
-pub struct Surge {
-    pub wanted: u64,
-    pub fit: u64,
-    /// None fits, and no old pod may stop first.
-    pub stalls: bool,
 }
 
 impl PodReport {

@@ -1,7 +1,8 @@
 //! Judging one workload, claim or running pod.
 
 use super::ledger::{Ledger, has_ended};
-use super::report::{ClaimReport, Fix, PodReport, Replicas, Report, Surge, Verdict};
+use super::report::{ClaimReport, Fix, PodReport, Replicas, Report, Verdict};
+use super::surge::Surge;
 use super::warnings::{self, Warning};
 use super::{Settings, advice};
 use crate::admission::manifest::{Claim, Object, Workload};

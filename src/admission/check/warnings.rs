@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::heap;
-use super::report::Surge;
+use super::surge::Surge;
 use crate::admission::manifest::{Location, Node, Object, Workload};
 use crate::admission::objects::{Place, PodSpec, Requirements, Side, Slot};
 use crate::admission::{LimitRange, Policy, is_size, nearest, resource_meant};

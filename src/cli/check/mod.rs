@@ -180,6 +180,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 fn read_files(args: &Args, namespace: &str) -> anyhow::Result<Inventory> {
+    kubernetes::check_namespace_name(namespace)?;
     let mut input = Inventory::new(namespace);
     args.files.iter().for_each(|path| input.read_path(path));
     // Otherwise a failed `helm template` in front of the pipe would pass.

@@ -1,5 +1,21 @@
-//! Getting a request to an agent: by URL, or through the API server's port-forward.
+//! Getting a request to a server: by URL, or to an agent through the API server's port-forward.
 
+pub mod agent_pods;
 pub mod cluster;
 pub mod connection;
-mod tls;
+pub mod http;
+mod port_forward;
+pub mod tls;
+
+use std::path::Path;
+
+use anyhow::Context;
+
+use crate::model::text;
+
+/// The text of a token or PEM file, which was given with `flag`.
+pub fn read_flag_file(path: &Path, flag: &str) -> anyhow::Result<String> {
+    std::fs::File::open(path)
+        .and_then(|file| text::read_text_limited(file, 4 << 20))
+        .with_context(|| format!("cannot read {flag} {}", path.display()))
+}

@@ -1,8 +1,9 @@
-//! TLS to an agent.
+//! TLS to an agent or to Prometheus.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, bail, ensure};
 use hyper_rustls::ConfigBuilderExt;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -10,36 +11,49 @@ use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
+
+use crate::kubernetes::dial::Stream;
+
+/// The words for the flags of one kind of server.
+#[derive(Clone, Copy)]
+pub struct TlsFlags {
+    pub ca_file: &'static str,
+    /// What to do about a failed handshake.
+    pub advice: &'static str,
+}
 
 pub struct TlsOptions {
     certificates: Vec<CertificateDer<'static>>,
-    server_name: Option<String>,
+    server_name: Option<ServerName<'static>>,
+    flags: TlsFlags,
 }
 
 impl TlsOptions {
-    pub fn new(ca_pem: Option<&str>, server_name: Option<String>) -> anyhow::Result<Self> {
-        let certificates = Vec::from_iter(
-            CertificateDer::pem_slice_iter(ca_pem.unwrap_or_default().as_bytes()).flatten(),
-        );
-        ensure!(
-            ca_pem.is_none() || !certificates.is_empty(),
-            "--agent-ca-file holds no PEM certificate"
-        );
+    pub fn load(
+        ca_file: Option<&Path>,
+        server_name: Option<String>,
+        flags: TlsFlags,
+    ) -> anyhow::Result<Self> {
+        let mut certificates = Vec::new();
+        if let Some(path) = ca_file {
+            let pem = super::read_flag_file(path, flags.ca_file)?;
+            certificates.extend(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+            let (flag, path) = (flags.ca_file, path.display());
+            ensure!(
+                !certificates.is_empty(),
+                "{flag} {path} holds no PEM certificate"
+            );
+        }
         Ok(Self {
             certificates,
-            server_name,
+            server_name: server_name.as_deref().map(parse_name).transpose()?,
+            flags,
         })
     }
 
-    /// `host` is `None` inside a port-forward. That is already authenticated by the API server and
-    /// ends in the agent's own pod, so there the certificate is checked only if the user asks.
-    pub async fn connect<S>(&self, stream: S, host: Option<&str>) -> anyhow::Result<TlsStream<S>>
-    where
-        S: AsyncRead + AsyncWrite + Unpin,
-    {
+    /// With no CA file, `is_named` says whether the system's CAs must vouch for the server.
+    pub fn config(&self, is_named: bool) -> anyhow::Result<ClientConfig> {
         #[allow(
             deprecated,
             reason = "ring is the one provider that builds with nothing but a C compiler"
@@ -47,30 +61,37 @@ impl TlsOptions {
         let provider = Arc::new(crypto::ring::default_provider());
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()?;
-        let name = self.server_name.as_deref().or(host);
-        let config = if self.certificates.is_empty() && name.is_some() {
-            builder
-                .with_native_roots()
-                .context("no CA is installed; pass --agent-ca-file")?
+        let flag = self.flags.ca_file;
+        let builder = if self.certificates.is_empty() && is_named {
+            let trusting = builder.with_native_roots().ok();
+            trusting.with_context(|| format!("the system has no CA certificate; pass {flag}"))?
         } else {
-            builder
-                .dangerous()
-                .with_custom_certificate_verifier(Arc::new(Verifier::new(
-                    &self.certificates,
-                    provider,
-                )?))
+            let verifier = Verifier::new(&self.certificates, provider)
+                .with_context(|| format!("{flag} holds no usable certificate"))?;
+            (builder.dangerous()).with_custom_certificate_verifier(Arc::new(verifier))
         };
-        let name = ServerName::try_from(name.unwrap_or("localhost").to_owned());
-        let connector = TlsConnector::from(Arc::new(config.with_no_client_auth()));
-        let advice = "check that it serves https, and --agent-ca-file and --agent-server-name";
-        let connected = connector.connect(
-            name.context("--agent-server-name must be a DNS name or an address")?,
-            stream,
-        );
-        connected
-            .await
-            .map_err(|error| anyhow!("TLS failed: {error}; {advice}"))
+        Ok(builder.with_no_client_auth())
     }
+
+    /// `host` is `None` inside a port-forward. That is already authenticated by the API server and
+    /// ends in the agent's own pod, so there the certificate is checked only if the user asks.
+    pub async fn connect(&self, stream: Stream, host: Option<&str>) -> anyhow::Result<Stream> {
+        let config = self.config(self.server_name.is_some() || host.is_some())?;
+        let name = match &self.server_name {
+            Some(name) => name.clone(),
+            None => parse_name(host.unwrap_or("localhost"))?,
+        };
+        let connector = TlsConnector::from(Arc::new(config));
+        match connector.connect(name, stream).await {
+            Ok(stream) => Ok(Box::new(stream)),
+            Err(error) => bail!("TLS failed: {error}; {}", self.flags.advice),
+        }
+    }
+}
+
+fn parse_name(name: &str) -> anyhow::Result<ServerName<'static>> {
+    let parsed = ServerName::try_from(name.to_owned()).ok();
+    parsed.with_context(|| format!("the server name {name:?} is no DNS name or address"))
 }
 
 /// Accepts what the given CAs signed, or one of the given certificates itself, as a self-signed
@@ -94,12 +115,9 @@ impl Verifier {
         roots.add_parsable_certificates(given.iter().cloned());
         let chains = (!given.is_empty())
             .then(|| WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build());
-        let chains = chains
-            .transpose()
-            .context("--agent-ca-file holds no usable certificate")?;
         Ok(Self {
             given: given.to_vec(),
-            chains,
+            chains: chains.transpose()?,
             algorithms,
         })
     }
