@@ -1,4 +1,4 @@
-//! Advises from the first days of a trace, and judges the advice on the days that follow.
+//! Advises from some days of a trace, and judges the advice on the days that follow.
 //!
 //! The formulas are the ones that `cgsight recommend` runs, compiled from the same file.
 
@@ -17,7 +17,10 @@ const USAGE: &str = "\
 usage: cargo bench --bench backtest -- TRACE [ADVISE_DAYS JUDGE_DAYS [SKIP_DAYS]]
 
 TRACE is a CSV file, gzipped or not, with the columns job, step, cpu and memory: a row for each job
-and five-minute step, with use in percent of a nominal size. The days default to 7, 3 and 0.";
+and five-minute step, with use in percent of a nominal size.
+
+Without days, the figures are means over every split with 4 to 7 days to advise from and the next 3
+to judge on. VPA and KRR are also scaled, in each split, to reserve as much as cgsight does.";
 
 const STEP_SECONDS: i64 = 300;
 const STEPS_PER_DAY: usize = 288;
@@ -41,34 +44,55 @@ struct Case {
 
 type Adviser = (&'static str, fn(&[f64]) -> Option<f64>);
 
-const CPU_ADVISERS: [Adviser; 4] = [
+const CPU_ADVISERS: [Adviser; 3] = [
     ("cgsight", |past| {
-        Distribution::new(past.to_vec()).map(|cores| method::cpu_request(&cores))
+        method::cpu_request(timed(past, STEP_SECONDS)).map(method::round_cores)
     }),
-    ("VPA's formula", |past| {
-        vpa::formula(timed(past, STEP_SECONDS))
-    }),
-    ("VPA with buckets", |past| {
-        vpa::cpu(timed(past, STEP_SECONDS), 1)
-    }),
+    ("VPA", |past| vpa::cpu(timed(past, STEP_SECONDS), 1)),
     ("KRR", |past| krr::cpu(Distribution::new(past.to_vec()))),
 ];
 
 const MEMORY_ADVISERS: [Adviser; 3] = [
     ("cgsight", |past| {
-        Some(method::memory_size(peak(past), method::MEMORY_HEADROOM))
+        let size = method::memory_size(peak(past), method::MEMORY_HEADROOM);
+        Some(method::round_bytes(size))
+    }),
+    ("VPA", |past| {
+        let days = Vec::from_iter(past.chunks(STEPS_PER_DAY).map(peak));
+        vpa::memory(timed(&days, 86_400), 1)
     }),
     ("KRR", |past| Some(krr::memory(peak(past)))),
-    ("VPA with buckets", |past| {
-        vpa::memory(
-            timed(
-                &past.chunks(STEPS_PER_DAY).map(peak).collect::<Vec<_>>(),
-                86_400,
-            ),
-            1,
-        )
-    }),
 ];
+
+/// How one resource is judged.
+struct Trial {
+    title: &'static str,
+    amount: fn(&Row) -> f64,
+    advisers: [Adviser; 3],
+    /// From 0 to 1, of a job's future under some advice.
+    overrun: fn(&[f64], f64) -> f64,
+    need: fn(&[f64]) -> f64,
+}
+
+const TRIALS: [Trial; 2] = [
+    Trial {
+        title: "CPU: time above the request, and what is reserved over mean use",
+        amount: |row| row.cpu / 100.0 * NOMINAL_CORES,
+        advisers: CPU_ADVISERS,
+        overrun: |future, request| mean(future.iter().map(|&used| f64::from(used > request))),
+        need: |future| mean(future.iter().copied()),
+    },
+    Trial {
+        title: "Memory: jobs over the limit, and what is reserved over the peak",
+        amount: |row| row.memory / 100.0 * NOMINAL_BYTES,
+        advisers: MEMORY_ADVISERS,
+        overrun: |future, limit| f64::from(peak(future) > limit),
+        need: peak,
+    },
+];
+
+/// The first day advised from, the first day judged on, and the day after the last.
+type Split = [usize; 3];
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args()
@@ -99,101 +123,115 @@ fn run(args: &[String], out: &mut impl Write) -> anyhow::Result<bool> {
     let [advise, judge, skip] = [days(1, 7)?, days(2, 3)?, days(3, 0)?].map(usize::from);
     ensure!(advise > 0 && judge > 0, "{USAGE}");
     let jobs = read(path).with_context(|| format!("cannot read {path}"))?;
-    let cases = |amount: fn(&Row) -> f64| -> Vec<Case> {
+    let steps = jobs.values().flatten().map(|row| row.step + 1).max();
+    let length = steps.unwrap_or(0) / STEPS_PER_DAY;
+    let split = |skip, advise| [skip, skip + advise, skip + advise + judge];
+    let splits: Vec<Split> = match args.len() {
+        1 => (0..length)
+            .flat_map(|skip| (4..=7).map(move |advise| split(skip, advise)))
+            .filter(|&[.., end]| end <= length)
+            .collect(),
+        _ => vec![split(skip, advise)],
+    };
+    ensure!(!splits.is_empty(), "the trace has fewer than 7 days");
+    writeln!(out, "{} jobs, {} splits", jobs.len(), splits.len())?;
+    let mut is_met = true;
+    for trial in TRIALS {
+        let mut scores = Vec::new();
+        for &split in &splits {
+            let cases = trial.cases(&jobs, split);
+            ensure!(
+                !cases.is_empty(),
+                "no job has data on both sides of day {}",
+                split[1]
+            );
+            scores.push(trial.scores(&cases));
+        }
+        is_met &= trial.report(&scores, out)?;
+    }
+    Ok(is_met)
+}
+
+#[derive(Clone, Copy)]
+struct Score {
+    overrun: f64,
+    reserved: f64,
+    /// With every job's advice scaled alike, to reserve what cgsight does.
+    overrun_when_equal: f64,
+}
+
+impl Trial {
+    fn cases(&self, jobs: &BTreeMap<String, Vec<Row>>, [first, split, end]: Split) -> Vec<Case> {
         let case = |rows: &Vec<Row>| {
-            let during = |days: std::ops::Range<usize>| -> Vec<f64> {
-                rows.iter()
-                    .filter(|row| days.contains(&(row.step / STEPS_PER_DAY)))
-                    .map(amount)
-                    .collect()
+            let during = |days: std::ops::Range<usize>| {
+                let rows = rows
+                    .iter()
+                    .filter(|row| days.contains(&(row.step / STEPS_PER_DAY)));
+                rows.map(self.amount).collect()
             };
-            let split = skip + advise;
             Case {
-                past: during(skip..split),
-                future: during(split..split + judge),
+                past: during(first..split),
+                future: during(split..end),
             }
         };
-        jobs.values()
-            .map(case)
-            .filter(|case| !case.past.is_empty() && !case.future.is_empty())
-            .collect()
-    };
-    let cpu = cases(|row| row.cpu / 100.0 * NOMINAL_CORES);
-    let memory = cases(|row| row.memory / 100.0 * NOMINAL_BYTES);
-    ensure!(
-        !cpu.is_empty(),
-        "no job has data on both sides of day {}",
-        skip + advise
-    );
-    writeln!(
-        out,
-        "{} jobs, advised from {advise} days and judged on the next {judge}",
-        cpu.len()
-    )?;
-    judge_all(&cpu, &memory, out)
-}
+        let has_both = |case: &Case| !case.past.is_empty() && !case.future.is_empty();
+        jobs.values().map(case).filter(has_both).collect()
+    }
 
-fn judge_all(cpu: &[Case], memory: &[Case], out: &mut impl Write) -> anyhow::Result<bool> {
-    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
-    let share_above = |future: &[f64], request| {
-        mean(&Vec::from_iter(
-            future.iter().map(|&used| f64::from(used > request)),
-        ))
-    };
-    writeln!(
-        out,
-        "\nCPU               TIME ABOVE REQUEST  RESERVED / MEAN USE"
-    )?;
-    let cpu_scores = CPU_ADVISERS.map(|(_, adviser)| score(cpu, adviser, share_above, mean));
-    for ((name, _), (above, reserved)) in CPU_ADVISERS.iter().zip(cpu_scores) {
+    fn scores(&self, cases: &[Case]) -> [Score; 3] {
+        let advice = self.advisers.map(|(_, adviser)| {
+            Vec::from_iter(cases.iter().map(|case| adviser(&case.past).unwrap_or(0.0)))
+        });
+        let needed: f64 = cases.iter().map(|case| (self.need)(&case.future)).sum();
+        let ours: f64 = advice[0].iter().sum();
+        advice.map(|advice| {
+            let overrun = |factor: f64| {
+                let jobs = cases.iter().zip(&advice);
+                mean(jobs.map(|(case, advice)| (self.overrun)(&case.future, advice * factor)))
+            };
+            let reserved: f64 = advice.iter().sum();
+            Score {
+                overrun: overrun(1.0),
+                reserved: reserved / needed,
+                overrun_when_equal: overrun(ours / reserved),
+            }
+        })
+    }
+
+    /// Whether cgsight has a fifth fewer overruns than both others, at its reservation.
+    fn report(&self, scores: &[[Score; 3]], out: &mut impl Write) -> io::Result<bool> {
+        let over_splits = |adviser: usize, figure: fn(Score) -> f64| {
+            mean(scores.iter().map(|split| figure(split[adviser])))
+        };
+        writeln!(out, "\n{}", self.title)?;
         writeln!(
             out,
-            "{name:<17} {:>17.1}%  {reserved:>19.3}",
-            100.0 * above / cpu.len() as f64
+            "         OVERRUN  RESERVED  OVERRUN AT EQUAL RESERVATION"
         )?;
+        let (ours, mut is_met) = (over_splits(0, |it| it.overrun), true);
+        for (index, (name, _)) in self.advisers.iter().enumerate() {
+            let overrun = 100.0 * over_splits(index, |it| it.overrun);
+            let reserved = over_splits(index, |it| it.reserved);
+            let equal = over_splits(index, |it| it.overrun_when_equal);
+            let verdict = match index {
+                0 => "",
+                _ if ours <= 0.8 * equal => "  a fifth fewer than this: met",
+                _ => "  a fifth fewer than this: MISSED",
+            };
+            is_met &= !verdict.ends_with("MISSED");
+            let equal = 100.0 * equal;
+            writeln!(
+                out,
+                "{name:<8} {overrun:>6.2}%  {reserved:>8.3}  {equal:>5.2}%{verdict}"
+            )?;
+        }
+        Ok(is_met)
     }
-    writeln!(
-        out,
-        "\nMEMORY            JOBS OVER LIMIT     RESERVED / PEAK"
-    )?;
-    let is_over = |future: &[f64], limit| f64::from(peak(future) > limit);
-    let memory_scores = MEMORY_ADVISERS.map(|(_, adviser)| score(memory, adviser, is_over, peak));
-    for ((name, _), (over, reserved)) in MEMORY_ADVISERS.iter().zip(memory_scores) {
-        writeln!(out, "{name:<17} {over:>15}     {reserved:>15.4}")?;
-    }
-    let ([ours, vpa, ..], [our_memory, krr, ..]) = (cpu_scores, memory_scores);
-    let targets = [
-        (
-            "CPU: a fifth less time above than VPA's formula, reserving no more",
-            ours.0 <= 0.8 * vpa.0 && ours.1 <= vpa.1,
-        ),
-        (
-            "Memory: no worse than KRR on either figure",
-            our_memory.0 <= krr.0 && our_memory.1 <= krr.1,
-        ),
-    ];
-    writeln!(out)?;
-    for (target, is_met) in targets {
-        writeln!(out, "{target}: {}", if is_met { "met" } else { "MISSED" })?;
-    }
-    Ok(targets.iter().all(|&(_, is_met)| is_met))
 }
 
-/// The sum of each job's `harm`, and all that was reserved over all that was needed.
-fn score(
-    cases: &[Case],
-    adviser: fn(&[f64]) -> Option<f64>,
-    harm: impl Fn(&[f64], f64) -> f64,
-    need: impl Fn(&[f64]) -> f64,
-) -> (f64, f64) {
-    let (mut harmed, mut reserved, mut needed) = (0.0, 0.0, 0.0);
-    for Case { past, future } in cases {
-        let advice = adviser(past).unwrap_or(0.0);
-        harmed += harm(future, advice);
-        reserved += advice;
-        needed += need(future);
-    }
-    (harmed, reserved / needed)
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len();
+    values.sum::<f64>() / count as f64
 }
 
 fn read(path: &str) -> anyhow::Result<BTreeMap<String, Vec<Row>>> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::labels::Naming;
 use super::window::{Slice, Window};
 use crate::analysis::sizing::MIB;
 use crate::client::prometheus::Point;
@@ -31,10 +32,18 @@ pub enum Signal {
     Waited,
     ThrottledPeriods,
     Periods,
+    BurstLimit,
     StepPeak,
+    StepLimit,
+    StepImage,
     OomKills,
+    KilledProcesses,
+    EndedByOom,
     LastEndedByOom,
     Restarts,
+    // A point for each period.
+    Trend,
+    Disagreement,
     // A point for each slice.
     CpuPeak,
     Peak,
@@ -42,6 +51,13 @@ pub enum Signal {
     HighWaterMark,
     Cache,
     ActiveCache,
+    Anonymous,
+    Shared,
+    Swap,
+    /// The times that a limit of its own was reached with nothing left to reclaim.
+    LimitOoms,
+    /// The value is from [`Track::image_number`].
+    Image,
     Started,
     HighEvents,
     MemoryHigh,
@@ -57,20 +73,114 @@ pub enum Signal {
     Intervals,
 }
 
+impl Signal {
+    pub const OF_KILLS: [Self; 4] = [
+        Self::OomKills,
+        Self::KilledProcesses,
+        Self::EndedByOom,
+        Self::LastEndedByOom,
+    ];
+
+    /// No machine gives more, so a higher value is a fault of the exporter or the store.
+    pub fn highest_possible(self) -> f64 {
+        use Signal::*;
+        match self {
+            Usage | Held | Waited | BurstLimit | CpuPeak | CpuRequest | CpuLimit => 1e4,
+            MemoryLimit | StepLimit | MemoryHigh => 2e19,
+            OomKills | KilledProcesses | EndedByOom | LastEndedByOom | Restarts => 1e9,
+            _ => 1e14,
+        }
+    }
+}
+
+/// Series disagree for a moment when a pod moves. This many periods in a row is another matter.
+const LASTING_PERIODS: usize = 3;
+
 /// The series of one container, or of a pod's own cgroup.
 #[derive(Default)]
 pub struct Track {
     points: BTreeMap<(Signal, Source), Vec<Point>>,
     /// Pairs of an upper bound in cores, and a number of 100 ms intervals at or under it.
     pub intervals: Vec<(f64, f64)>,
+    images: Vec<String>,
+    /// A metric that had a value which cannot be.
+    pub impossible_metric: Option<&'static str>,
 }
 
 impl Track {
     pub fn add(&mut self, signal: Signal, source: Source, new: Vec<Point>) {
+        if new.is_empty() {
+            return;
+        }
         let points = self.points.entry((signal, source)).or_default();
-        let place =
-            points.partition_point(|point| new.first().is_some_and(|first| point.at < first.at));
-        points.splice(place..place, new);
+        points.extend(new);
+        points.sort_by_key(|point| point.at);
+    }
+
+    #[cfg(test)]
+    pub fn remove(&mut self, signal: Signal, source: Source) {
+        self.points.remove(&(signal, source));
+    }
+
+    pub fn image_number(&mut self, image: &str) -> f64 {
+        let known = self.images.iter().position(|known| known == image);
+        known.unwrap_or_else(|| {
+            self.images.push(image.into());
+            self.images.len() - 1
+        }) as f64
+    }
+
+    pub fn image(&self, number: f64) -> &str {
+        self.images.get(number as usize).map_or("", String::as_str)
+    }
+
+    pub fn was_used(&self) -> bool {
+        self.all(Signal::Usage).next().is_some()
+    }
+
+    /// The first and the last step in which it is known to have run, or to have been killed.
+    pub fn life(&self) -> Option<(i64, i64)> {
+        let ends = |signal, source| {
+            let points = self.of(signal, source);
+            // A pod that has ended stays listed, with its reason, until it is deleted.
+            let last = points.last().filter(|_| signal != Signal::EndedByOom);
+            [points.first(), last].into_iter().flatten()
+        };
+        let times = [Signal::Usage]
+            .into_iter()
+            .chain(Signal::OF_KILLS)
+            .flat_map(|signal| Source::ALL.map(|source| ends(signal, source)))
+            .flatten()
+            .map(|point| point.at);
+        times.clone().min().zip(times.max())
+    }
+
+    /// Whether any of its series reaches past `time`.
+    pub fn is_seen_after(&self, time: i64) -> bool {
+        let mut last = self.points.values().filter_map(|points| points.last());
+        last.any(|point| point.at > time)
+    }
+
+    /// A source and a time at which two series of it had long contradicted each other.
+    pub fn lasting_disagreement(&self, window: Window) -> Option<(Source, i64)> {
+        let longest = (LASTING_PERIODS as i64 - 1) * window.period();
+        Source::ALL.into_iter().find_map(|source| {
+            let mut runs = self
+                .of(Signal::Disagreement, source)
+                .windows(LASTING_PERIODS);
+            let run = runs.find(|run| run[LASTING_PERIODS - 1].at - run[0].at <= longest)?;
+            Some((source, run[1].at))
+        })
+    }
+
+    /// One point for each time, from the best source that has one.
+    pub fn merged(&self, signal: Signal) -> BTreeMap<i64, (Source, f64)> {
+        let mut merged = BTreeMap::new();
+        for source in Source::ALL.into_iter().rev() {
+            let points = self.of(signal, source).iter();
+            merged.extend(points.map(|point| (point.at, (source, point.value))));
+        }
+        merged
     }
 
     /// Oldest first.
@@ -129,18 +239,16 @@ impl Track {
             .filter(|&cores| cores > 0.0)
     }
 
-    /// cAdvisor writes "no limit" as 0, or on cgroup v1 as nearly 2^63.
     fn memory_limit(&self, slice: Slice) -> Option<f64> {
-        let bytes = self
-            .value_in(Signal::MemoryLimit, slice)
-            .filter(|bytes| (1.0..1e18).contains(bytes))?;
-        // The kernel rounds down to whole pages: `100M` reads back as 99999744.
-        let written = (bytes / 1e6).ceil() * 1e6;
-        Some(if bytes % MIB != 0.0 && written - bytes < 4096.0 {
-            written
-        } else {
-            bytes
-        })
+        self.value_in(Signal::MemoryLimit, slice)
+            .and_then(limit_as_written)
+    }
+
+    /// The limit in the step that ends `at`, or in the last one before it that shows one.
+    fn memory_limit_at(&self, at: i64) -> Option<f64> {
+        let steps = self.merged(Signal::StepLimit);
+        let (_, &(_, bytes)) = steps.range(..=at).next_back()?;
+        limit_as_written(bytes)
     }
 
     pub fn sources(&self) -> impl Iterator<Item = Source> {
@@ -168,12 +276,28 @@ impl Track {
     }
 }
 
+/// cAdvisor writes "no limit" as 0, or on cgroup v1 as nearly 2^63.
+fn limit_as_written(bytes: f64) -> Option<f64> {
+    // The kernel rounds down to whole pages: `100M` reads back as 99999744.
+    let written = (bytes / 1e6).ceil() * 1e6;
+    let was_rounded = bytes % MIB != 0.0 && written - bytes < 4096.0;
+    let limit = if was_rounded { written } else { bytes };
+    (1.0..1e18).contains(&bytes).then_some(limit)
+}
+
 #[derive(Default)]
 pub struct Pod {
     pub namespace: String,
     pub name: String,
     /// The slices in which each source has it.
     pub seen: BTreeSet<(Slice, Source)>,
+    /// The slices in which a source has several series for one of its containers.
+    pub repeated: BTreeSet<(Slice, Source)>,
+    pub namings: BTreeMap<Source, Naming>,
+    /// The labels on its series that may name a cluster, with their values.
+    pub places: BTreeSet<(Source, &'static str, String)>,
+    /// The labels that tell apart series of it which contradict each other.
+    pub differing_labels: BTreeSet<String>,
     /// No series named its workload.
     pub is_guessed: bool,
     /// A query about it failed, or was answered in part.
@@ -191,8 +315,37 @@ impl Pod {
             .filter(|_| self.containers.len() == 1))
     }
 
+    /// A pod can be resized in place, and a StatefulSet's new pod has the old name.
+    pub fn memory_limit_at(&self, container: &Track, at: i64) -> Option<f64> {
+        let is_alone = self.containers.len() == 1;
+        let of_pod = || self.own.memory_limit_at(at).filter(|_| is_alone);
+        container.memory_limit_at(at).or_else(of_pod)
+    }
+
+    pub fn naming(&self, source: Source) -> Naming {
+        self.namings.get(&source).copied().unwrap_or_default()
+    }
+
+    pub fn is_seen_in(&self, slice: Slice) -> bool {
+        let mut sources = Source::ALL.into_iter();
+        sources.any(|source| self.seen.contains(&(slice, source)))
+    }
+
     pub fn last_slice(&self) -> Option<Slice> {
         self.seen.last().map(|&(slice, _)| slice)
+    }
+
+    /// kube-state-metrics goes on listing a pod that has ended, so that does not count.
+    pub fn last_slice_run(&self) -> Option<Slice> {
+        let mut seen = self.seen.iter();
+        let run = seen.rfind(|(_, source)| *source != Source::StateMetrics);
+        run.map(|&(slice, _)| slice)
+    }
+
+    /// The first and the last step in which any of its containers ran.
+    pub fn life(&self) -> Option<(i64, i64)> {
+        let lives = self.containers.values().filter_map(Track::life);
+        lives.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 }
 

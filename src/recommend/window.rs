@@ -17,7 +17,7 @@ pub struct Window {
 }
 
 /// The time after `from`, up to and including `to`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slice {
     pub from: i64,
     pub to: i64,
@@ -44,6 +44,11 @@ impl Window {
 
     pub fn length(self) -> i64 {
         self.end - self.start
+    }
+
+    /// The length of one sample of memory's trend: an hour, or less in a short window.
+    pub fn period(self) -> i64 {
+        (12 * self.step).min(HOUR)
     }
 
     /// The present, then days counted back from the end. The oldest may be shorter.

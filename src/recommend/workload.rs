@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::model::cron_job_of;
+
 /// Kubernetes draws generated suffixes from these, so that they spell no words.
 const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
 /// A DaemonSet's pods and a Job's are named alike.
@@ -56,6 +58,12 @@ impl Workload {
         }
     }
 
+    /// Whether this guess from a pod's name fits `known`, which has the same name.
+    pub fn may_be(&self, known: &Self) -> bool {
+        // Kinds that the project does not know may name their pods in any way.
+        self.kind == known.kind || self.kind == UNKNOWN_KIND || controller(&known.kind).is_none()
+    }
+
     /// Its pods come and go, so that starting is their ordinary work.
     pub fn is_batch(&self) -> bool {
         matches!(self.kind.as_str(), "Job" | "CronJob")
@@ -73,10 +81,16 @@ impl Owners {
     /// The workload, if some series names it.
     pub fn known(&self, namespace: &str, pod: &str) -> Option<Workload> {
         let pod = Workload::new(namespace, "Pod", pod);
-        if let Some(workload) = self.by_agent.get(&pod) {
+        let owner = self.by_state_metrics.get(&pod);
+        // The agent sees only the pod, and takes every ReplicaSet for a Deployment's.
+        let is_followed = owner.is_some_and(|owner| {
+            matches!(&owner.kind[..], "ReplicaSet" | "Job")
+                && self.by_state_metrics.contains_key(owner)
+        });
+        if let Some(workload) = self.by_agent.get(&pod).filter(|_| !is_followed) {
             return Some(workload.clone());
         }
-        let owner = self.by_state_metrics.get(&pod)?;
+        let owner = owner?;
         match (owner.kind.as_str(), self.by_state_metrics.get(owner)) {
             ("Node", _) => Some(Workload {
                 kind: "StaticPod".into(),
@@ -90,6 +104,13 @@ impl Owners {
             _ => Some(owner.clone()),
         }
     }
+}
+
+/// What the pods of one ReplicaSet have in common: all of the name but its last five characters.
+pub fn replica_set_of(pod: &str) -> &str {
+    let has_hash = from_pod_name(pod).is_some_and(|(kind, _)| kind == "Deployment");
+    let stem = pod.get(..pod.len().saturating_sub(5));
+    stem.filter(|_| has_hash).unwrap_or_default()
 }
 
 pub fn guess(namespace: &str, pod: &str) -> Workload {
@@ -118,9 +139,11 @@ fn from_pod_name(pod: &str) -> Option<(&str, &str)> {
 fn maker_of(name: &str) -> Option<(&str, &str)> {
     let (stem, suffix) = name.rsplit_once('-')?;
     let is_hexadecimal = suffix.chars().all(|c| c.is_ascii_hexdigit());
-    if suffix.len() == 8 && is_number(suffix) && suffix.starts_with(['2', '3']) {
-        // The minutes since 1970 at which the run was due.
-        Some(("CronJob", stem))
+    if let Some(cron_job) = cron_job_of(name) {
+        Some(("CronJob", cron_job))
+    } else if suffix.len() == 8 && suffix.starts_with("20") && is_number(suffix) {
+        // A date. Generated suffixes have no 0.
+        None
     } else if (6..=10).contains(&suffix.len()) && (is_generated(suffix) || is_hexadecimal) {
         Some(("Deployment", stem))
     } else {
@@ -151,6 +174,7 @@ mod tests {
             ("web-api-7d9f8c6b5d-x2k4q", "Deployment", "web-api"),
             ("backup-29969760-zt8wn", "CronJob", "backup"),
             ("node-exporter-zt8wn", UNKNOWN_KIND, "node-exporter"),
+            ("migrate-20261225-zt8wn", UNKNOWN_KIND, "migrate-20261225"),
             ("kafka-12", "StatefulSet", "kafka"),
             ("page-cache", "Pod", "page-cache"),
             ("redis-primary-cache", "Pod", "redis-primary-cache"),

@@ -1,9 +1,12 @@
-//! `cgsight recommend` against bad flags and servers that misbehave. Its advice is tested in tests/real.
+//! `cgsight recommend` against bad flags and servers that misbehave. Most of its advice is tested in
+//! src/recommend/tests and tests/real.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
 
 const EMPTY: &str = r#"{"status":"success","data":{"resultType":"vector","result":[]}}"#;
 
@@ -15,14 +18,23 @@ struct Server {
 
 impl Server {
     fn start(answer: impl Fn(usize) -> (u16, &'static str) + Send + 'static) -> Self {
+        Self::answering(move |number, _| {
+            let (status, body) = answer(number);
+            (status, body.into())
+        })
+    }
+
+    /// `answer` is also given the request.
+    fn answering(answer: impl Fn(usize, &str) -> (u16, String) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = Arc::clone(&requests);
         std::thread::spawn(move || {
             for (number, mut stream) in listener.incoming().flatten().enumerate() {
-                seen.lock().unwrap().push(read_request(&stream));
-                let (status, body) = answer(number);
+                let request = read_request(&stream);
+                seen.lock().unwrap().push(request.clone());
+                let (status, body) = answer(number, &request);
                 let head = format!(
                     "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}",
                     body.len()
@@ -64,6 +76,116 @@ fn recommend(url: &str, args: &[&str]) -> (i32, String, String) {
         text(output.stdout),
         text(output.stderr),
     )
+}
+
+/// Answers as Prometheus would for one pod, which has each of `metrics` at a constant value or rate.
+fn one_pod(metrics: &'static [(&'static str, &'static str)]) -> Server {
+    Server::answering(move |_, request| {
+        let (_, body) = request.split_once("\r\n\r\n").unwrap();
+        let form = Vec::from_iter(form_urlencoded::parse(body.as_bytes()));
+        let field = |name| form.iter().find(|(key, _)| key == name).map(|(_, it)| it);
+        let number = |name| field(name).map(|text| text.parse::<i64>().unwrap());
+        let mut result = Vec::new();
+        for (index, part) in field("query").unwrap().split(" or ").enumerate() {
+            let asked = metrics
+                .iter()
+                .find(|(name, _)| part.contains(&format!("({name}{{")));
+            let Some(&(_, value)) = asked.filter(|_| !part.starts_with("quantile")) else {
+                continue;
+            };
+            let value = if part.contains("count") { "1" } else { value };
+            let metric = json!({"namespace": "shop", "pod": "web-7d9f8c6b5d-x2k4q",
+                "container": "app", "cgsight_part": index.to_string()});
+            result.push(match number("time") {
+                Some(at) => json!({"metric": metric, "value": [at, value]}),
+                None => {
+                    let [start, end, step] = ["start", "end", "step"].map(|it| number(it).unwrap());
+                    let times = (start..=end).step_by(step as usize);
+                    json!({"metric": metric, "values": Vec::from_iter(times.map(|at| (at, value)))})
+                }
+            });
+        }
+        (
+            200,
+            json!({"status": "success", "data": {"result": result}}).to_string(),
+        )
+    })
+}
+
+fn first_row(server: &Server) -> (i32, Value) {
+    let (status, stdout, _) = recommend(&server.url, &["--window=1d", "-o", "json"]);
+    (
+        status,
+        serde_json::from_str::<Value>(&stdout).unwrap()[0].take(),
+    )
+}
+
+#[test]
+fn answers_become_numbers() {
+    let (status, row) = first_row(&one_pod(&[
+        ("cgsight_container_cpu_usage_seconds_total", "0.2"),
+        ("cgsight_container_cpu_request_cores", "1"),
+        (
+            "cgsight_container_memory_working_set_peak_bytes",
+            "209715200",
+        ),
+    ]));
+    assert_eq!((status, &row["workload"]), (0, &json!("web")));
+    assert_eq!(row["cpu"]["request_cores"], 0.215);
+    assert_eq!(row["cpu"]["freed_cores"], 0.785);
+    assert_eq!(row["memory"]["limit_bytes"], 230 << 20);
+}
+
+#[test]
+fn values_that_cannot_be_refuse_the_row() {
+    const USAGE: &str = "container_cpu_usage_seconds_total";
+    const MEMORY: &str = "container_memory_working_set_bytes";
+    for metrics in [
+        &[(USAGE, "NaN"), (MEMORY, "1e8")],
+        &[(USAGE, "1e300"), (MEMORY, "1e8")],
+        &[(USAGE, "0.1"), (MEMORY, "+Inf")],
+        &[(USAGE, "0.1"), (MEMORY, "-1")],
+    ] {
+        let (status, row) = first_row(&one_pod(metrics));
+        assert_eq!((status, &row["status"]), (1, &json!("refused")), "{row}");
+        assert!(
+            row["warnings"]
+                .to_string()
+                .contains("values that cannot be")
+        );
+    }
+}
+
+#[test]
+fn endless_answers_share_one_limit() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let (ends, sent) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let mut streams = listener
+            .incoming()
+            .flatten()
+            .inspect(|it| _ = read_request(it));
+        let head = "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n";
+        write!(streams.next().unwrap(), "{head}{EMPTY}").unwrap();
+        // Four answers grow in step until the first is dropped. Later queries find nothing.
+        let mut open = Vec::from_iter(streams.by_ref().take(4));
+        open.iter_mut().for_each(|it| write!(it, "{head}").unwrap());
+        let mebibyte = vec![b' '; 1 << 20];
+        let mut rounds = 0;
+        while open.iter_mut().all(|it| it.write_all(&mebibyte).is_ok()) {
+            rounds += 1;
+        }
+        ends.send(4 * rounds).unwrap();
+        drop(open);
+        streams.for_each(|mut it| _ = write!(it, "{head}{EMPTY}"));
+    });
+    recommend(&url, &["--window=1h"]);
+    let mebibytes = sent.recv().unwrap();
+    assert!(
+        (120..256).contains(&mebibytes),
+        "{mebibytes} MiB were taken, buffers included"
+    );
 }
 
 #[test]
@@ -187,6 +309,10 @@ fn bad_flags_name_the_fix_and_send_nothing() {
             &["--basic-auth=a:b", "--bearer-token=c"],
             "cannot be used with",
         ),
+        (&["--selector=team in (a)"], "key=value"),
+        (&["--group-by=a\"}"], "Kubernetes label"),
+        (&["--price-cpu=$3"], "plain number"),
+        (&["--fleet", "-opatch"], "--fleet goes with"),
         (&["--header=nonsense"], "Name: value"),
         (&["--ca-file=/dev/null"], "no PEM certificate"),
     ] {

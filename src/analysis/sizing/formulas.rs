@@ -27,15 +27,41 @@ impl Distribution {
     }
 }
 
-/// The 95th percentile covers a workload with busy hours. A flat one has no room between its
-/// percentiles, so the least drift would put it above that: it gets the margin over the 90th.
-/// Every day weighs the same, or a quiet weekend would size the week.
-pub fn cpu_request(cores: &Distribution) -> f64 {
-    whole_millicores(
-        cores
-            .quantile(0.95)
-            .max(cores.quantile(0.90) * (1.0 + CPU_MARGIN)),
-    )
+/// The 95th percentile covers a workload with busy hours, and the margin its drift. The percentile
+/// is taken twice. With all days alike, a quiet weekend does not size the week. With each day
+/// worth twice the one before, a rise is followed within hours.
+pub fn cpu_request(mut cores: Vec<vpa::Sample>) -> Option<f64> {
+    let recent = vpa::decayed_quantile(&mut cores, 0.95)?;
+    let overall = Distribution::new(cores.into_iter().map(|(_, value)| value))?.quantile(0.95);
+    Some(whole_millicores(overall.max(recent) * (1.0 + CPU_MARGIN)))
+}
+
+/// Rounds up to a number that a person would write, adding a twentieth at most.
+pub fn round_cores(cores: f64) -> f64 {
+    let steps = [
+        (100.0, 1.0),
+        (1e3, 5.0),
+        (1e4, 50.0),
+        (f64::INFINITY, 500.0),
+    ];
+    round_up(cores * 1000.0, steps) / 1000.0
+}
+
+pub fn round_bytes(bytes: f64) -> f64 {
+    let steps = [
+        (100.0, 1.0),
+        (1e3, 5.0),
+        (10_240.0, 50.0),
+        (f64::INFINITY, 512.0),
+    ];
+    round_up(bytes / MIB, steps) * MIB
+}
+
+/// Each of `steps` is a bound, and the step for amounts up to it.
+fn round_up(amount: f64, steps: [(f64, f64); 4]) -> f64 {
+    let step = steps.into_iter().find(|&(bound, _)| amount <= bound);
+    let step = step.map_or(1.0, |(_, step)| step);
+    (amount / step - 1e-6).ceil().max(0.0) * step
 }
 
 /// Rounds up, forgiving the last digits of a computed rate.
@@ -64,15 +90,20 @@ pub mod vpa {
 
     /// The formula before VPA's buckets and floors: the 90th percentile, decayed, plus 15%.
     pub fn formula(mut samples: Vec<Sample>) -> Option<f64> {
+        Some(decayed_quantile(&mut samples, 0.9)? * MARGIN)
+    }
+
+    /// A quantile in which a sample weighs half as much for each day of its age. Sorts `samples`.
+    pub fn decayed_quantile(samples: &mut [Sample], share: f64) -> Option<f64> {
         let newest = samples.iter().map(|&(at, _)| at).max()?;
         let weight = |at: i64| ((at - newest) as f64 / HALF_LIFE_SECONDS).exp2();
         samples.sort_unstable_by(|a, b| a.1.total_cmp(&b.1));
-        let mut missing = 0.9 * samples.iter().map(|&(at, _)| weight(at)).sum::<f64>();
-        let (_, percentile) = samples.into_iter().find(|&(at, _)| {
-            missing -= weight(at);
-            missing <= 0.0
+        let mut above = (1.0 - share) * samples.iter().map(|&(at, _)| weight(at)).sum::<f64>();
+        let &(_, quantile) = samples.iter().rev().find(|&&(at, _)| {
+            above -= weight(at);
+            above < 0.0
         })?;
-        Some(percentile * MARGIN)
+        Some(quantile)
     }
 
     /// The floors are a pod's, shared between its `containers`.

@@ -1,24 +1,22 @@
 //! The flags that say where Prometheus is and how to get in.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::Client;
+use crate::client::transport::http::{Address, direct_client};
+use crate::client::transport::read_flag_file;
+use crate::client::transport::tls::{TlsFlags, TlsOptions};
 use crate::model::text;
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+const TLS_FLAGS: TlsFlags = TlsFlags {
+    ca_file: "--ca-file",
+    advice: "for a private CA, pass --ca-file",
+};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Prometheus")]
@@ -88,52 +86,15 @@ pub struct ConnectionArgs {
 impl ConnectionArgs {
     pub fn client(&self) -> anyhow::Result<Client> {
         let (base, login) = split_address(&self.prometheus)?;
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(Duration::from_secs(10)));
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(self.tls(base.starts_with("https:"))?)
-            .https_or_http()
-            .enable_http1()
-            .wrap_connector(tcp);
+        let tls = TlsOptions::load(self.ca_file.as_deref(), None, TLS_FLAGS)?;
         Ok(Client {
-            http: hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-                .build(connector),
+            http: direct_client(tls.into()),
             base,
             headers: self.headers(login)?,
             timeout: self.timeout,
             strikes: 0.into(),
             sent: 0.into(),
         })
-    }
-
-    fn tls(&self, needed: bool) -> anyhow::Result<ClientConfig> {
-        #[allow(
-            deprecated,
-            reason = "ring is the one provider that builds with nothing but a C compiler"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder =
-            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        let mut roots = RootCertStore::empty();
-        if let Some(path) = &self.ca_file {
-            let pem = read(path, "--ca-file")?;
-            roots.add_parsable_certificates(
-                CertificateDer::pem_slice_iter(pem.as_bytes()).flatten(),
-            );
-            ensure!(
-                !roots.is_empty(),
-                "--ca-file {} holds no PEM certificate",
-                path.display()
-            );
-        } else if needed {
-            let trusting = builder
-                .with_native_roots()
-                .context("the system trusts no CA; pass --ca-file")?;
-            return Ok(trusting.with_no_client_auth());
-        }
-        Ok(builder.with_root_certificates(roots).with_no_client_auth())
     }
 
     fn headers(&self, login_in_address: Option<String>) -> anyhow::Result<HeaderMap> {
@@ -156,7 +117,7 @@ impl ConnectionArgs {
         let from_file = self
             .bearer_token_file
             .as_deref()
-            .map(|path| read(path, "--bearer-token-file"));
+            .map(|path| read_flag_file(path, "--bearer-token-file"));
         if let Some(token) = from_file.transpose()?.or(self.bearer_token.clone()) {
             ensure!(!token.trim().is_empty(), "the bearer token is empty");
             return Ok(Some(format!("Bearer {}", token.trim())));
@@ -172,12 +133,6 @@ impl ConnectionArgs {
     }
 }
 
-fn read(path: &Path, flag: &str) -> anyhow::Result<String> {
-    File::open(path)
-        .and_then(|file| text::read_text_limited(file, MAX_FILE_BYTES))
-        .with_context(|| format!("cannot read {flag} {}", path.display()))
-}
-
 fn parse_header(line: &str) -> Option<(HeaderName, HeaderValue)> {
     let (name, value) = line.split_once([':', '='])?;
     Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
@@ -185,37 +140,14 @@ fn parse_header(line: &str) -> Option<(HeaderName, HeaderValue)> {
 
 /// Splits a URL into the API's base, which is safe to print, and any `user:password`.
 fn split_address(address: &str) -> anyhow::Result<(String, Option<String>)> {
-    let address = address.trim();
-    let full = if address.contains("://") {
-        address.to_owned()
-    } else {
-        format!("http://{address}")
-    };
-    let uri: Uri = full.parse().unwrap_or_default();
-    let (Some(scheme @ ("http" | "https")), Some(authority)) = (uri.scheme_str(), uri.authority())
-    else {
-        bail!("--prometheus takes an http or https URL, such as http://localhost:9090");
-    };
+    let address = Address::parse(address)
+        .context("--prometheus takes an http or https URL, such as http://localhost:9090")?;
     ensure!(
-        uri.query().is_none(),
+        !address.has_query,
         "--prometheus takes the API's base URL, without a query string"
     );
-    let (login, host) = match authority.as_str().rsplit_once('@') {
-        Some((login, host)) => (Some(percent_decoded(login)), host),
-        None => (None, authority.as_str()),
-    };
-    let path = uri.path().trim_end_matches('/').trim_end_matches("/api/v1");
-    Ok((format!("{scheme}://{host}{path}"), login))
-}
-
-fn percent_decoded(text: &str) -> String {
-    let field = text
-        .replace('+', "%2B")
-        .replace('&', "%26")
-        .replace('=', "%3D");
-    form_urlencoded::parse(field.as_bytes())
-        .map(|(decoded, _)| decoded)
-        .collect()
+    let base = address.base.trim_end_matches("/api/v1");
+    Ok((base.into(), address.login))
 }
 
 #[cfg(test)]

@@ -5,13 +5,12 @@ pub mod promql;
 mod response;
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::{HeaderMap, Request, header};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::connect::HttpConnector;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 
 pub use connection::ConnectionArgs;
 pub use response::{Answer, Point, Series};
@@ -22,9 +21,11 @@ const BACKOFF: [Duration; 3] = [
     Duration::from_millis(1000),
     Duration::from_millis(3000),
 ];
-/// Failed queries in a row after which the server is left alone. Silence counts for several.
-const MAX_STRIKES: u32 = 40;
-const STRIKES_FOR_SILENCE: u32 = 8;
+/// The server is left alone once the queries that failed in a row add up to this. Halving a query
+/// takes many refusals, so those count least, and silence most.
+const MAX_STRIKES: u32 = 200;
+const STRIKES_FOR_FAILURE: u32 = 5;
+const STRIKES_FOR_SILENCE: u32 = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -50,7 +51,7 @@ pub enum When {
 }
 
 pub struct Client {
-    http: hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http: super::transport::http::HttpClient,
     /// Without credentials or a final slash.
     base: String,
     headers: HeaderMap,
@@ -88,7 +89,12 @@ impl Client {
                 tokio::time::sleep(pause.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
                 continue;
             }
-            let penalty = if silent { STRIKES_FOR_SILENCE } else { 1 };
+            let penalty = match &result {
+                _ if silent => STRIKES_FOR_SILENCE,
+                Err(error) if *error == response::oversized() => STRIKES_FOR_FAILURE,
+                Err(Error::TooLarge(_)) => 1,
+                _ => STRIKES_FOR_FAILURE,
+            };
             self.strikes.set(if result.is_ok() {
                 0
             } else {
@@ -115,6 +121,8 @@ impl Client {
                 vec![("start", first), ("end", last), ("step", step)],
             ),
         };
+        // Otherwise VictoriaMetrics moves the steps to suit its cache. Other servers ignore this.
+        form.append_pair("nocache", "1");
         form.extend_pairs(
             times
                 .into_iter()
@@ -137,11 +145,35 @@ impl Client {
             .await
             .map_err(|error| broken(&error))?
             .into_parts();
-        match Limited::new(body, response::MAX_BYTES).collect().await {
-            Ok(body) => response::read(&head, &body.to_bytes()),
-            Err(error) if error.is::<LengthLimitError>() => Err(response::oversized()),
-            Err(error) => Err(broken(&*error)),
+        let body = Received::collect(body).await?;
+        response::read(&head, &body.0)
+    }
+}
+
+/// The bytes of all the answers that are being received.
+static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
+
+/// An answer's body, which counts against the limit for as long as it is held.
+struct Received(Vec<u8>);
+
+impl Received {
+    async fn collect(mut body: Incoming) -> Result<Self, Error> {
+        let mut received = Self(Vec::new());
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| broken(&error))?;
+            let data = frame.data_ref().map_or(&[][..], |data| data);
+            received.0.extend_from_slice(data);
+            if UNDER_WAY.fetch_add(data.len(), Relaxed) + data.len() > response::MAX_BYTES {
+                return Err(response::oversized());
+            }
         }
+        Ok(received)
+    }
+}
+
+impl Drop for Received {
+    fn drop(&mut self) {
+        UNDER_WAY.fetch_sub(self.0.len(), Relaxed);
     }
 }
 
@@ -150,7 +182,7 @@ fn broken(error: &(dyn std::error::Error + 'static)) -> Error {
     let causes = std::iter::successors(Some(error), |error| error.source());
     let cause = causes.last().unwrap_or(error).to_string();
     if cause.contains("certificate") {
-        Error::Refused(format!("{cause}; for a private CA, pass --ca-file"))
+        Error::Refused(cause)
     } else {
         Error::Unreachable(cause)
     }

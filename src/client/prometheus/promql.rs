@@ -5,24 +5,24 @@ pub fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
+/// A regular expression for exactly this text.
+pub fn literal(text: &str) -> String {
+    let escape = |c: char| {
+        let backslash = r"\.+*?()|[]{}^$".contains(c).then_some('\\');
+        backslash.into_iter().chain([c])
+    };
+    text.chars().flat_map(escape).collect()
+}
+
 /// A matcher for exactly these values. Prometheus looks a plain alternation up in its index.
 pub fn one_of<'a>(label: &str, values: impl IntoIterator<Item = &'a str>) -> String {
-    let literal = |value: &str| {
-        let escape = |c: char| {
-            r"\.+*?()|[]{}^$"
-                .contains(c)
-                .then_some('\\')
-                .into_iter()
-                .chain([c])
-        };
-        value.chars().flat_map(escape).collect::<String>()
-    };
-    let pattern = values
-        .into_iter()
-        .map(literal)
-        .collect::<Vec<_>>()
-        .join("|");
+    let pattern = Vec::from_iter(values.into_iter().map(literal)).join("|");
     format!("{label}=~{}", quoted(&pattern))
+}
+
+/// A range that has a sample exactly `seconds` old, which only Prometheus 2 would include unasked.
+pub fn range(seconds: i64) -> String {
+    format!("[{}ms]", seconds * 1000 + 1)
 }
 
 /// `metric{a,b}`, from matchers that may be empty.

@@ -10,11 +10,16 @@ use serde::{Deserialize, Deserializer};
 use super::Error;
 use crate::model::text;
 
-/// Of one answer, packed or unpacked. Queries are planned to stay a hundred times below it.
-pub const MAX_BYTES: usize = 256 << 20;
+/// Of all the answers under way together, and of one unpacked. Queries are planned to stay far below it.
+pub const MAX_BYTES: usize = 128 << 20;
+
+/// In Unix seconds. It keeps sums and differences of times from overflowing.
+const LATEST_TIME: f64 = 1e12;
 
 /// How the servers word a query that is over one of their limits.
-const OVER_A_LIMIT: [&str; 7] = [
+const OVER_A_LIMIT: [&str; 9] = [
+    "err-mimir-max",
+    "violated",
     "too many",
     "exceed",
     "timed out",
@@ -32,20 +37,53 @@ pub struct Point {
 }
 
 #[derive(Debug, Deserialize)]
+#[serde(from = "RawSeries")]
 pub struct Series {
-    #[serde(rename = "metric")]
     labels: BTreeMap<String, String>,
     /// Oldest first, and all finite.
-    #[serde(
-        rename = "values",
-        alias = "value",
-        default,
-        deserialize_with = "points"
-    )]
     pub points: Vec<Point>,
+    /// It also had values that are not finite.
+    pub has_non_finite: bool,
+}
+
+#[derive(Deserialize)]
+struct RawSeries {
+    metric: BTreeMap<String, String>,
+    #[serde(default)]
+    values: Vec<RawPoint>,
+    value: Option<RawPoint>,
+}
+
+#[derive(Deserialize)]
+struct RawPoint(f64, #[serde(deserialize_with = "number")] f64);
+
+fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(<&str>::deserialize(deserializer)?
+        .parse()
+        .unwrap_or(f64::NAN))
+}
+
+impl From<RawSeries> for Series {
+    fn from(mut raw: RawSeries) -> Self {
+        raw.values.extend(raw.value);
+        let point = |&RawPoint(at, value): &RawPoint| {
+            let at = at.round().clamp(0.0, LATEST_TIME) as i64;
+            value.is_finite().then_some(Point { at, value })
+        };
+        let points: Vec<Point> = raw.values.iter().filter_map(point).collect();
+        Self {
+            labels: raw.metric,
+            has_non_finite: points.len() < raw.values.len(),
+            points,
+        }
+    }
 }
 
 impl Series {
+    pub fn label_names(&self) -> impl Iterator<Item = &str> {
+        self.labels.keys().map(String::as_str)
+    }
+
     /// As in PromQL, a missing label is an empty one.
     pub fn label(&self, name: &str) -> &str {
         self.labels.get(name).map_or("", String::as_str)
@@ -78,39 +116,9 @@ struct Data {
     result: Option<Vec<Series>>,
 }
 
-/// Reads `[[time, "value"], …]`, or an instant query's lone `[time, "value"]`.
-fn points<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Point>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Item<'a> {
-        Pair(f64, &'a str),
-        Time(f64),
-        Value(&'a str),
-    }
-    let point = |at: f64, value: &str| {
-        let value = value.parse().ok().filter(|value: &f64| value.is_finite())?;
-        Some(Point {
-            at: at.round() as i64,
-            value,
-        })
-    };
-    let items = Vec::<Item>::deserialize(deserializer)?;
-    if let [Item::Time(at), Item::Value(value)] = items[..] {
-        return Ok(point(at, value).into_iter().collect());
-    }
-    let pair = |item| {
-        if let Item::Pair(at, value) = item {
-            point(at, value)
-        } else {
-            None
-        }
-    };
-    Ok(items.into_iter().filter_map(pair).collect())
-}
-
 pub fn oversized() -> Error {
     Error::TooLarge(format!(
-        "the answer is larger than the limit of {}",
+        "the answers are larger than the limit of {}; lower --concurrency",
         text::bytes(MAX_BYTES as f64)
     ))
 }
@@ -162,7 +170,7 @@ fn answer(envelope: Envelope) -> Answer {
         .data
         .and_then(|data| data.result)
         .unwrap_or_default();
-    series.retain(|series| !series.points.is_empty());
+    series.retain(|series| !series.points.is_empty() || series.has_non_finite);
     Answer {
         series,
         incomplete: warning.map(|warning| excerpt(&warning)).or(flagged),
@@ -176,9 +184,8 @@ fn failure(status: StatusCode, body: &str) -> Error {
     } else {
         format!("HTTP {status}: {said}")
     };
-    let over_a_limit = OVER_A_LIMIT
-        .iter()
-        .any(|words| said.to_lowercase().contains(words));
+    let whole = body.to_lowercase();
+    let over_a_limit = OVER_A_LIMIT.iter().any(|words| whole.contains(words));
     match status.as_u16() {
         401 | 403 => Error::Refused(format!(
             "{message}; check --bearer-token-file, --basic-auth or --header"
@@ -197,8 +204,14 @@ fn failure(status: StatusCode, body: &str) -> Error {
     }
 }
 
+/// The end of a long text: VictoriaMetrics repeats the whole query before it gives the cause.
 fn excerpt(text: &str) -> String {
-    text::printable(&text.trim().chars().take(200).collect::<String>()).into_owned()
+    let text = text.trim();
+    match text.char_indices().nth_back(300) {
+        Some((at, _)) if !text.starts_with('<') => format!("…{}", text::printable(&text[at..])),
+        Some(_) => "<".into(),
+        None => text::printable(text).into_owned(),
+    }
 }
 
 #[cfg(test)]
@@ -223,8 +236,14 @@ mod tests {
         let point = |at, value| [Point { at, value }];
         assert_eq!(
             points,
-            [("a", &point(60, 2.0)[..]), ("", &point(120, 1000.0)[..])]
+            [
+                ("a", &point(60, 2.0)[..]),
+                ("", &point(120, 1000.0)[..]),
+                ("", &[][..])
+            ]
         );
+        let flags = Vec::from_iter(series.iter().map(|series| series.has_non_finite));
+        assert_eq!(flags, [false, true, true]);
     }
 
     #[test]
@@ -266,6 +285,12 @@ mod tests {
             Err(Error::Busy(_))
         ));
         assert!(matches!(parsed(200, "<html>"), Err(Error::Refused(_))));
+        let query = "max by (pod) ".repeat(100);
+        let late = format!("error when executing query={query}: the series exceed 5");
+        assert!(matches!(
+            parsed(422, &late),
+            Err(Error::TooLarge(said)) if said.ends_with("exceed 5") && said.len() < 400
+        ));
         assert!(matches!(parsed(401, ""), Err(Error::Refused(_))));
     }
 }

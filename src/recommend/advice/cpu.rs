@@ -1,11 +1,12 @@
 //! The CPU request.
 
-use serde::Serialize;
-
-use super::cpu_limit::{self, WhatIf};
-use super::{Rules, percent, rounded};
-use crate::analysis::sizing::{self, CPU_MARGIN, Distribution, krr, vpa};
-use crate::model::text::cores;
+use super::cpu_limit;
+use super::cpu_patterns::{self, need};
+use super::figures::CpuAdvice;
+use super::release::{self, Release};
+use super::{Rules, Subject, Warning, WarningKind, rounded};
+use crate::analysis::sizing::{CPU_MARGIN, Distribution, krr, round_cores, vpa};
+use crate::model::text::{cores, percent};
 use crate::recommend::history::{CpuSample, History};
 
 /// Use is capped when this share of periods is throttled on average,
@@ -14,50 +15,31 @@ const CAPPED_ON_AVERAGE: f64 = 0.05;
 const CAPPED_STEPS: f64 = 0.01;
 const BADLY_THROTTLED: f64 = 0.25;
 
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct CpuAdvice {
-    /// `None` is a refusal.
-    pub request_cores: Option<f64>,
-    /// `None` beside a request means no limit.
-    pub limit_cores: Option<f64>,
-    pub capped: bool,
-    pub current_request_cores: Option<f64>,
-    pub current_limit_cores: Option<f64>,
-    pub vpa_request_cores: Option<f64>,
-    pub krr_request_cores: Option<f64>,
-    /// Over all replicas; negative when more is needed.
-    pub freed_cores: Option<f64>,
-    pub usage_p95_cores: Option<f64>,
-    pub demand_p95_cores: Option<f64>,
-    pub startup_cores: Option<f64>,
-    pub throttle_ratio: Option<f64>,
-    /// The floor that set the request, if one did.
-    pub floor_cores: Option<f64>,
-    pub what_if: Vec<WhatIf>,
-    pub reasons: Vec<String>,
-}
-
 pub fn advise(
+    subject: &Subject,
     history: &History,
     rules: &Rules,
-    containers: usize,
     refusal: Option<&str>,
+    warnings: &mut Vec<Warning>,
 ) -> CpuAdvice {
     let all = &history.cpu.samples;
     let (mut starting, mut running): (Vec<&CpuSample>, Vec<_>) =
         all.iter().partition(|sample| sample.is_starting);
     if starting.len() >= running.len() {
         // A container that does little but start needs what starting takes.
-        running.append(&mut starting);
+        (starting, running) = (Vec::new(), all.iter().collect());
     }
-    let mean = |value: fn(&CpuSample) -> f64| {
-        (!running.is_empty())
-            .then(|| running.iter().map(|sample| value(sample)).sum::<f64>() / running.len() as f64)
+    let (newest, older): (Vec<&CpuSample>, Vec<_>) = running
+        .iter()
+        .partition(|sample| sample.is_of_running_revision);
+    let release = cpu_patterns::release(history, &newest, &older);
+    let basis = match release {
+        Release::Settled => &newest,
+        _ => &running,
     };
-    let throttle_ratio = mean(|sample| sample.throttled);
-    let bad_steps = mean(|sample| f64::from(sample.throttled >= BADLY_THROTTLED));
+    let throttle_ratio = mean(basis, |sample| sample.throttled);
     let mut advice = CpuAdvice {
-        capped: throttle_ratio >= Some(CAPPED_ON_AVERAGE) || bad_steps >= Some(CAPPED_STEPS),
+        capped: is_capped(&running) || is_capped(&newest),
         current_request_cores: history.current.cpu_request,
         current_limit_cores: history.current.cpu_limit,
         startup_cores: starting
@@ -65,35 +47,46 @@ pub fn advise(
             .map(|sample| rounded(sample.demand))
             .reduce(f64::max),
         throttle_ratio: throttle_ratio.map(rounded),
+        usage_mean_cores: mean(&newest, |sample| sample.usage).map(rounded),
         ..CpuAdvice::default()
     };
-    let usage = Distribution::new(running.iter().map(|sample| sample.usage));
-    let demand = Distribution::new(running.iter().map(|sample| sample.demand));
-    let (None, Some(usage), Some(demand)) = (refusal, usage, demand) else {
-        advice.reasons.push(
-            refusal
-                .unwrap_or("No advice: there are no CPU series.")
-                .into(),
-        );
+    let usage = Distribution::new(basis.iter().map(|sample| sample.usage));
+    let demand = Distribution::new(basis.iter().map(|sample| sample.demand));
+    let (None, Some(usage), Some(demand), Some(base)) = (refusal, usage, demand, need(basis))
+    else {
+        let refusal = refusal.unwrap_or("No advice: there are no CPU series.");
+        advice.reasons.push(refusal.into());
         return advice;
     };
     advice.usage_p95_cores = Some(rounded(usage.quantile(0.95)));
     advice.demand_p95_cores = Some(rounded(demand.quantile(0.95)));
     advice.vpa_request_cores = vpa::cpu(
         all.iter().map(|sample| (sample.at, sample.usage)).collect(),
-        containers,
+        subject.containers_in_pod,
     );
     let of_pod =
         |samples: &[CpuSample]| Distribution::new(samples.iter().map(|sample| sample.usage));
     advice.krr_request_cores = krr::cpu(all.chunk_by(|a, b| a.pod == b.pod).filter_map(of_pod));
     if advice.capped {
-        advice.reasons.push(capped_reason(
-            &running,
-            &usage,
-            throttle_ratio.unwrap_or(0.0),
-        ));
+        let ratios = [&running, &newest].map(|it| mean(it, |sample| sample.throttled));
+        let ratio = ratios.into_iter().flatten().fold(0.0, f64::max);
+        advice.reasons.push(capped_reason(&running, &usage, ratio));
     }
-    let request = request(&mut advice, &demand, history, rules);
+    advice.reasons.push(format!(
+        "{} is p95 {} plus {}, rounded up. Over all days p95 is {}; recent days count if higher.",
+        cores(round_cores(base)),
+        if advice.capped { "demand" } else { "use" },
+        percent(CPU_MARGIN),
+        cores(demand.quantile(0.95)),
+    ));
+    let request = follow_release(release, round_cores(base), &newest, history, warnings);
+    if release == Release::Settled {
+        let subject = release::subject(history);
+        let reason = format!("{subject} is sized without the ones before it.");
+        advice.reasons.push(reason);
+    }
+    let request = cover_patterns(request, basis, subject, history, warnings);
+    let request = bound(&mut advice, request, history, rules);
     advice.request_cores = Some(request);
     if let Some(startup) = advice.startup_cores.filter(|&startup| startup > request) {
         advice.reasons.push(format!(
@@ -102,7 +95,86 @@ pub fn advise(
         ));
     }
     cpu_limit::advise(&mut advice, request, history, rules);
+    cpu_limit::leave_room_to_start(&mut advice, subject, history, warnings);
     advice
+}
+
+fn mean(samples: &[&CpuSample], value: fn(&CpuSample) -> f64) -> Option<f64> {
+    let sum: f64 = samples.iter().map(|sample| value(sample)).sum();
+    (!samples.is_empty()).then(|| sum / samples.len() as f64)
+}
+
+fn is_capped(samples: &[&CpuSample]) -> bool {
+    let bad_steps = mean(samples, |it| f64::from(it.throttled >= BADLY_THROTTLED));
+    mean(samples, |sample| sample.throttled) >= Some(CAPPED_ON_AVERAGE)
+        || bad_steps >= Some(CAPPED_STEPS)
+}
+
+/// `request` is from all the revisions that count, and `newest` are the running one's samples.
+fn follow_release(
+    release: Release,
+    request: f64,
+    newest: &[&CpuSample],
+    history: &History,
+    warnings: &mut Vec<Warning>,
+) -> f64 {
+    let (today, subject) = (history.current.cpu_request, release::subject(history));
+    let own = need(newest).map_or(request, round_cores);
+    match release {
+        Release::YoungAndHeavier => {
+            warnings.push(WarningKind::Release.says(format!(
+                "{subject} needs {}, more CPU than the one before. It is not cut in its first day.",
+                cores(own)
+            )));
+            request.max(own).max(today.unwrap_or(0.0))
+        }
+        Release::YoungAndLighter => {
+            warnings.push(WarningKind::Release.says(format!(
+                "{subject} needs only {} of CPU. Ask again when it has run for a day.",
+                cores(own)
+            )));
+            request.min(today.unwrap_or(request)).max(own)
+        }
+        Release::Alike | Release::Settled => request,
+    }
+}
+
+/// These argue against a cut. A raise for every replica and hour is the owner's call.
+fn cover_patterns(
+    request: f64,
+    samples: &[&CpuSample],
+    subject: &Subject,
+    history: &History,
+    warnings: &mut Vec<Warning>,
+) -> f64 {
+    let unset = if history.requests_are_known {
+        0.0
+    } else {
+        f64::MAX
+    };
+    let today = history.current.cpu_request.unwrap_or(unset);
+    let covering = |need: f64| request.max(round_cores(need).min(today));
+    let hot = cpu_patterns::hot_replica(samples, request, history.step);
+    if let Some((pod, need)) = hot.filter(|_| !subject.workload.is_batch()) {
+        warnings.push(WarningKind::UnevenReplicas.says(format!(
+            "Load is uneven: the busiest pod, {}, needs {}, where {} would do for most. \
+             The request is not cut below its need.",
+            history.cpu.pod_names.get(pod).map_or("", String::as_str),
+            cores(round_cores(need)),
+            cores(request),
+        )));
+        return covering(need);
+    }
+    let Some(need) = cpu_patterns::busy_hours(samples, request, history.step) else {
+        return request;
+    };
+    warnings.push(WarningKind::BusyHours.says(format!(
+        "It needs {} for half an hour or more at a time, and {} otherwise. \
+         The request is not cut below its busy hours.",
+        cores(round_cores(need)),
+        cores(request),
+    )));
+    covering(need)
 }
 
 fn capped_reason(running: &[&CpuSample], usage: &Distribution, throttle_ratio: f64) -> String {
@@ -123,16 +195,7 @@ fn capped_reason(running: &[&CpuSample], usage: &Distribution, throttle_ratio: f
     )
 }
 
-fn request(advice: &mut CpuAdvice, demand: &Distribution, history: &History, rules: &Rules) -> f64 {
-    let mut request = sizing::cpu_request(demand);
-    advice.reasons.push(format!(
-        "{} is the larger of p95 {} ({}) and p90 ({}) plus {}.",
-        cores(request),
-        if advice.capped { "demand" } else { "use" },
-        cores(demand.quantile(0.95)),
-        cores(demand.quantile(0.90)),
-        percent(CPU_MARGIN),
-    ));
+fn bound(advice: &mut CpuAdvice, mut request: f64, history: &History, rules: &Rules) -> f64 {
     if request < rules.min_cores {
         request = rules.min_cores;
         advice.floor_cores = Some(request);

@@ -1,25 +1,17 @@
 //! The CPU limit, for those who want or must have one.
 
-use serde::Serialize;
-
-use super::{CpuAdvice, Rules, percent, rounded};
-use crate::analysis::sizing::{Distribution, whole_millicores};
-use crate::model::text::cores;
+use super::figures::{CpuAdvice, WhatIf};
+use super::{Rules, Subject, Warning, WarningKind, rounded};
+use crate::analysis::sizing::{Distribution, round_cores, whole_millicores};
+use crate::model::text::{cores, percent};
 use crate::recommend::history::{CpuHistory, History};
 
 /// A quota equal to the rate of a busy thread still throttles it now and then.
 const BURST_MARGIN: f64 = 1.1;
 /// For want of a histogram, bursts are taken to reach this many times the highest step.
 const UNSEEN_BURST: f64 = 2.0;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct WhatIf {
-    pub limit_cores: f64,
-    /// The share of active 100 ms intervals that used more.
-    pub throttle_ratio: f64,
-    /// Today's limit kept use from going above this one, so the true share may be higher.
-    pub at_least: bool,
-}
+/// With no start in the history, a limit is not cut below this many cores.
+const UNSEEN_START: f64 = 0.5;
 
 pub fn advise(advice: &mut CpuAdvice, request: f64, history: &History, rules: &Rules) {
     let is_biting = advice.capped || advice.throttle_ratio > Some(rules.throttle_target);
@@ -38,6 +30,7 @@ pub fn advise(advice: &mut CpuAdvice, request: f64, history: &History, rules: &R
         from_histogram(&advice.what_if, history.cpu.peak, rules.throttle_target)
             .unwrap_or_else(|| from_steps(&history.cpu))
     };
+    limit = round_cores(limit);
     advice
         .reasons
         .push(format!("Limit {}: {reason}", cores(limit)));
@@ -56,6 +49,42 @@ pub fn advise(advice: &mut CpuAdvice, request: f64, history: &History, rules: &R
         ));
     }
     advice.limit_cores = Some(limit);
+}
+
+/// Starting is too short to show in any percentile, and a limit that stretches it fails the probes.
+pub fn leave_room_to_start(
+    advice: &mut CpuAdvice,
+    subject: &Subject,
+    history: &History,
+    warnings: &mut Vec<Warning>,
+) {
+    let Some(limit) = advice.limit_cores.filter(|_| !subject.workload.is_batch()) else {
+        return;
+    };
+    let starting = || history.cpu.samples.iter().filter(|it| it.is_starting);
+    let today = history.current.cpu_limit;
+    let (need, cause) = match starting().map(|it| it.demand).reduce(f64::max) {
+        None => (UNSEEN_START, "No start-up of it was seen".into()),
+        Some(_) if today.is_some() && starting().any(|it| it.throttled >= 0.25) => {
+            (f64::MAX, "Today's limit already slows its start-up".into())
+        }
+        Some(mean) => {
+            // A start that is no busier than the rest of its life is already in the limit.
+            let stands_out = Some(mean / UNSEEN_BURST) > advice.demand_p95_cores;
+            let peak = history.cpu.peak_around_starts.filter(|_| stands_out);
+            let need = round_cores(peak.unwrap_or(0.0).max(mean * UNSEEN_BURST));
+            let need = if stands_out { need } else { 0.0 };
+            (need, format!("Start-up runs at up to {}", cores(need)))
+        }
+    };
+    let floor = need.min(today.unwrap_or(need));
+    if floor > limit {
+        advice.limit_cores = Some(floor);
+        let (floor, limit) = (cores(floor), cores(limit));
+        let message =
+            format!("{cause}, so the CPU limit is {floor}, where {limit} would do later.");
+        warnings.push(WarningKind::StartUp.says(message));
+    }
 }
 
 /// A row for each bucket, from the first that has work to the first that has all of it.

@@ -2,26 +2,40 @@
 
 mod cpu;
 mod cpu_limit;
+mod cpu_patterns;
+mod figures;
 mod memory;
+mod release;
 #[cfg(test)]
 mod tests;
+mod warning;
 
 use serde::Serialize;
 
-pub use cpu::CpuAdvice;
-pub use memory::MemoryAdvice;
+pub use figures::{CpuAdvice, MemoryAdvice};
+pub use warning::{Warning, WarningKind};
 
-use super::history::{History, Settings};
+use super::chart::Chart;
+use super::history::History;
 use super::series::Source;
+use super::settings::{Pair, Resource, Settings};
 use super::window::DAY;
 use super::workload::Workload;
 use crate::analysis::sizing::MIB;
-use crate::model::quantity::Quantity;
 use crate::model::text;
 
 /// With less than this, a busy day of the week may be missing.
 const FULL_HISTORY: i64 = 6 * DAY + DAY / 2;
 const FEWEST_JOB_RUNS: usize = 3;
+/// A container is idle if it never used this many cores, or, being Guaranteed, this share of them.
+const IDLE_CORES: f64 = 0.01;
+const IDLE_SHARE: f64 = 0.02;
+/// A small helper is meant to be idle. One with this limit, or half of it in use, waits for work.
+const STANDBY_BYTES: f64 = 256.0 * MIB;
+/// A change is worth a rollout if it is more than this share, and at least this many cores or bytes.
+const WORTHWHILE: f64 = 0.1;
+const LEAST_CORES: f64 = 0.01;
+const LEAST_BYTES: f64 = 16.0 * MIB;
 
 /// The user's choices. Shares are from 0 to 1.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +46,9 @@ pub struct Rules {
     pub memory_headroom: f64,
     pub wants_cpu_limit: bool,
     pub throttle_target: f64,
+    pub keeps_qos: bool,
+    /// The most that one step may take off a request or a limit.
+    pub max_cut: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -42,24 +59,8 @@ pub enum Status {
     ShortHistory,
     /// Advised, from data with holes left by failed queries. Nothing is cut.
     Partial,
-    /// Too little history for a number.
+    /// Too little history for a number, or series that cannot be believed.
     Refused,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum WarningKind {
-    QosClass,
-    Autoscaler,
-    LimitRange,
-    Quota,
-    Invalid,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Warning {
-    pub kind: WarningKind,
-    pub message: String,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -80,6 +81,16 @@ pub struct Advice {
     pub memory: MemoryAdvice,
     pub warnings: Vec<Warning>,
     pub hints: Vec<String>,
+    /// Why no patch has this advice, as a clause.
+    pub left_out: Option<String>,
+    /// The value of the label that totals are grouped by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// The number of pods that totals count: for a Job, the mean over the window.
+    #[serde(skip)]
+    pub counted_replicas: f64,
+    #[serde(skip)]
+    pub chart: Option<Chart>,
     #[serde(skip)]
     pub placement: Placement,
     #[serde(skip)]
@@ -107,53 +118,36 @@ pub struct Subject<'a> {
 }
 
 pub fn advise(subject: &Subject, history: &History, rules: &Rules) -> Advice {
-    let is_recurring = subject.workload.is_batch() && history.pods >= FEWEST_JOB_RUNS;
-    let history_seconds = if is_recurring {
-        history.span_seconds
-    } else {
-        history.observed_seconds
+    let is_batch = subject.workload.is_batch();
+    let history_seconds = match history.pods {
+        // Each run stands for the time until the next.
+        runs @ FEWEST_JOB_RUNS.. if is_batch => {
+            let whole = history.span_seconds + history.span_seconds / (runs as i64 - 1);
+            whole.min(history.window_seconds)
+        }
+        _ => history.observed_seconds,
     };
-    let refusal = (history_seconds < rules.min_history_seconds.max(1)).then(|| {
+    let too_short = (history_seconds < rules.min_history_seconds.max(1)).then(|| {
         let [has, needs] =
             [history_seconds, rules.min_history_seconds].map(|time| text::seconds(time as f64));
-        format!("No advice: {has} of history, and {needs} is needed (--min-history).")
+        format!("{has} of history, and {needs} is needed (--min-history)")
     });
-    let mut cpu = cpu::advise(
-        history,
-        rules,
-        subject.containers_in_pod,
-        refusal.as_deref(),
-    );
-    let mut memory = memory::advise(
-        history,
-        rules,
-        subject.containers_in_pod,
-        refusal.as_deref(),
-    );
+    let refusal = history.doubt.clone().or(too_short);
+    let refusal = refusal.map(|cause| format!("No advice: {cause}."));
+    let mut warnings = Vec::new();
+    if let Some(refusal) = refusal.as_ref().filter(|_| history.doubt.is_some()) {
+        warnings.push(WarningKind::Series.says(refusal));
+    }
+    let cpu = cpu::advise(subject, history, rules, refusal.as_deref(), &mut warnings);
+    let memory = memory::advise(subject, history, rules, refusal.as_deref(), &mut warnings);
     let status = match (cpu.request_cores, memory.request_bytes) {
         (None, None) => Status::Refused,
         _ if history.is_partial => Status::Partial,
         _ if history_seconds < FULL_HISTORY => Status::ShortHistory,
         _ => Status::Advised,
     };
-    let replicas = if history.is_running {
-        history.replicas
-    } else {
-        0
-    };
-    let freed = |now: Option<f64>, advised: Option<f64>| {
-        Some(
-            (now.or(history.requests_are_known.then_some(0.0))? - advised?) * replicas as f64 + 0.0,
-        )
-    };
-    let freed_cores = freed(cpu.current_request_cores, cpu.request_cores);
-    cpu.freed_cores = freed_cores.map(|cores| (cores * 1000.0).round() / 1000.0);
-    let freed_bytes = freed(
-        history.current.memory_request,
-        memory.request_bytes.map(|bytes| bytes as f64),
-    );
-    memory.freed_bytes = freed_bytes.map(|bytes| bytes as i64);
-    Advice {
+    let replicas = history.replicas * u64::from(history.is_running);
+    let mut advice = Advice {
         namespace: subject.workload.namespace.clone(),
         workload: subject.workload.name.clone(),
         workload_type: subject.workload.kind.clone(),
@@ -164,13 +158,42 @@ pub fn advise(subject: &Subject, history: &History, rules: &Rules) -> Advice {
         pods_seen: history.pods,
         history_seconds,
         sources: history.sources.iter().copied().collect(),
-        hints: hints(&cpu, &memory),
         cpu,
         memory,
-        warnings: Vec::new(),
+        warnings,
+        hints: Vec::new(),
+        left_out: None,
+        group: None,
+        counted_replicas: if is_batch {
+            history.mean_replicas
+        } else {
+            replicas as f64
+        },
+        chart: None,
         placement: subject.placement,
         requests_are_known: history.requests_are_known,
+    };
+    if history.has_pod_level_resources {
+        let message = "Its pod has pod-level resources (spec.resources), which its containers \
+            share. The advice is this container's need: add them up, and change the pod's.";
+        advice.warnings.push(WarningKind::PodLevel.says(message));
     }
+    if status != Status::Refused && is_idle(history) {
+        advice.keep_limits();
+        let message = "It was idle throughout, so no limit is cut: nothing shows what work takes.";
+        advice.warnings.push(WarningKind::Idle.says(message));
+    }
+    advice
+}
+
+fn is_idle(history: &History) -> bool {
+    let today = history.current;
+    let reserved = today.cpu_request.filter(|_| today.is_guaranteed());
+    let most = IDLE_CORES.max(reserved.unwrap_or(0.0) * IDLE_SHARE);
+    let is_large = today.memory_limit >= Some(STANDBY_BYTES)
+        || history.memory.all.working_set >= Some(STANDBY_BYTES / 2.0);
+    let running = || history.cpu.samples.iter().filter(|it| !it.is_starting);
+    is_large && running().next().is_some() && running().all(|sample| sample.demand < most)
 }
 
 impl Advice {
@@ -185,16 +208,133 @@ impl Advice {
 
     /// The settings once the advice is followed. A resource without advice keeps its own.
     pub fn advised(&self) -> Settings {
+        self.current_with(Resource::BOTH.map(|resource| self.has_advice(resource)))
+    }
+
+    /// The settings once the changes that are worth a rollout are made.
+    pub fn worthwhile(&self) -> Settings {
+        self.current_with(Resource::BOTH.map(|resource| self.is_worthwhile(resource)))
+    }
+
+    /// The settings once the patches are applied.
+    pub fn patched(&self) -> Settings {
+        self.current_with(Resource::BOTH.map(|resource| self.is_patched(resource)))
+    }
+
+    fn current_with(&self, [cpu, memory]: [bool; 2]) -> Settings {
         let mut settings = self.current();
-        if self.cpu.request_cores.is_some() {
-            (settings.cpu_request, settings.cpu_limit) =
-                (self.cpu.request_cores, self.cpu.limit_cores);
+        if cpu {
+            settings.cpu_request = self.cpu.request_cores;
+            settings.cpu_limit = self.cpu.limit_cores;
         }
-        if let Some(bytes) = self.memory.request_bytes {
-            (settings.memory_request, settings.memory_limit) =
-                (Some(bytes as f64), Some(bytes as f64));
+        if memory {
+            settings.memory_request = self.memory.request_bytes.map(|bytes| bytes as f64);
+            settings.memory_limit = self.memory.limit_bytes.map(|bytes| bytes as f64);
         }
         settings
+    }
+
+    pub fn has_advice(&self, resource: Resource) -> bool {
+        match resource {
+            Resource::Cpu => self.cpu.request_cores.is_some(),
+            Resource::Memory => self.memory.request_bytes.is_some(),
+        }
+    }
+
+    pub fn is_capped(&self, resource: Resource) -> bool {
+        match resource {
+            Resource::Cpu => self.cpu.capped,
+            Resource::Memory => self.memory.capped,
+        }
+    }
+
+    /// Whether the advice for `resource` is worth a rollout.
+    pub fn is_worthwhile(&self, resource: Resource) -> bool {
+        let (today, advised) = (self.current().of(resource), self.advised().of(resource));
+        let least = resource.pick(LEAST_CORES, LEAST_BYTES);
+        let differs = |today: Option<f64>, advised: Option<f64>| match today.zip(advised) {
+            Some((today, advised)) => (today - advised).abs() > (WORTHWHILE * today).max(least),
+            None => today.is_none() && advised.is_some(),
+        };
+        let is_relief = self.is_capped(resource)
+            && today.limit.is_some()
+            && advised.limit.is_none_or(|limit| Some(limit) > today.limit);
+        is_relief || differs(today.request, advised.request) || differs(today.limit, advised.limit)
+    }
+
+    pub fn is_patched(&self, resource: Resource) -> bool {
+        self.left_out.is_none() && self.is_worthwhile(resource)
+    }
+
+    pub fn has_patch(&self) -> bool {
+        Resource::BOTH.into_iter().any(|it| self.is_patched(it))
+    }
+
+    /// Changes the advice for a resource that has some, and says why if that makes a difference.
+    /// A limit follows a request that passes it.
+    pub fn adjust(&mut self, resource: Resource, to: Pair, why: &str) {
+        let limit = to.limit.map(|limit| limit.max(to.request.unwrap_or(0.0)));
+        let to = Pair { limit, ..to };
+        if !self.has_advice(resource) || to == self.advised().of(resource) {
+            return;
+        }
+        let whole = |bytes: Option<f64>| bytes.map(|bytes| bytes.round() as u64);
+        let reasons = match resource {
+            Resource::Cpu => {
+                (self.cpu.request_cores, self.cpu.limit_cores) = (to.request, to.limit);
+                &mut self.cpu.reasons
+            }
+            Resource::Memory => {
+                self.memory.request_bytes = whole(to.request);
+                self.memory.limit_bytes = whole(to.limit);
+                &mut self.memory.reasons
+            }
+        };
+        let show = |amount: Option<f64>| amount.map_or("none".into(), |it| resource.show(it));
+        let (request, limit) = (show(to.request), show(to.limit));
+        reasons.push(format!(
+            "Changed to request {request}, limit {limit}: {why}."
+        ));
+    }
+
+    /// Takes back any cut of a limit.
+    pub fn keep_limits(&mut self) {
+        for resource in Resource::BOTH {
+            let (today, advised) = (self.current().of(resource), self.advised().of(resource));
+            let limit = today.limit.zip(advised.limit).map(|(a, b)| a.max(b));
+            // A policy that forces a CPU limit leaves no choice but today's request.
+            let forced = advised.limit.filter(|_| resource == Resource::Cpu);
+            let limit = limit.or(forced.map(|it| it.max(today.request.unwrap_or(0.0))));
+            self.adjust(
+                resource,
+                Pair { limit, ..advised },
+                "its limits are not cut",
+            );
+        }
+    }
+
+    /// Works out what follows from the final numbers.
+    pub fn conclude(&mut self) {
+        let is_on_pod = self.warns_of(WarningKind::PodLevel);
+        let [cores, bytes] = Resource::BOTH.map(|resource| {
+            let today = self.current().of(resource).request;
+            let today = today.or(self.requests_are_known.then_some(0.0))?;
+            let advised = self.advised().of(resource).request;
+            let advised = advised.filter(|_| self.has_advice(resource) && !is_on_pod)?;
+            Some((today - advised) * self.replicas as f64 + 0.0)
+        });
+        self.cpu.freed_cores = cores.map(|cores| (cores * 1000.0).round() / 1000.0 + 0.0);
+        self.memory.freed_bytes = bytes.map(|bytes| bytes as i64);
+        self.hints = hints(&self.cpu, &self.memory);
+        if self.status == Status::Refused {
+            self.left_out = Some("it has no advice".into());
+        } else if !Resource::BOTH.into_iter().any(|it| self.is_worthwhile(it)) {
+            self.left_out = Some("no change is worth a rollout".into());
+        }
+    }
+
+    pub fn warns_of(&self, kind: WarningKind) -> bool {
+        self.warnings.iter().any(|warning| warning.kind == kind)
     }
 }
 
@@ -224,28 +364,6 @@ fn hints(cpu: &CpuAdvice, memory: &MemoryAdvice) -> Vec<String> {
         ));
     }
     hints
-}
-
-pub fn cpu_quantity(cores: f64) -> Quantity {
-    Quantity::from_milli((cores * 1000.0).round() as i64)
-}
-
-/// `4G` stays `4G`, and `128Mi` stays `128Mi`.
-pub fn memory_quantity(bytes: f64) -> Quantity {
-    let bytes = bytes as i64;
-    if bytes % (1 << 20) != 0 && bytes % 1000 == 0 {
-        Quantity::from_count(bytes)
-    } else {
-        Quantity::from_bytes(bytes)
-    }
-}
-
-pub fn percent(share: f64) -> String {
-    match share * 100.0 {
-        0.0 => "0%".into(),
-        ..0.05 => "<0.1%".into(),
-        value => format!("{}%", (value * 10.0).round() / 10.0),
-    }
 }
 
 /// Keeps noise from the last digits of a rate out of the output.

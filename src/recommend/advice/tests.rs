@@ -2,17 +2,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::analysis::sizing::{self, Distribution, vpa};
+use crate::analysis::sizing::{self, vpa};
 use crate::recommend::history::CpuSample;
+use crate::recommend::tests::RULES;
 
-const RULES: Rules = Rules {
-    min_history_seconds: DAY / 2,
-    min_cores: 0.01,
-    min_bytes: 32.0 * MIB,
-    memory_headroom: sizing::MEMORY_HEADROOM,
-    wants_cpu_limit: false,
-    throttle_target: 0.01,
-};
 const WITH_LIMIT: Rules = Rules {
     wants_cpu_limit: true,
     ..RULES
@@ -24,6 +17,7 @@ fn steady(cores: f64, bytes: f64) -> History {
         observed_seconds: 7 * DAY,
         is_running: true,
         replicas: 1,
+        step: 300,
         ..History::default()
     };
     let sample = |step: i64| CpuSample {
@@ -34,7 +28,9 @@ fn steady(cores: f64, bytes: f64) -> History {
         ..CpuSample::default()
     };
     history.cpu.samples = (0..2016).map(sample).collect();
-    history.memory.peak = Some(bytes);
+    history.memory.all.working_set = Some(bytes);
+    history.memory.all.with_swap = Some(bytes);
+    history.memory.has_fine_peaks = true;
     history.memory.scraped_daily = vec![(0, bytes)];
     history
 }
@@ -86,26 +82,6 @@ fn floors_are_named() {
 }
 
 #[test]
-fn thin_history_is_refused_unless_it_was_killed() {
-    let mut history = History {
-        observed_seconds: 3600,
-        ..steady(1.0, 100.0 * MIB)
-    };
-    assert_eq!(advice(&history, &RULES).status, Status::Refused);
-    (history.memory.oom_kills, history.memory.oom) = (1, Some((0, 128.0 * MIB)));
-    let Advice {
-        cpu,
-        memory,
-        status,
-        ..
-    } = advice(&history, &RULES);
-    assert_eq!(
-        (status, cpu.request_cores, mib(memory.limit_bytes)),
-        (Status::ShortHistory, None, Some(256.0))
-    );
-}
-
-#[test]
 fn start_up_is_left_out_of_the_request_and_its_throttling_caps_nothing() {
     let mut history = steady(0.1, 1e9);
     for sample in &mut history.cpu.samples[..400] {
@@ -119,7 +95,7 @@ fn start_up_is_left_out_of_the_request_and_its_throttling_caps_nothing() {
     let cpu = advice(&history, &RULES).cpu;
     assert_eq!(
         (cpu.request_cores, cpu.startup_cores, cpu.capped),
-        (Some(0.106), Some(2.0), false)
+        (Some(0.11), Some(2.0), false)
     );
 }
 
@@ -171,17 +147,17 @@ fn the_limit_is_the_first_bucket_under_the_target_of_active_intervals() {
         )
         .cpu
         .limit_cores,
-        Some(1.32)
+        Some(1.35)
     );
 }
 
 #[test]
 fn a_high_water_mark_prevents_a_cut_but_does_not_pass_the_limit() {
     let mut history = steady(0.1, MIB);
-    history.memory.hidden_peak = Some(200.0 * MIB);
+    history.memory.all.hidden = Some(200.0 * MIB);
     assert_eq!(
         mib(advice(&history, &RULES).memory.limit_bytes),
-        Some(229.0)
+        Some(230.0)
     );
     history.current.memory_limit = Some(210.0 * MIB);
     assert_eq!(
@@ -190,49 +166,15 @@ fn a_high_water_mark_prevents_a_cut_but_does_not_pass_the_limit() {
     );
 }
 
-#[test]
-fn steady_growth_is_named() {
-    let is_named = |peaks: [f64; 5]| {
-        let mut history = steady(0.1, 1e9);
-        history.memory.scraped_daily = (0..).map(|day| day * DAY).zip(peaks).collect();
-        advice(&history, &RULES)
-            .memory
-            .reasons
-            .concat()
-            .contains("kept rising")
-    };
-    assert!(is_named([6e8, 7e8, 8e8, 9e8, 1e9]));
-    assert!(!is_named([6e8, 9e8, 8e8, 9e8, 1e9]));
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(6), ..ProptestConfig::default() })]
 
     #[test]
-    fn capped_or_partial_data_never_cuts(
-        used in 0.0..4.0, request in 0.01..4.0, slack in 1.0..4.0, peak in 0.0..8e9, limit in 1u64..8_000_000_000,
-        cause in 0..4,
-    ) {
-        let mut history = steady(used, peak);
-        let (cpu_limit, memory_limit) = (Some(request * slack), Some(limit as f64));
-        history.current = Settings { cpu_request: Some(request), cpu_limit, memory_request: None, memory_limit };
-        match cause {
-            0 => history.is_partial = true,
-            1 => (history.memory.oom_kills, history.memory.oom) = (1, Some((0, peak))),
-            2 => history.memory.held_at = Some(peak),
-            _ => history.memory.unattributed_kills = 1,
-        }
-        history.cpu.samples.iter_mut().for_each(|sample| sample.throttled = f64::from(cause > 0));
-        let Advice { cpu, memory, .. } = advice(&history, &WITH_LIMIT);
-        prop_assert!(cpu.request_cores >= Some(request) && cpu.limit_cores >= cpu_limit);
-        prop_assert!(cpu.limit_cores >= cpu.request_cores);
-        prop_assert!(memory.limit_bytes >= Some(limit) && memory.request_bytes == memory.limit_bytes);
-    }
-
-    #[test]
     fn sizes_cover_what_was_seen(cores in prop::collection::vec(0.0..64.0, 1..200), peak in 0.0..1e12, headroom in 0.0..1.0) {
-        let request = sizing::cpu_request(&Distribution::new(cores.clone()).unwrap());
+        let request = sizing::cpu_request((0..).step_by(3600).zip(cores.clone()).collect()).unwrap();
         prop_assert!(cores.iter().filter(|&&used| used > request + 1e-9).count() * 20 <= cores.len());
         prop_assert!(sizing::memory_size(peak, headroom) >= peak);
+        let (rounded, whole) = (sizing::round_bytes(peak), (peak / MIB).ceil() * MIB);
+        prop_assert!((whole - MIB..=whole * 1.05).contains(&rounded) && rounded >= peak - 512.0);
     }
 }

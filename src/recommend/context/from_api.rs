@@ -2,31 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context as _;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Autoscaler, Context};
 use crate::admission::objects::PodSpec;
+use crate::kubernetes::{self, Listing};
 use crate::recommend::workload::{CONTROLLERS, Workload};
 
-const PAGE_SIZE: u32 = 250;
-const PAGE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
-
-/// Reads the given namespaces, or with none all of them.
-pub async fn read(client: &kube::Client, namespaces: &[String]) -> anyhow::Result<Context> {
+/// Reads the given namespaces, or with none all of them. Of the labels, it keeps `keys`.
+pub async fn read(
+    client: &kube::Client,
+    namespaces: &[String],
+    keys: &[&str],
+) -> anyhow::Result<Context> {
     let mut context = Context::default();
     let lister = Lister { client, namespaces };
     lister
         .each("v1", "LimitRange", |id, object| {
-            context
-                .policies
-                .entry(id.namespace)
-                .or_default()
-                .limit_ranges
-                .push(Deserialize::deserialize(object)?);
-            Ok(())
+            context.add_limit_range(&id.namespace, object)
         })
         .await?;
     lister
@@ -50,12 +44,17 @@ pub async fn read(client: &kube::Client, namespaces: &[String]) -> anyhow::Resul
         .await?;
     let mut templates = BTreeMap::new();
     for controller in CONTROLLERS {
-        let keep = |id, object: &Value| {
-            let spec = controller
-                .pod_spec
-                .iter()
-                .fold(object, |value, key| &value[key]);
-            templates.insert(id, PodSpec::deserialize(spec)?);
+        let keep = |id: Workload, object: &Value| {
+            let (_, to_template) = controller.pod_spec.split_last().unwrap_or((&"", &[]));
+            let template = to_template.iter().fold(object, |value, key| &value[key]);
+            for (key, holder) in keys.iter().flat_map(|key| [(key, object), (key, template)]) {
+                let value = holder["metadata"]["labels"][key].as_str();
+                context.labels.insert(&id, key, value.unwrap_or_default());
+            }
+            context
+                .owners
+                .extend(owner(object).map(|it| (id.clone(), it)));
+            templates.insert(id, PodSpec::deserialize(&template["spec"])?);
             Ok(())
         };
         lister
@@ -80,42 +79,29 @@ impl Lister<'_> {
         kind: &str,
         mut visit: impl FnMut(Workload, &Value) -> serde_json::Result<()>,
     ) -> anyhow::Result<()> {
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-        let apis: Vec<Api<DynamicObject>> = match self.namespaces {
-            [] => vec![Api::all_with(self.client.clone(), &resource)],
-            names => names
-                .iter()
-                .map(|name| Api::namespaced_with(self.client.clone(), name, &resource))
-                .collect(),
-        };
-        let failed = || format!("cannot list {} from the API server", resource.plural);
-        for api in apis {
-            let mut params = ListParams::default().limit(PAGE_SIZE);
-            loop {
-                let page = tokio::time::timeout(PAGE_TIMEOUT, api.list(&params))
-                    .await
-                    .with_context(failed)?;
-                let page = page
-                    .map_err(|error| anyhow::anyhow!("{error}"))
-                    .with_context(failed)?;
-                for object in page.items {
-                    let object = serde_json::to_value(object)?;
-                    let text = |field| object["metadata"][field].as_str().unwrap_or_default();
-                    visit(
-                        Workload::new(text("namespace"), kind, text("name")),
-                        &object,
-                    )
-                    .with_context(failed)?;
-                }
-                params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-                if params.continue_token.is_none() {
-                    break;
-                }
-            }
+        let plural = kind.to_lowercase() + "s";
+        let named = self.namespaces.iter().map(|name| Some(&name[..]));
+        for namespace in named.chain(self.namespaces.is_empty().then_some(None)) {
+            let listing = Listing::of(api_version, &plural).within(namespace);
+            let visit = |object: Value| {
+                let text = |field| object["metadata"][field].as_str().unwrap_or_default();
+                let id = Workload::new(text("namespace"), kind, text("name"));
+                Ok(visit(id, &object)?)
+            };
+            kubernetes::list(self.client, listing, visit).await?;
         }
         Ok(())
     }
+}
+
+/// Some operators set no owner reference, and name themselves in a label.
+fn owner(object: &Value) -> Option<String> {
+    let metadata = &object["metadata"];
+    let Some(owner) = metadata["ownerReferences"].get(0) else {
+        let manager = metadata["labels"]["app.kubernetes.io/managed-by"].as_str()?;
+        return manager.contains("operator").then(|| manager.into());
+    };
+    Some([owner["kind"].as_str()?, owner["name"].as_str()?].join(" "))
 }
 
 fn autoscalers(id: &Workload, spec: &Value) -> Vec<Autoscaler> {

@@ -6,68 +6,82 @@ use serde_json::{Value, json};
 
 use super::{Autoscaler, Context};
 use crate::client::prometheus::Series;
-use crate::recommend::advice::{cpu_quantity, memory_quantity};
-use crate::recommend::fetch::Fetcher;
-use crate::recommend::workload::Workload;
+use crate::model::text::{cpu_quantity, memory_quantity};
+use crate::recommend::fetch::{Fetcher, Listing};
+use crate::recommend::labels::own;
+use crate::recommend::window::Slice;
+use crate::recommend::workload::{CONTROLLERS, Workload};
+
+const HPA: &str = "horizontalpodautoscaler";
 
 /// The API's JSON of each object, by namespace and name.
 type Objects = BTreeMap<(String, String), Value>;
 
+/// Long enough to hold a scrape of every object that exists at `end`.
+pub(super) fn latest(end: i64) -> Slice {
+    Slice {
+        from: end - 600,
+        to: end,
+    }
+}
+
 pub async fn read(fetcher: &Fetcher<'_>, at: i64) -> Context {
-    let ask = async |metric, matchers, labels| {
-        let selector = fetcher.scope.select(metric, matchers);
-        fetcher
-            .instant(&format!("max by (namespace,{labels}) ({selector})"), at)
-            .await
+    let ask = async |metric: &str, matchers: &str, name: &str, labels: &str| {
+        let listing = Listing {
+            metric,
+            matchers,
+            name,
+            labels,
+        };
+        fetcher.list(listing, latest(at)).await
     };
     let mut context = Context::default();
-    let ranges = ask(
-        "kube_limitrange",
-        r#"resource=~"cpu|memory""#,
-        "limitrange,type,constraint,resource",
+    let (matchers, labels) = (r#"resource=~"cpu|memory""#, "type,constraint,resource");
+    let ranges = ask("kube_limitrange", matchers, "limitrange", labels).await;
+    for ((namespace, _), range) in limit_ranges(&ranges) {
+        // One whose amounts are no quantities constrains nothing that could be told.
+        let _ = context.add_limit_range(&namespace, &range);
+    }
+    let matchers = r#"resource=~"((requests|limits)\\.)?(cpu|memory)""#;
+    let series = ask(
+        "kube_resourcequota",
+        matchers,
+        "resourcequota",
+        "type,resource",
     )
     .await;
-    for ((namespace, _), range) in limit_ranges(&ranges) {
-        context
-            .policies
-            .entry(namespace)
-            .or_default()
-            .limit_ranges
-            .extend(serde_json::from_value(range));
+    for ((namespace, _), quota) in quotas(&series) {
+        let policy = context.policies.entry(namespace).or_default();
+        policy.quotas.extend(serde_json::from_value(quota));
     }
-    let computed = r#"resource=~"((requests|limits)\\.)?(cpu|memory)""#;
-    for ((namespace, _), quota) in quotas(
-        &ask(
-            "kube_resourcequota",
-            computed,
-            "resourcequota,type,resource",
-        )
-        .await,
-    ) {
-        context
-            .policies
-            .entry(namespace)
-            .or_default()
-            .quotas
-            .extend(serde_json::from_value(quota));
-    }
+    let metric = "kube_horizontalpodautoscaler_spec_target_metric";
     let targets = ask(
-        "kube_horizontalpodautoscaler_spec_target_metric",
+        metric,
         r#"metric_target_type="utilization""#,
-        "horizontalpodautoscaler,metric_name",
-    );
-    let labels = "horizontalpodautoscaler,scaletargetref_kind,scaletargetref_name";
-    context.autoscalers = autoscalers(
-        &targets.await,
-        &ask("kube_horizontalpodautoscaler_info", "", labels).await,
-    );
+        HPA,
+        "metric_name",
+    )
+    .await;
+    let labels = "scaletargetref_kind,scaletargetref_name";
+    let infos = ask("kube_horizontalpodautoscaler_info", "", HPA, labels).await;
+    context.autoscalers = autoscalers(&targets, &infos);
+    for controller in CONTROLLERS {
+        let name = controller.kind.to_lowercase();
+        let (metric, owned) = (format!("kube_{name}_owner"), r#"owner_kind!~"|<none>""#);
+        for series in ask(&metric, owned, &name, "owner_kind,owner_name").await {
+            let (namespace, name) = key(&series, &name);
+            let owner = [series.label("owner_kind"), series.label("owner_name")].join(" ");
+            let workload = Workload::new(&namespace, controller.kind, &name);
+            context.owners.insert(workload, owner);
+        }
+    }
     context
 }
 
 fn key(series: &Series, name_label: &str) -> (String, String) {
     (
-        series.label("namespace").into(),
-        series.label(name_label).into(),
+        own(series, "namespace").into(),
+        own(series, name_label).into(),
     )
 }
 
@@ -126,19 +140,18 @@ fn quotas(all: &[Series]) -> Objects {
 }
 
 fn autoscalers(targets: &[Series], infos: &[Series]) -> Vec<Autoscaler> {
-    let infos: HashMap<_, _> = infos
-        .iter()
-        .map(|info| (key(info, "horizontalpodautoscaler"), info))
-        .collect();
+    let infos: HashMap<_, _> = infos.iter().map(|info| (key(info, HPA), info)).collect();
     let autoscaler = |target: &Series| {
-        let info = infos.get(&key(target, "horizontalpodautoscaler"))?;
-        let (kind, name) = (
-            info.label("scaletargetref_kind"),
-            info.label("scaletargetref_name"),
-        );
+        let (namespace, name) = key(target, HPA);
+        let labels = ["scaletargetref_kind", "scaletargetref_name"];
+        // Without its info series, it is taken to be named after a Deployment, as most are.
+        let [kind, scaled] = match infos.get(&key(target, HPA)) {
+            Some(info) => labels.map(|label| info.label(label)),
+            None => ["Deployment", &name],
+        };
         Some(Autoscaler {
-            name: target.label("horizontalpodautoscaler").into(),
-            target: Workload::new(target.label("namespace"), kind, name),
+            target: Workload::new(&namespace, kind, scaled),
+            name: name.clone(),
             resource: target.label("metric_name").into(),
             container: None,
             percent: target.value()?,

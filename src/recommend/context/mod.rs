@@ -1,12 +1,19 @@
 //! What surrounds the workloads: their namespaces' policies, their autoscalers, and the nodes.
 
+mod admission;
 pub mod allocation;
+pub mod exclusion;
+mod fit;
 pub mod from_api;
 pub mod from_metrics;
-pub mod warnings;
+pub mod labels;
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::settings::Resource;
 use super::workload::Workload;
 use crate::admission::objects::{Container, PodSpec, Requirements};
 use crate::admission::{Policy, Reason};
@@ -29,9 +36,24 @@ pub struct Context {
     pub autoscalers: Vec<Autoscaler>,
     /// Pod templates. Only the API server has them.
     pub templates: Option<BTreeMap<Workload, PodSpec>>,
+    /// For CPU and for memory, by namespace.
+    bounds: HashMap<String, [fit::Bounds; 2]>,
+    /// What owns a workload, as `Prometheus k8s`.
+    pub owners: HashMap<Workload, String>,
+    pub labels: labels::Labels,
 }
 
 impl Context {
+    /// `range` is as the API has it.
+    pub fn add_limit_range(&mut self, namespace: &str, range: &Value) -> serde_json::Result<()> {
+        let [cpu, memory] = self.bounds.entry(namespace.into()).or_default();
+        cpu.narrow(range, Resource::Cpu);
+        memory.narrow(range, Resource::Memory);
+        let policy = self.policies.entry(namespace.into()).or_default();
+        policy.limit_ranges.push(Deserialize::deserialize(range)?);
+        Ok(())
+    }
+
     /// Whether a container in `namespace` would be refused without a CPU limit, or be given one.
     pub fn forces_cpu_limit(&self, namespace: &str) -> bool {
         let Some(policy) = self.policies.get(namespace) else {

@@ -1,20 +1,30 @@
 //! Getting a cluster's history out of Prometheus, a bounded piece at a time.
 
 pub mod discovery;
-mod plan;
+mod expression;
+mod listing;
+pub(super) mod plan;
 pub mod pods;
+mod progress;
+mod query;
+pub mod store;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use crate::client::prometheus::{Client, Error, Series, When, promql};
+pub use listing::Listing;
+
+use crate::client::prometheus::{Answer, Client, Error, Series, promql};
+use crate::model::text;
+use progress::Progress;
 
 /// What every query is confined to.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scope {
     pub cluster_label: String,
     pub cluster: Option<String>,
     pub namespaces: Vec<String>,
+    pub excluded_namespaces: Vec<String>,
 }
 
 impl Scope {
@@ -23,13 +33,19 @@ impl Scope {
         self.cluster.as_ref().map(matcher).unwrap_or_default()
     }
 
-    /// A selector for `metric` in the chosen cluster and namespaces.
-    pub fn select(&self, metric: &str, matchers: &str) -> String {
-        let namespaces = match &self.namespaces[..] {
-            [] => String::new(),
-            names => promql::one_of("namespace", names.iter().map(String::as_str)),
-        };
-        promql::selector(metric, &[matchers, &namespaces, &self.cluster_matcher()])
+    /// Selectors that together give `metric` in the chosen cluster and namespaces, whichever
+    /// label holds the namespace.
+    fn selectors(&self, metric: &str, matchers: &str) -> Vec<String> {
+        let cluster = self.cluster_matcher();
+        let select = |namespaces: &str| promql::selector(metric, &[matchers, namespaces, &cluster]);
+        let among = |label| promql::one_of(label, self.namespaces.iter().map(String::as_str));
+        if self.namespaces.is_empty() {
+            return vec![select("")];
+        }
+        vec![
+            select(&(among("namespace") + r#",exported_namespace="""#)),
+            select(&among("exported_namespace")),
+        ]
     }
 }
 
@@ -38,7 +54,7 @@ pub struct Fetcher<'a> {
     pub client: &'a Client,
     pub scope: &'a Scope,
     pub concurrency: usize,
-    pub progress: indicatif::ProgressBar,
+    pub progress: Progress,
     /// Lowered whenever the server finds a query too large.
     pods_per_query: Cell<usize>,
     /// Each cause, with the number of queries that it spoiled.
@@ -51,35 +67,14 @@ impl<'a> Fetcher<'a> {
             client,
             scope,
             concurrency,
-            progress: indicatif::ProgressBar::no_length()
-                .with_finish(indicatif::ProgressFinish::AndClear),
+            progress: Progress::new(),
             pods_per_query: pods::PODS_PER_QUERY.into(),
             failures: RefCell::default(),
         }
     }
 
-    pub fn begin(&self, phase: &'static str, length: usize) {
-        if let Ok(style) =
-            indicatif::ProgressStyle::with_template("{msg} {wide_bar} {percent}% ({eta} left)")
-        {
-            self.progress.set_style(style);
-        }
-        self.progress.set_message(phase);
-        self.progress.set_length(length as u64);
-        self.progress.reset();
-    }
-
-    /// The series of a small query. A failure is recorded, and gives none.
-    pub async fn instant(&self, expression: &str, at: i64) -> Vec<Series> {
-        self.accept(self.client.query(expression, When::At(at)).await)
-            .0
-    }
-
     /// Whatever series an answer has, and whether they are all that there are.
-    fn accept(
-        &self,
-        result: Result<crate::client::prometheus::Answer, Error>,
-    ) -> (Vec<Series>, bool) {
+    fn accept(&self, result: Result<Answer, Error>) -> (Vec<Series>, bool) {
         let (series, failure) = match result {
             Ok(answer) => (answer.series, answer.incomplete),
             Err(error) => (Vec::new(), Some(error.to_string())),
@@ -91,12 +86,16 @@ impl<'a> Fetcher<'a> {
         (series, is_complete)
     }
 
+    pub fn has_failed(&self) -> bool {
+        !self.failures.borrow().is_empty()
+    }
+
     /// The commonest causes of missing data.
     pub fn failures(&self) -> Vec<String> {
         let mut causes: Vec<_> = self.failures.borrow().clone().into_iter().collect();
         causes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         let describe =
-            |(cause, count)| format!("{}: {cause}", super::counted(count, "query", "queries"));
+            |(cause, count)| format!("{}: {cause}", text::counted(count, "query", "queries"));
         causes.into_iter().take(5).map(describe).collect()
     }
 }

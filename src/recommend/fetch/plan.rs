@@ -1,15 +1,25 @@
 //! Every series that is read about a pod: from which metric, how, and only when.
 
+use Fold::*;
+use Need::*;
+
 use crate::recommend::series::Signal::{self, *};
 use crate::recommend::series::Source::{self, Agent, Cadvisor, StateMetrics};
 
 pub const AGENT_USAGE: &str = "cgsight_container_cpu_usage_seconds_total";
 pub const CADVISOR_USAGE: &str = "container_cpu_usage_seconds_total";
-pub const NAMED: &str = r#"container!="""#;
-pub const CADVISOR_CONTAINERS: &str = r#"container!="",container!="POD""#;
-const CADVISOR_POD: &str = r#"container="",image="""#;
+/// A container that never restarts has the reason in its present state, and any other in its last.
+pub const ENDED_BY_OOM: [&str; 4] = [
+    "kube_pod_container_status_terminated_reason",
+    "kube_pod_init_container_status_terminated_reason",
+    "kube_pod_container_status_last_terminated_reason",
+    "kube_pod_init_container_status_last_terminated_reason",
+];
+pub const OOM_KILLED: &str = r#"reason="OOMKilled""#;
 const CPU: &str = r#"resource="cpu""#;
 const MEMORY: &str = r#"resource="memory""#;
+const HIGH: &str = r#"event="high""#;
+const OOM: &str = r#"event="oom""#;
 
 /// How a metric's samples are reduced in the server.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,26 +29,40 @@ pub enum Fold {
     StepRateIfMoving,
     StepMax,
     StepMaxIfPositive,
+    StepMin,
+    StepImages,
+    PeriodMax,
+    /// The periods in which two series of one container have rates far apart.
+    PeriodDisagreement,
     SliceMax,
     SliceLast,
     SliceIncrease,
     SliceHistogram,
+    SliceImages,
 }
 
 /// For which pods and slices a query is worth its cost.
 #[derive(Clone, Copy)]
 pub enum Need {
     Always,
+    /// The agent's series do not cover the slice.
+    InGaps,
     /// The last two slices of a workload, for its present settings.
     Newest,
     /// A container started in the slice.
-    Started,
+    AtStart,
     /// The slice has this signal.
     With(Signal),
     /// The slice has the first signal and lacks the second.
     WithOnly(Signal, Signal),
     /// A CPU limit is to be sized, or the present one bites.
     LimitMatters,
+    /// Some source shows an OOM kill in the slice.
+    Killed,
+    /// A container has several series in the slice.
+    Repeated,
+    /// A container has several images in the slice.
+    Upgraded,
 }
 
 #[derive(Clone, Copy)]
@@ -58,285 +82,137 @@ impl Read {
         Self { matchers, ..self }
     }
 
-    const fn of_pod(self, matchers: &'static str) -> Self {
+    const fn of_pod(self) -> Self {
         Self {
-            matchers,
             is_of_pod: true,
             ..self
         }
     }
-
-    const fn when(self, need: Need) -> Self {
-        Self { need, ..self }
-    }
 }
 
-const fn agent(signal: Signal, fold: Fold, metric: &'static str) -> Read {
+const fn agent(signal: Signal, fold: Fold, need: Need, metric: &'static str) -> Read {
     Read {
         source: Agent,
         signal,
         fold,
         metric,
-        matchers: NAMED,
-        need: Need::Always,
+        matchers: "",
+        need,
         is_of_pod: false,
     }
 }
 
-const fn cadvisor(signal: Signal, fold: Fold, metric: &'static str) -> Read {
+const fn cadvisor(signal: Signal, fold: Fold, need: Need, metric: &'static str) -> Read {
     Read {
         source: Cadvisor,
-        ..agent(signal, fold, metric)
+        ..agent(signal, fold, need, metric)
     }
-    .matching(CADVISOR_CONTAINERS)
 }
 
-const fn state(signal: Signal, fold: Fold, metric: &'static str) -> Read {
+const fn state(signal: Signal, fold: Fold, need: Need, metric: &'static str) -> Read {
     Read {
         source: StateMetrics,
-        ..agent(signal, fold, metric)
+        ..agent(signal, fold, need, metric)
     }
-}
-
-const fn init(signal: Signal, metric: &'static str, resource: &'static str) -> Read {
-    state(signal, Fold::SliceLast, metric)
-        .matching(resource)
-        .when(Need::With(IsInit))
 }
 
 /// Each round's needs are judged on the answers to the rounds before it.
-pub const ROUNDS: [&[Read]; 3] = [AGENT, FALLBACK, DETAIL];
+pub const ROUNDS: [&[Read]; 3] = [FIRST, FALLBACK, DETAIL];
 
-const AGENT: &[Read] = &[
-    agent(Usage, Fold::StepRate, AGENT_USAGE),
-    agent(
-        Held,
-        Fold::StepRateIfMoving,
-        "cgsight_container_cpu_held_seconds_total",
-    ),
-    agent(
-        ThrottledPeriods,
-        Fold::StepRateIfMoving,
-        "cgsight_container_cpu_throttled_periods_total",
-    ),
-    agent(
-        Peak,
-        Fold::SliceMax,
-        "cgsight_container_memory_working_set_peak_bytes",
-    ),
-    agent(
-        WorkingSet,
-        Fold::SliceMax,
-        "cgsight_container_memory_working_set_bytes",
-    ),
-    agent(
-        Cache,
-        Fold::SliceMax,
-        "cgsight_container_memory_inactive_file_bytes",
-    ),
-    agent(
-        ActiveCache,
-        Fold::SliceMax,
-        "cgsight_container_memory_active_file_bytes",
-    ),
-    agent(
-        Started,
-        Fold::SliceMax,
-        "cgsight_container_start_time_seconds",
-    ),
-    agent(
-        OomKills,
-        Fold::StepMaxIfPositive,
-        "cgsight_container_oom_incidents_total",
-    ),
-    agent(
-        OomKills,
-        Fold::StepMaxIfPositive,
-        "cgsight_pod_oom_incidents_total",
-    )
-    .of_pod(""),
-    agent(
-        HighEvents,
-        Fold::SliceIncrease,
-        "cgsight_container_memory_events_total",
-    )
-    .matching(r#"event="high",container!="""#),
-    agent(
-        CpuLimit,
-        Fold::SliceLast,
-        "cgsight_container_cpu_limit_cores",
-    ),
-    agent(
-        MemoryLimit,
-        Fold::SliceLast,
-        "cgsight_container_memory_max_bytes",
-    ),
-    agent(
-        CpuRequest,
-        Fold::SliceLast,
-        "cgsight_container_cpu_request_cores",
-    )
-    .when(Need::Newest),
-    agent(
-        MemoryRequest,
-        Fold::SliceLast,
-        "cgsight_container_memory_request_bytes",
-    )
-    .when(Need::Newest),
+#[rustfmt::skip]
+const FIRST: &[Read] = &[
+    agent(Usage, StepRate, Always, AGENT_USAGE),
+    agent(Held, StepRateIfMoving, Always, "cgsight_container_cpu_held_seconds_total"),
+    agent(ThrottledPeriods, StepRateIfMoving, Always, "cgsight_container_cpu_throttled_periods_total"),
+    agent(OomKills, StepMaxIfPositive, Always, "cgsight_container_oom_incidents_total"),
+    agent(OomKills, StepMaxIfPositive, Always, "cgsight_pod_oom_incidents_total").of_pod(),
+    agent(KilledProcesses, StepMaxIfPositive, Always, "cgsight_container_memory_events_total").matching(r#"event="oom_kill""#),
+    agent(Trend, PeriodMax, Always, "cgsight_container_memory_working_set_bytes"),
+    agent(Peak, SliceMax, Always, "cgsight_container_memory_working_set_peak_bytes"),
+    agent(WorkingSet, SliceMax, Always, "cgsight_container_memory_working_set_bytes"),
+    agent(Cache, SliceMax, Always, "cgsight_container_memory_inactive_file_bytes"),
+    agent(ActiveCache, SliceMax, Always, "cgsight_container_memory_active_file_bytes"),
+    agent(Swap, SliceMax, Always, "cgsight_container_memory_swap_bytes"),
+    agent(Started, SliceMax, Always, "cgsight_container_start_time_seconds"),
+    agent(Image, SliceImages, Always, "cgsight_container_info"),
+    agent(HighEvents, SliceIncrease, Always, "cgsight_container_memory_events_total").matching(HIGH),
+    agent(HighEvents, SliceIncrease, Always, "cgsight_pod_memory_events_total").matching(HIGH).of_pod(),
+    agent(CpuLimit, SliceLast, Always, "cgsight_container_cpu_limit_cores"),
+    agent(MemoryLimit, SliceLast, Always, "cgsight_container_memory_max_bytes"),
+    agent(CpuRequest, SliceLast, Newest, "cgsight_container_cpu_request_cores"),
+    agent(CpuRequest, SliceLast, Newest, "cgsight_pod_cpu_request_cores").of_pod(),
+    agent(MemoryRequest, SliceLast, Newest, "cgsight_container_memory_request_bytes"),
+    agent(MemoryRequest, SliceLast, Newest, "cgsight_pod_memory_request_bytes").of_pod(),
+    cadvisor(Swap, SliceMax, Always, "container_memory_swap"),
+    state(EndedByOom, StepMaxIfPositive, Always, ENDED_BY_OOM[0]).matching(OOM_KILLED),
+    state(EndedByOom, StepMaxIfPositive, Always, ENDED_BY_OOM[1]).matching(OOM_KILLED),
+    state(LastEndedByOom, StepMaxIfPositive, Always, ENDED_BY_OOM[2]).matching(OOM_KILLED),
+    state(LastEndedByOom, StepMaxIfPositive, Always, ENDED_BY_OOM[3]).matching(OOM_KILLED),
 ];
 
-/// Apart from the newest settings, these are read only where the agent's series have a gap.
+#[rustfmt::skip]
 const FALLBACK: &[Read] = &[
-    cadvisor(Usage, Fold::StepRate, CADVISOR_USAGE),
-    cadvisor(
-        Held,
-        Fold::StepRateIfMoving,
-        "container_cpu_cfs_throttled_seconds_total",
-    ),
-    cadvisor(
-        Held,
-        Fold::StepRateIfMoving,
-        "container_cpu_cfs_throttled_seconds_total",
-    )
-    .of_pod(CADVISOR_POD),
-    cadvisor(
-        ThrottledPeriods,
-        Fold::StepRateIfMoving,
-        "container_cpu_cfs_throttled_periods_total",
-    ),
-    cadvisor(
-        WorkingSet,
-        Fold::SliceMax,
-        "container_memory_working_set_bytes",
-    ),
-    cadvisor(
-        HighWaterMark,
-        Fold::SliceMax,
-        "container_memory_max_usage_bytes",
-    ),
-    cadvisor(Cache, Fold::SliceMax, "container_memory_cache"),
-    cadvisor(Started, Fold::SliceMax, "container_start_time_seconds"),
-    cadvisor(
-        OomKills,
-        Fold::StepMaxIfPositive,
-        "container_oom_events_total",
-    ),
-    cadvisor(CpuQuota, Fold::SliceLast, "container_spec_cpu_quota"),
-    cadvisor(
-        MemoryLimit,
-        Fold::SliceLast,
-        "container_spec_memory_limit_bytes",
-    ),
-    cadvisor(CpuShares, Fold::SliceLast, "container_spec_cpu_shares").when(Need::Newest),
-    cadvisor(CpuShares, Fold::SliceLast, "container_spec_cpu_shares")
-        .of_pod(CADVISOR_POD)
-        .when(Need::Newest),
-    state(
-        LastEndedByOom,
-        Fold::StepMaxIfPositive,
-        "kube_pod_container_status_last_terminated_reason",
-    )
-    .matching(r#"reason="OOMKilled""#),
-    state(
-        CpuLimit,
-        Fold::SliceLast,
-        "kube_pod_container_resource_limits",
-    )
-    .matching(CPU),
-    state(
-        MemoryLimit,
-        Fold::SliceLast,
-        "kube_pod_container_resource_limits",
-    )
-    .matching(MEMORY),
-    state(
-        CpuRequest,
-        Fold::SliceLast,
-        "kube_pod_container_resource_requests",
-    )
-    .matching(CPU)
-    .when(Need::Newest),
-    state(
-        MemoryRequest,
-        Fold::SliceLast,
-        "kube_pod_container_resource_requests",
-    )
-    .matching(MEMORY)
-    .when(Need::Newest),
-    state(IsInit, Fold::SliceLast, "kube_pod_init_container_info").when(Need::Newest),
+    cadvisor(Usage, StepRate, InGaps, CADVISOR_USAGE),
+    cadvisor(Held, StepRateIfMoving, InGaps, "container_cpu_cfs_throttled_seconds_total"),
+    cadvisor(Held, StepRateIfMoving, InGaps, "container_cpu_cfs_throttled_seconds_total").of_pod(),
+    cadvisor(ThrottledPeriods, StepRateIfMoving, InGaps, "container_cpu_cfs_throttled_periods_total"),
+    cadvisor(OomKills, StepMaxIfPositive, InGaps, "container_oom_events_total"),
+    cadvisor(Trend, PeriodMax, InGaps, "container_memory_working_set_bytes"),
+    cadvisor(WorkingSet, SliceMax, InGaps, "container_memory_working_set_bytes"),
+    cadvisor(HighWaterMark, SliceMax, InGaps, "container_memory_max_usage_bytes"),
+    cadvisor(Cache, SliceMax, InGaps, "container_memory_cache"),
+    cadvisor(ActiveCache, SliceMax, InGaps, "container_memory_total_active_file_bytes"),
+    cadvisor(Anonymous, SliceMax, InGaps, "container_memory_rss"),
+    cadvisor(Started, SliceMax, InGaps, "container_start_time_seconds"),
+    cadvisor(Image, SliceImages, InGaps, "container_memory_working_set_bytes"),
+    cadvisor(CpuQuota, SliceLast, InGaps, "container_spec_cpu_quota"),
+    cadvisor(MemoryLimit, SliceLast, InGaps, "container_spec_memory_limit_bytes"),
+    cadvisor(CpuShares, SliceLast, Newest, "container_spec_cpu_shares"),
+    cadvisor(CpuShares, SliceLast, Newest, "container_spec_cpu_shares").of_pod(),
+    state(CpuLimit, SliceLast, InGaps, "kube_pod_container_resource_limits").matching(CPU),
+    state(MemoryLimit, SliceLast, InGaps, "kube_pod_container_resource_limits").matching(MEMORY),
+    state(CpuRequest, SliceLast, Newest, "kube_pod_container_resource_requests").matching(CPU),
+    state(MemoryRequest, SliceLast, Newest, "kube_pod_container_resource_requests").matching(MEMORY),
+    state(IsInit, SliceLast, Newest, "kube_pod_init_container_info"),
+    state(IsInit, SliceLast, Killed, ENDED_BY_OOM[1]),
+    state(IsInit, SliceLast, Killed, ENDED_BY_OOM[3]),
 ];
 
+#[rustfmt::skip]
 const DETAIL: &[Read] = &[
-    agent(
-        Waited,
-        Fold::StepRate,
-        "cgsight_container_cpu_pressure_seconds_total",
-    )
-    .when(Need::With(Held)),
-    agent(MemoryLimit, Fold::SliceLast, "cgsight_pod_memory_max_bytes")
-        .of_pod("")
-        .when(Need::With(OomKills)),
-    agent(
-        Periods,
-        Fold::StepRate,
-        "cgsight_container_cpu_periods_total",
-    )
-    .when(Need::With(ThrottledPeriods)),
-    agent(
-        Held,
-        Fold::StepRateIfMoving,
-        "cgsight_container_cpu_throttled_seconds_total",
-    )
-    .when(Need::WithOnly(ThrottledPeriods, Held)),
-    agent(
-        StepPeak,
-        Fold::StepMax,
-        "cgsight_container_memory_working_set_peak_bytes",
-    )
-    .when(Need::Started),
-    agent(
-        MemoryHigh,
-        Fold::SliceLast,
-        "cgsight_container_memory_high_bytes",
-    )
-    .when(Need::With(HighEvents)),
-    agent(
-        CpuPeak,
-        Fold::SliceMax,
-        "cgsight_container_cpu_usage_peak_cores",
-    )
-    .when(Need::LimitMatters),
-    agent(
-        Intervals,
-        Fold::SliceHistogram,
-        "cgsight_container_cpu_sampled_cores_bucket",
-    )
-    .when(Need::LimitMatters),
-    cadvisor(Periods, Fold::StepRate, "container_cpu_cfs_periods_total")
-        .when(Need::With(ThrottledPeriods)),
-    cadvisor(CpuPeriod, Fold::SliceLast, "container_spec_cpu_period").when(Need::With(CpuQuota)),
-    cadvisor(
-        StepPeak,
-        Fold::StepMax,
-        "container_memory_working_set_bytes",
-    )
-    .when(Need::Started),
-    state(
-        Restarts,
-        Fold::StepMax,
-        "kube_pod_container_status_restarts_total",
-    )
-    .when(Need::With(LastEndedByOom)),
-    init(CpuRequest, "kube_pod_init_container_resource_requests", CPU),
-    init(
-        MemoryRequest,
-        "kube_pod_init_container_resource_requests",
-        MEMORY,
-    ),
-    init(CpuLimit, "kube_pod_init_container_resource_limits", CPU),
-    init(
-        MemoryLimit,
-        "kube_pod_init_container_resource_limits",
-        MEMORY,
-    ),
+    agent(Waited, StepRate, With(Held), "cgsight_container_cpu_pressure_seconds_total"),
+    agent(Periods, StepRate, With(ThrottledPeriods), "cgsight_container_cpu_periods_total"),
+    agent(Held, StepRateIfMoving, WithOnly(ThrottledPeriods, Held), "cgsight_container_cpu_throttled_seconds_total"),
+    agent(BurstLimit, StepMax, LimitMatters, "cgsight_container_cpu_burst_limit_cores"),
+    agent(CpuPeak, SliceMax, LimitMatters, "cgsight_container_cpu_usage_peak_cores"),
+    agent(Intervals, SliceHistogram, LimitMatters, "cgsight_container_cpu_sampled_cores_bucket"),
+    agent(StepPeak, StepMax, AtStart, "cgsight_container_memory_working_set_peak_bytes"),
+    agent(Anonymous, SliceMax, With(ActiveCache), "cgsight_container_memory_anon_bytes"),
+    agent(Shared, SliceMax, With(ActiveCache), "cgsight_container_memory_shmem_bytes"),
+    agent(MemoryHigh, SliceLast, With(HighEvents), "cgsight_container_memory_high_bytes"),
+    agent(MemoryHigh, SliceLast, With(HighEvents), "cgsight_pod_memory_high_bytes").of_pod(),
+    agent(StepLimit, StepMin, Killed, "cgsight_container_memory_max_bytes"),
+    agent(StepLimit, StepMin, Killed, "cgsight_pod_memory_max_bytes").of_pod(),
+    agent(MemoryLimit, SliceLast, Killed, "cgsight_pod_memory_max_bytes").of_pod(),
+    agent(Peak, SliceMax, Killed, "cgsight_pod_memory_working_set_peak_bytes").of_pod(),
+    agent(LimitOoms, SliceMax, Killed, "cgsight_container_memory_events_total").matching(OOM),
+    agent(LimitOoms, SliceMax, Killed, "cgsight_pod_memory_events_total").matching(OOM).of_pod(),
+    agent(StepImage, StepImages, Upgraded, "cgsight_container_info"),
+    agent(StepPeak, StepMax, Upgraded, "cgsight_container_memory_working_set_peak_bytes"),
+    agent(Disagreement, PeriodDisagreement, Repeated, AGENT_USAGE),
+    cadvisor(Periods, StepRate, With(ThrottledPeriods), "container_cpu_cfs_periods_total"),
+    cadvisor(CpuPeriod, SliceLast, With(CpuQuota), "container_spec_cpu_period"),
+    cadvisor(StepPeak, StepMax, AtStart, "container_memory_working_set_bytes"),
+    cadvisor(StepLimit, StepMin, Killed, "container_spec_memory_limit_bytes"),
+    cadvisor(StepImage, StepImages, Upgraded, "container_memory_working_set_bytes"),
+    cadvisor(StepPeak, StepMax, Upgraded, "container_memory_working_set_bytes"),
+    cadvisor(Disagreement, PeriodDisagreement, Repeated, CADVISOR_USAGE),
+    state(Restarts, StepMax, With(LastEndedByOom), "kube_pod_container_status_restarts_total"),
+    state(Restarts, StepMax, With(LastEndedByOom), "kube_pod_init_container_status_restarts_total"),
+    state(StepLimit, StepMin, Killed, "kube_pod_container_resource_limits").matching(MEMORY),
+    state(StepLimit, StepMin, Killed, "kube_pod_init_container_resource_limits").matching(MEMORY),
+    state(CpuRequest, SliceLast, With(IsInit), "kube_pod_init_container_resource_requests").matching(CPU),
+    state(MemoryRequest, SliceLast, With(IsInit), "kube_pod_init_container_resource_requests").matching(MEMORY),
+    state(CpuLimit, SliceLast, With(IsInit), "kube_pod_init_container_resource_limits").matching(CPU),
+    state(MemoryLimit, SliceLast, With(IsInit), "kube_pod_init_container_resource_limits").matching(MEMORY),
 ];

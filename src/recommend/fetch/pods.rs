@@ -1,19 +1,23 @@
-//! Reading the series of a batch of workloads, one slice and a bounded number of pods to a query.
+//! Reading the series of a batch of workloads. A query covers one slice, a bounded number of pods,
+//! and as many metrics as its text has room for.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, stream};
 
-use super::Fetcher;
-use super::plan::{Fold, Need, ROUNDS, Read};
-use crate::client::prometheus::{Error, Series, When, promql};
+use super::expression::{self, Grain, Writer};
+use super::plan::{Need, ROUNDS, Read};
+use super::query::{Names, Part, Query};
+use super::{Fetcher, store::Store};
+use crate::client::prometheus::{Error, Series, When};
+use crate::recommend::labels::{self, Naming, OF_A_RUN};
 use crate::recommend::series::{Pod, Signal, Source, Track};
-use crate::recommend::window::{DAY, Slice, Window};
+use crate::recommend::window::{Slice, Window};
 use crate::recommend::workload::Workload;
 
 pub const PODS_PER_QUERY: usize = 250;
 /// VictoriaMetrics refuses a query of over 16 KiB.
-const NAME_BYTES_PER_QUERY: usize = 12_000;
+const BYTES_PER_QUERY: usize = 15_000;
 
 /// A workload and its pods.
 pub struct Group {
@@ -59,239 +63,228 @@ pub fn batches(mut groups: Vec<Group>) -> Vec<Vec<Group>> {
 pub struct Reader<'a> {
     pub fetcher: &'a Fetcher<'a>,
     pub window: Window,
-    pub scrape_intervals: &'a BTreeMap<Source, i64>,
+    pub store: &'a Store,
     pub startup_seconds: i64,
 }
 
-/// A pod's namespace and name.
-type Name = (String, String);
-
-struct Job {
-    read: Read,
-    slice: Slice,
-    pods: Vec<Name>,
-    is_batch: bool,
+/// A pod, with what its workload says about the reads that it needs.
+struct Member<'a> {
+    pod: &'a mut Pod,
+    wants_cpu_limit: bool,
+    /// The last slice in which its workload ran.
+    newest: Option<Slice>,
 }
 
 impl Reader<'_> {
     /// Fills in the pods' tracks.
     pub async fn read(&self, batch: &mut [Group]) {
+        let writer = Writer {
+            window: self.window,
+            store: self.store,
+            is_batch: batch.iter().any(|group| group.workload.is_batch()),
+        };
+        let mut members = Vec::new();
+        for group in batch {
+            let newest = group.pods.iter().filter_map(Pod::last_slice_run).max();
+            let wants_cpu_limit = group.wants_cpu_limit;
+            members.extend(group.pods.iter_mut().map(|pod| Member {
+                pod,
+                wants_cpu_limit,
+                newest,
+            }));
+        }
+        // The pods of one namespace go together, so that few queries straddle two.
+        members.sort_by_cached_key(|it| (it.pod.namespace.clone(), it.pod.name.clone()));
+        let pods = members.iter().map(|member| &*member.pod);
+        let names = Names::new(pods, self.fetcher.scope.cluster_matcher());
         for round in ROUNDS {
-            let jobs = self.jobs(round, batch);
-            let all_pods = batch.iter_mut().flat_map(|group| &mut group.pods);
-            let mut pods: HashMap<Name, &mut Pod> =
-                all_pods.map(|pod| (name_of(pod), pod)).collect();
-            let mut answers = stream::iter(&jobs)
-                .map(async |job| (job, self.run(job).await))
+            let mut answers = stream::iter(self.queries(round, &members, writer.is_batch))
+                .map(|query| self.run(query, &names, &writer))
                 .buffer_unordered(self.fetcher.concurrency);
-            while let Some((job, (series, missed))) = answers.next().await {
-                for series in series {
-                    let name = (
-                        series.label("namespace").to_owned(),
-                        series.label("pod").to_owned(),
-                    );
-                    if let Some(pod) = pods.get_mut(&name) {
-                        store(pod, job.read, series);
-                    }
+            while let Some((found, missed)) = answers.next().await {
+                for (index, read, series) in found {
+                    keep(members[index].pod, read, series);
                 }
-                for name in missed {
-                    pods.entry(name.clone())
-                        .and_modify(|pod| pod.is_partial = true);
+                for index in missed {
+                    members[index].pod.is_partial = true;
                 }
-                self.fetcher.progress.tick();
+                self.fetcher.progress.advance(0);
             }
+        }
+        for Member { pod, .. } in members {
+            self.name_disagreements(pod).await;
         }
     }
 
-    fn jobs(&self, round: &[Read], batch: &[Group]) -> Vec<Job> {
-        let is_batch = batch.iter().any(|group| group.workload.is_batch());
-        let newest = |group: &Group| group.pods.iter().filter_map(Pod::last_slice).max();
-        let groups: Vec<_> = batch.iter().map(|group| (group, newest(group))).collect();
-        let mut jobs = Vec::new();
+    fn queries(&self, round: &'static [Read], members: &[Member], is_batch: bool) -> Vec<Query> {
+        let mut queries = Vec::new();
         for slice in self.window.slices() {
-            for &read in round {
-                let mut pods = Vec::new();
-                for &(group, newest) in &groups {
-                    let wanted = |pod: &&Pod| {
-                        self.is_needed(
-                            read,
-                            slice,
-                            group,
-                            pod,
-                            newest <= Some(self.window.slice_at(slice.to + 1)),
-                        )
-                    };
-                    pods.extend(group.pods.iter().filter(wanted).map(name_of));
+            let is_present = |&index: &usize| members[index].pod.is_seen_in(slice);
+            let present: Vec<usize> = (0..members.len()).filter(is_present).collect();
+            for chunk in present.chunks(PODS_PER_QUERY) {
+                let mut parts = BTreeMap::<Grain, Vec<Part>>::new();
+                for read in round {
+                    let mut by_naming = BTreeMap::<Naming, Vec<usize>>::new();
+                    for &index in chunk {
+                        if self.is_needed(read, slice, &members[index], is_batch) {
+                            let naming = members[index].pod.naming(read.source);
+                            by_naming.entry(naming).or_default().push(index);
+                        }
+                    }
+                    let part = |(naming, pods)| Part { read, naming, pods };
+                    let alike = parts.entry(Grain::of(read.fold)).or_default();
+                    alike.extend(by_naming.into_iter().map(part));
                 }
-                // The pods of one namespace go together, so that few queries straddle two.
-                pods.sort();
-                let longest = pods
-                    .iter()
-                    .map(|(namespace, name)| name.len() + namespace.len() / 4)
-                    .max();
-                let size =
-                    (NAME_BYTES_PER_QUERY / (longest.unwrap_or(0) + 1)).clamp(1, PODS_PER_QUERY);
-                jobs.extend(pods.chunks(size).map(|pods| Job {
-                    read,
+                parts.retain(|_, parts| !parts.is_empty());
+                queries.extend(parts.into_iter().map(|(grain, parts)| Query {
                     slice,
-                    pods: pods.to_vec(),
-                    is_batch,
+                    grain,
+                    parts,
                 }));
             }
         }
-        jobs
+        queries
     }
 
-    fn is_needed(
-        &self,
-        read: Read,
-        slice: Slice,
-        group: &Group,
-        pod: &Pod,
-        is_newest: bool,
-    ) -> bool {
-        let in_source = |source| pod.seen.contains(&(slice, source));
-        let is_present = match read.source {
-            Source::StateMetrics => in_source(Source::Agent) || in_source(Source::Cadvisor),
-            source => in_source(source),
-        };
-        let tracks = || pod.containers.values();
-        let has =
-            |signal| tracks().any(|track| !track.within(signal, read.source, slice).is_empty());
-        let fills_a_gap = || read.source == Source::Agent || !self.agent_covers(pod, slice);
-        let near_start = Slice {
-            from: slice.from - self.startup_seconds,
-            ..slice
-        };
-        is_present
-            && match read.need {
-                Need::Always => fills_a_gap(),
-                Need::Newest => is_newest && (read.source == Source::StateMetrics || fills_a_gap()),
-                Need::With(signal) => has(signal),
-                Need::WithOnly(signal, lacking) => has(signal) && !has(lacking),
-                Need::LimitMatters => group.wants_cpu_limit || has(Signal::ThrottledPeriods),
-                Need::Started => {
-                    let mut starts = tracks().flat_map(|track| track.starts(self.window));
-                    !group.workload.is_batch()
-                        && starts.any(|at| near_start.contains(at))
-                        && fills_a_gap()
-                }
+    fn is_needed(&self, read: &Read, slice: Slice, member: &Member, is_batch: bool) -> bool {
+        let (pod, source) = (&*member.pod, read.source);
+        let is_listed = pod.seen.contains(&(slice, source));
+        let is_too_short =
+            Grain::of(read.fold) == Grain::Period && slice.length() < self.window.period();
+        if is_too_short || (!is_listed && source != Source::StateMetrics) {
+            return false;
+        }
+        let tracks = || pod.containers.values().chain([&pod.own]);
+        let count = |track: &Track, signal, source| track.within(signal, source, slice).len();
+        let has_from = |signal, source| tracks().any(|track| count(track, signal, source) > 0);
+        let has = |signal| has_from(signal, source);
+        let fills_a_gap = || source == Source::Agent || !self.agent_covers(pod, slice);
+        match read.need {
+            // Of kube-state-metrics, these are the kills, and the pods that have any were listed.
+            Need::Always => is_listed,
+            Need::InGaps => fills_a_gap(),
+            Need::Newest => {
+                member.newest <= Some(self.window.slice_at(slice.to + 1))
+                    && (source == Source::StateMetrics || fills_a_gap())
             }
+            Need::With(signal) => has(signal),
+            Need::WithOnly(signal, lacking) => has(signal) && !has(lacking),
+            Need::LimitMatters => member.wants_cpu_limit || has(Signal::ThrottledPeriods),
+            Need::AtStart => {
+                let near = Slice {
+                    from: slice.from - self.startup_seconds,
+                    ..slice
+                };
+                let mut starts = tracks().flat_map(|track| track.starts(self.window));
+                !is_batch && starts.any(|at| near.contains(at)) && fills_a_gap()
+            }
+            Need::Killed => Signal::OF_KILLS
+                .into_iter()
+                .any(|signal| Source::ALL.into_iter().any(|any| has_from(signal, any))),
+            Need::Repeated => pod.repeated.contains(&(slice, source)) && fills_a_gap(),
+            Need::Upgraded => tracks().any(|track| count(track, Signal::Image, source) > 1),
+        }
     }
 
     fn agent_covers(&self, pod: &Pod, slice: Slice) -> bool {
         let count = |track: &Track, signal| track.within(signal, Source::Agent, slice).len() as i64;
         let steps = slice.steps(self.window.step);
-        pod.containers
-            .values()
-            .any(|track| count(track, Signal::Usage) >= steps && count(track, Signal::Peak) > 0)
+        let is_covered =
+            |track| count(track, Signal::Usage) >= steps && count(track, Signal::Peak) > 0;
+        let mut used = pod.containers.values().filter(|track| track.was_used());
+        used.clone().next().is_some() && used.all(is_covered)
     }
 
-    /// The series, and the pods whose series may be missing. A query that is too large is halved.
-    async fn run<'j>(&self, job: &'j Job) -> (Vec<Series>, Vec<&'j Name>) {
-        let (mut all, mut missed) = (Vec::new(), Vec::new());
-        let size = &self.fetcher.pods_per_query;
-        let mut rest = &job.pods[..];
-        while !rest.is_empty() {
-            let (pods, later) = rest.split_at(rest.len().min(size.get()));
-            let (expression, when) = self.expression(job, pods);
+    /// Each series with its pod and read, and the pods whose series may be missing. A query that is
+    /// too large is halved.
+    async fn run(
+        &self,
+        query: Query,
+        names: &Names,
+        writer: &Writer<'_>,
+    ) -> (Vec<(usize, &'static Read, Series)>, Vec<usize>) {
+        let (mut found, mut missed) = (Vec::new(), Vec::new());
+        let most_pods = &self.fetcher.pods_per_query;
+        let mut pending = vec![query];
+        while let Some(query) = pending.pop() {
+            let pods = query.pods();
+            if pods.len() > most_pods.get() {
+                pending.extend(query.split_at_pod(pods[most_pods.get()]));
+                continue;
+            }
+            let (expression, parts) = query.text(names, writer, BYTES_PER_QUERY);
+            if parts < query.parts.len() {
+                pending.extend(query.split_at_part(parts));
+                continue;
+            }
+            if expression.len() > BYTES_PER_QUERY && pods.len() > 1 {
+                pending.extend(query.split_at_pod(pods[pods.len() / 2]));
+                continue;
+            }
+            let when = query.grain.when(self.window, query.slice);
             match self.fetcher.client.query(&expression, when).await {
                 Err(Error::TooLarge(_)) if pods.len() > 1 => {
-                    size.set(size.get().min(pods.len() / 2))
+                    most_pods.set(most_pods.get().min(pods.len() / 2));
+                    pending.push(query);
+                }
+                Err(Error::TooLarge(_)) if parts > 1 => {
+                    pending.extend(query.split_at_part(parts / 2));
                 }
                 result => {
                     let (series, is_complete) = self.fetcher.accept(result);
-                    // A selector crosses its namespaces with its names, and so can match a stranger.
-                    all.extend(series.into_iter().filter(|series| is_among(series, pods)));
-                    missed.extend(pods.iter().filter(|_| !is_complete));
-                    rest = later;
+                    found.extend(series.into_iter().filter_map(|it| query.place(it, names)));
+                    missed.extend(pods.into_iter().filter(|_| !is_complete));
                 }
             }
         }
-        (all, missed)
+        (found, missed)
     }
 
-    /// `max by` makes one series of a container that two jobs scrape, or that was restarted.
-    fn expression(&self, job: &Job, pods: &[Name]) -> (String, When) {
-        let Job { read, slice, .. } = *job;
-        let one_of = |label, part: fn(&Name) -> &str| {
-            promql::one_of(label, pods.iter().map(part).collect::<BTreeSet<_>>())
+    /// Finds the labels in which the contradicting series of a container differ.
+    async fn name_disagreements(&self, pod: &mut Pod) {
+        let found = |track: &Track| track.lasting_disagreement(self.window);
+        let Some((source, at)) = pod.containers.values().find_map(found) else {
+            return;
         };
-        let (namespaces, names) = (
-            one_of("namespace", |name| &name.0),
-            one_of("pod", |name| &name.1),
-        );
-        let cluster = self.fetcher.scope.cluster_matcher();
-        let selector =
-            promql::selector(read.metric, &[read.matchers, &namespaces, &names, &cluster]);
-        let step = self.window.step;
-        let steps = When::Every {
-            step,
-            first: slice.to - (slice.steps(step) - 1) * step,
-            last: slice.to,
+        let mut reads = ROUNDS.into_iter().flatten();
+        let Some(read) = reads.find(|it| it.signal == Signal::Usage && it.source == source) else {
+            return;
         };
-        let ((function, range), when) = match read.fold {
-            Fold::StepRate | Fold::StepRateIfMoving => (self.rate(job), steps),
-            Fold::StepMax | Fold::StepMaxIfPositive => (("max_over_time", step), steps),
-            Fold::SliceMax => (("max_over_time", slice.length()), When::At(slice.to)),
-            Fold::SliceLast => (("last_over_time", slice.length()), When::At(slice.to)),
-            Fold::SliceIncrease | Fold::SliceHistogram => {
-                (("increase", slice.length()), When::At(slice.to))
+        let names = Names::new([&*pod].into_iter(), self.fetcher.scope.cluster_matcher());
+        let naming = pod.naming(source);
+        let selector = expression::selector(read, naming, &names.matchers(naming, &[0], None));
+        let expression = format!("last_over_time({selector}[{}s])", self.window.period());
+        let answer = self.fetcher.client.query(&expression, When::At(at)).await;
+        let all = answer.unwrap_or_default().series;
+        for (one, other) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+            if labels::own(one, "container") == labels::own(other, "container") {
+                let differing = one.label_names().filter(|name| {
+                    one.label(name) != other.label(name) && !OF_A_RUN.contains(name)
+                });
+                pod.differing_labels.extend(differing.map(str::to_owned));
             }
-        };
-        let labels = match read.fold {
-            Fold::SliceHistogram => "namespace,pod,container,le",
-            _ if read.is_of_pod => "namespace,pod",
-            _ => "namespace,pod,container",
-        };
-        let folded = format!("max by ({labels}) ({function}({selector}[{range}s]))");
-        let expression = match read.fold {
-            // Most of the server's work is compressing these digits.
-            Fold::StepRate => format!("round({folded}, 0.0001)"),
-            Fold::StepRateIfMoving | Fold::StepMaxIfPositive | Fold::SliceIncrease => {
-                folded + " > 0"
-            }
-            _ => folded,
-        };
-        (expression, when)
-    }
-
-    /// `rate` needs a few samples in a step, and spreads a two-minute job over all five minutes.
-    fn rate(&self, job: &Job) -> (&'static str, i64) {
-        let interval = self
-            .scrape_intervals
-            .get(&job.read.source)
-            .copied()
-            .unwrap_or(DAY);
-        if job.is_batch || 3 * interval > self.window.step {
-            ("irate", (self.window.step + interval).max(interval * 5 / 2))
-        } else {
-            ("rate", self.window.step)
         }
     }
 }
 
-fn name_of(pod: &Pod) -> Name {
-    (pod.namespace.clone(), pod.name.clone())
-}
-
-/// `pods` are in order.
-fn is_among(series: &Series, pods: &[Name]) -> bool {
-    let wanted = (series.label("namespace"), series.label("pod"));
-    pods.binary_search_by(|(namespace, name)| (namespace.as_str(), name.as_str()).cmp(&wanted))
-        .is_ok()
-}
-
-fn store(pod: &mut Pod, read: Read, mut series: Series) {
-    series.points.retain(|point| point.value >= 0.0);
-    let track = match series.label("container") {
+fn keep(pod: &mut Pod, read: &Read, mut series: Series) {
+    let track = match labels::own(&series, "container") {
         "" => &mut pod.own,
         name => pod.containers.entry(name.to_owned()).or_default(),
     };
+    if matches!(read.signal, Signal::Image | Signal::StepImage) {
+        let image = track.image_number(series.label("image"));
+        series.points.iter_mut().for_each(|it| it.value = image);
+    }
+    let count = series.points.len();
+    let possible = 0.0..=read.signal.highest_possible();
+    series.points.retain(|it| possible.contains(&it.value));
+    if series.has_non_finite || series.points.len() < count {
+        track.impossible_metric = Some(read.metric);
+    }
     if read.signal == Signal::Intervals {
-        track
-            .intervals
-            .extend(series.label("le").parse().ok().zip(series.value()));
+        let bound = series.label("le").parse().ok();
+        track.intervals.extend(bound.zip(series.value()));
     } else {
         track.add(read.signal, read.source, series.points);
     }

@@ -1,13 +1,14 @@
 //! CPU use step by step, with the demand that a limit held back.
 
-use std::collections::BTreeMap;
-
+use super::revision::Revision;
 use crate::client::prometheus::Point;
 use crate::recommend::series::{Pod, Signal, Source, Track, is_starting};
 use crate::recommend::window::Window;
 
 /// Use at this share of the limit means that work was always waiting.
 const SATURATED: f64 = 0.9;
+/// A container that uses less than this share of a neighbour's CPU was not what the pod's quota held.
+const BYSTANDER: f64 = 0.1;
 /// Quotas are enforced in periods of 100 ms unless a node says otherwise.
 const PERIODS_PER_SECOND: f64 = 10.0;
 
@@ -26,7 +27,11 @@ pub struct CpuSample {
     pub throttled: f64,
     /// The time held was not recorded, so the demand is a rule of thumb.
     pub is_guess: bool,
+    /// The CPU limit that its bursts need, where the agent says.
+    #[allow(dead_code)]
+    pub burst_limit: Option<f64>,
     pub is_starting: bool,
+    pub is_of_running_revision: bool,
 }
 
 #[derive(Default)]
@@ -34,37 +39,45 @@ pub struct CpuHistory {
     pub samples: Vec<CpuSample>,
     /// The highest use over 100 ms.
     pub peak: Option<f64>,
+    /// The same, on the days when a container started.
+    pub peak_around_starts: Option<f64>,
+    /// By [`CpuSample::pod`].
+    pub pod_names: Vec<String>,
     /// Rising bounds in cores, each with the number of 100 ms intervals at or under it.
     pub intervals: Vec<(f64, f64)>,
 }
 
 impl CpuHistory {
-    pub fn of(tracks: &[(&Pod, &Track)], window: Window, startup: i64) -> Self {
+    pub fn of(
+        tracks: &[(&Pod, &Track)],
+        revision: &Revision,
+        window: Window,
+        startup: i64,
+    ) -> Self {
         let mut history = Self::default();
         for (index, &(pod, track)) in tracks.iter().enumerate() {
             let starts = track.starts(window);
-            let mut steps = BTreeMap::new();
-            for source in [Source::Cadvisor, Source::Agent] {
-                steps.extend(
-                    track
-                        .of(Signal::Usage, source)
-                        .iter()
-                        .map(|point| (point.at, (source, *point))),
-                );
-            }
-            history
-                .samples
-                .extend(steps.into_values().map(|(source, usage)| CpuSample {
+            let mut limit = None;
+            for (at, (source, value)) in track.merged(Signal::Usage) {
+                let slice = window.slice_at(at);
+                let known = limit.filter(|&(its, _)| its == slice);
+                let (_, cores) =
+                    *limit.insert(known.unwrap_or_else(|| (slice, track.cpu_limit(slice))));
+                history.samples.push(CpuSample {
                     pod: index,
-                    is_starting: is_starting(&starts, startup, window.step, usage.at),
-                    ..sample(
-                        pod,
-                        track,
-                        source,
-                        usage,
-                        track.cpu_limit(window.slice_at(usage.at)),
-                    )
-                }));
+                    burst_limit: track.value_at(Signal::BurstLimit, source, at),
+                    is_starting: is_starting(&starts, startup, window.step, at),
+                    is_of_running_revision: revision.covers(index, at),
+                    ..sample(pod, track, source, Point { at, value }, cores)
+                });
+            }
+            let peak = |&at: &i64| track.value_in(Signal::CpuPeak, window.slice_at(at + 1));
+            let peaks = starts
+                .iter()
+                .filter(|&&at| at >= window.start)
+                .filter_map(peak);
+            history.peak_around_starts = peaks.chain(history.peak_around_starts).reduce(f64::max);
+            history.pod_names.push(pod.name.clone());
             history.intervals.extend(&track.intervals);
         }
         history.peak = tracks
@@ -88,7 +101,10 @@ fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<
     let periods = rate(Signal::Periods).filter(|&periods| periods > 0.0);
     let throttled =
         rate(Signal::ThrottledPeriods).map(|count| count / periods.unwrap_or(PERIODS_PER_SECOND));
-    let held = match (rate(Signal::Held), held_by_pod(pod, source, point)) {
+    let held = match (
+        held_itself(pod, track, source, point),
+        held_by_pod(pod, source, point),
+    ) {
         (None, None) => None,
         (own, by_pod) => Some(own.unwrap_or(0.0) + by_pod.unwrap_or(0.0)),
     };
@@ -118,6 +134,21 @@ fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<
         is_guess: held.is_none() && throttled > 0.0,
         ..CpuSample::default()
     }
+}
+
+/// Before Linux 6.6 each container may be shown with all the time that its pod's quota held any of
+/// them. An idle sidecar that has no throttled period, and no more time than a busy neighbour, lost none.
+fn held_itself(pod: &Pod, track: &Track, source: Source, usage: Point) -> Option<f64> {
+    let rate = |track: &Track, signal| track.value_at(signal, source, usage.at);
+    let held = rate(track, Signal::Held)?;
+    let explains = |other: &Track| {
+        rate(other, Signal::Usage) > Some(usage.value / BYSTANDER)
+            && rate(other, Signal::Held) >= Some(0.95 * held)
+    };
+    let is_bystander = source == Source::Agent
+        && rate(track, Signal::ThrottledPeriods).is_none()
+        && pod.containers.values().any(explains);
+    (!is_bystander).then_some(held)
 }
 
 /// cAdvisor books the time lost to the pod's quota on the pod. It goes to the busiest container.

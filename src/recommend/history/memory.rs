@@ -2,246 +2,237 @@
 
 use std::collections::BTreeMap;
 
+use super::growth::{self, Growth};
+use super::kills::Kills;
+use super::revision::Revision;
 use crate::analysis::sizing::vpa;
 use crate::client::prometheus::Point;
 use crate::recommend::series::{Pod, Signal, Source, Track, is_starting};
-use crate::recommend::window::{DAY, Window};
+use crate::recommend::window::{DAY, Slice, Window};
 
 /// With the working set further below memory.high than this, reaching it only dropped cache.
 const NEAR_HIGH: f64 = 0.9;
 
-/// Sizes are in bytes, and each is the highest over all pods.
-#[derive(Default)]
-pub struct MemoryHistory {
-    /// The working set, at 100 ms where the agent ran and as scraped elsewhere.
-    pub peak: Option<f64>,
-    pub startup_peak: Option<f64>,
-    pub running_peak: Option<f64>,
+/// Sizes are in bytes, and each is the highest over some pods and days.
+#[derive(Clone, Copy, Default)]
+pub struct Peaks {
+    /// At 100 ms where the agent ran, and as scraped elsewhere.
+    pub working_set: Option<f64>,
+    /// The working set and the swap of one pod and day together.
+    pub with_swap: Option<f64>,
+    /// The same, less the page cache in it.
+    pub without_cache: Option<f64>,
     /// The kernel's own high-water mark less the page cache: a peak that cAdvisor's samples missed.
-    pub hidden_peak: Option<f64>,
-    /// Each pod's highest scraped working set on each day, which is what VPA and KRR see.
-    pub scraped_daily: Vec<vpa::Sample>,
-    /// Page cache outside the working set. From cAdvisor, all page cache.
-    pub cache: Option<f64>,
-    /// Page cache that counts as working set.
-    pub active_cache: Option<f64>,
-    pub oom_kills: u64,
-    /// The time of the last kill, and the highest limit (or else peak) at which there was one.
-    pub oom: Option<(i64, f64)>,
-    /// Kills in its pods that could have been of any of their containers.
-    pub unattributed_kills: u64,
+    pub hidden: Option<f64>,
+    pub swap: Option<f64>,
     /// Where memory.high held it.
     pub held_at: Option<f64>,
 }
 
+#[derive(Default)]
+pub struct MemoryHistory {
+    pub all: Peaks,
+    pub of_running_revision: Peaks,
+    /// The peak of earlier revisions on each day, by the day's age.
+    pub older_daily: BTreeMap<i64, f64>,
+    /// The agent has sampled its working set.
+    pub has_fine_peaks: bool,
+    pub startup_peak: Option<f64>,
+    pub running_peak: Option<f64>,
+    /// Each pod's highest scraped working set on each day, which is what VPA and KRR see.
+    pub scraped_daily: Vec<vpa::Sample>,
+    /// The highest working set of any pod in each period.
+    pub trend: BTreeMap<i64, f64>,
+    /// The mean working set of a pod.
+    pub mean: Option<f64>,
+    pub growth: Option<Growth>,
+    /// Page cache outside the working set. From cAdvisor, all page cache.
+    pub cache: Option<f64>,
+    /// Page cache that is known to be outside the working set.
+    pub idle_cache: Option<f64>,
+    /// Page cache that counts as working set.
+    pub active_cache: Option<f64>,
+    pub kills: Kills,
+    /// Where the memory.high of its pod held all the pod's containers.
+    pub pod_held_at: Option<f64>,
+}
+
 impl MemoryHistory {
-    pub fn of(tracks: &[(&Pod, &Track)], window: Window, startup: i64) -> Self {
-        let mut history = Self::default();
-        for &(pod, track) in tracks {
-            history.add_peaks(track, window, startup);
-            history.add_kills(pod, track, window);
-            history.add_holds(track, window);
-            let mut days = BTreeMap::<i64, Option<f64>>::new();
-            for point in track.all(Signal::WorkingSet) {
-                raise(
-                    days.entry((window.end - point.at) / DAY).or_default(),
-                    Some(point.value),
-                );
+    pub fn of(
+        tracks: &[(&Pod, &Track)],
+        revision: &Revision,
+        window: Window,
+        startup: i64,
+    ) -> Self {
+        let mut history = Self {
+            kills: Kills::of(tracks, window, |pod, at| revision.covers(pod, at)),
+            ..Self::default()
+        };
+        let mut trends = Vec::new();
+        for (index, &(pod, track)) in tracks.iter().enumerate() {
+            let covers = |at| revision.covers(index, at);
+            for slice in window.slices().filter(|&slice| pod.is_seen_in(slice)) {
+                history.add_slice(track, slice, window, covers);
+                raise(&mut history.pod_held_at, held_by_pod(pod, slice));
             }
-            let dated = |(age, peak): (i64, Option<f64>)| Some((window.end - age * DAY, peak?));
-            history
-                .scraped_daily
-                .extend(days.into_iter().filter_map(dated));
-            raise(&mut history.cache, track.max(Signal::Cache));
-            raise(&mut history.active_cache, track.max(Signal::ActiveCache));
-            let mark = track
-                .max(Signal::HighWaterMark)
-                .zip(track.max(Signal::Cache));
-            raise(
-                &mut history.hidden_peak,
-                mark.map(|(mark, cache)| mark - cache),
-            );
+            history.has_fine_peaks |= track.max(Signal::Peak).is_some();
+            history.add_start_up(track, window, startup);
+            let mut days = BTreeMap::new();
+            for point in track.all(Signal::WorkingSet) {
+                let day = window.end - (window.end - point.at) / DAY * DAY;
+                keep_highest(&mut days, day, point.value);
+            }
+            history.scraped_daily.extend(days);
+            let periods = track.merged(Signal::Trend).into_iter();
+            let mut trend = Vec::from_iter(periods.map(|(at, (_, value))| Point { at, value }));
+            for point in &trend {
+                keep_highest(&mut history.trend, point.at, point.value);
+            }
+            trend.retain(|point| covers(point.at));
+            trends.push(trend);
         }
+        let count = trends.iter().flatten().count();
+        let sum: f64 = trends.iter().flatten().map(|point| point.value).sum();
+        history.mean = (count > 0).then(|| sum / count as f64);
+        history.growth = growth::find(&trends, &history.trend, window);
         history
     }
 
     pub fn is_capped(&self) -> bool {
-        self.oom_kills > 0 || self.unattributed_kills > 0 || self.held_at.is_some()
+        self.kills.count > 0
+            || self.kills.unattributed > 0
+            || self.all.held_at.is_some()
+            || self.pod_held_at.is_some()
     }
 
-    fn add_peaks(&mut self, track: &Track, window: Window, startup: i64) {
+    fn add_slice(
+        &mut self,
+        track: &Track,
+        slice: Slice,
+        window: Window,
+        covers: impl Fn(i64) -> bool,
+    ) {
+        let value = |signal| track.value_in(signal, slice);
+        let samples = [Signal::Peak, Signal::WorkingSet].into_iter();
+        let samples = samples.flat_map(|it| Source::ALL.map(|from| track.within(it, from, slice)));
+        let Some(peak) = samples.flatten().map(|it| it.value).reduce(f64::max) else {
+            return;
+        };
+        let cache = Cache::of(track, slice, peak);
+        raise(&mut self.cache, value(Signal::Cache));
+        raise(&mut self.idle_cache, cache.idle);
+        raise(&mut self.active_cache, cache.active);
+        self.all.add(track, slice, peak, &cache);
+        let steps = Vec::from_iter(
+            track
+                .all(Signal::StepPeak)
+                .filter(|it| slice.contains(it.at)),
+        );
+        let is_changeover = covers(slice.to) && steps.iter().any(|step| !covers(step.at));
+        let highest = |is_wanted: bool| {
+            let steps = steps.iter().filter(|step| covers(step.at) == is_wanted);
+            steps.map(|step| step.value).reduce(f64::max)
+        };
+        let (running, older) = match (is_changeover, covers(slice.to)) {
+            (true, _) => (highest(true), highest(false)),
+            (false, true) => (Some(peak), None),
+            (false, false) => (None, Some(peak)),
+        };
+        if let Some(peak) = running {
+            self.of_running_revision.add(track, slice, peak, &cache);
+        }
+        if let Some(peak) = older {
+            keep_highest(&mut self.older_daily, (window.end - slice.to) / DAY, peak);
+        }
+    }
+
+    fn add_start_up(&mut self, track: &Track, window: Window, startup: i64) {
         for point in track.all(Signal::Peak).chain(track.all(Signal::WorkingSet)) {
-            raise(&mut self.peak, Some(point.value));
-            if track
-                .value_in(Signal::StepPeak, window.slice_at(point.at))
-                .is_none()
-            {
+            let slice = window.slice_at(point.at);
+            if track.value_in(Signal::StepPeak, slice).is_none() {
                 raise(&mut self.running_peak, Some(point.value));
             }
         }
         let starts = track.starts(window);
         for point in track.all(Signal::StepPeak) {
-            let is_starting = is_starting(&starts, startup, window.step, point.at);
-            raise(
-                if is_starting {
-                    &mut self.startup_peak
-                } else {
-                    &mut self.running_peak
-                },
-                Some(point.value),
-            );
+            let peak = if is_starting(&starts, startup, window.step, point.at) {
+                &mut self.startup_peak
+            } else {
+                &mut self.running_peak
+            };
+            raise(peak, Some(point.value));
         }
     }
+}
 
-    fn add_kills(&mut self, pod: &Pod, track: &Track, window: Window) {
-        let mut kills = kills_of(track, window);
-        let of_pod = rises(pod.own.of(Signal::OomKills, Source::Agent), window);
-        let named: u64 = pod
-            .containers
-            .values()
-            .map(|track| total(&kills_of(track, window)))
-            .sum();
-        if total(&of_pod) > named && pod.containers.len() == 1 {
-            kills = of_pod;
-        } else {
-            self.unattributed_kills += total(&of_pod).saturating_sub(named);
-        }
-        self.oom_kills += total(&kills);
-        let last_limit = || {
-            window
-                .slices()
-                .find_map(|slice| pod.memory_limit(track, slice))
-        };
-        for kill in kills {
-            let peak = || track.max(Signal::Peak).or(track.max(Signal::WorkingSet));
-            let size = pod
-                .memory_limit(track, window.slice_at(kill.at))
-                .or_else(last_limit)
-                .or_else(peak);
-            let (last, highest) = self.oom.unwrap_or_default();
-            self.oom = size
-                .map(|size| (last.max(kill.at), highest.max(size)))
-                .or(self.oom);
-        }
-    }
-
-    fn add_holds(&mut self, track: &Track, window: Window) {
-        for event in track.all(Signal::HighEvents) {
-            let value = |signal| track.value_in(signal, window.slice_at(event.at));
-            let peak = value(Signal::Peak)
-                .or(value(Signal::WorkingSet))
-                .unwrap_or(0.0);
+impl Peaks {
+    fn add(&mut self, track: &Track, slice: Slice, peak: f64, cache: &Cache) {
+        let value = |signal| track.value_in(signal, slice);
+        let swap = value(Signal::Swap).unwrap_or(0.0);
+        raise(&mut self.working_set, Some(peak));
+        raise(&mut self.swap, value(Signal::Swap));
+        raise(&mut self.with_swap, Some(peak + swap));
+        // Cache gives way to the heap, so the two are seldom at their highest together.
+        let heap = value(Signal::Anonymous).unwrap_or(0.0) + value(Signal::Shared).unwrap_or(0.0);
+        let rest = (peak - cache.active.unwrap_or(0.0)).max(heap.min(peak));
+        raise(&mut self.without_cache, Some(rest + swap));
+        // The mark outlives the day, and so does the cache that is in it.
+        let all_cache = track.max(Signal::Cache).unwrap_or(0.0);
+        let mark = value(Signal::HighWaterMark);
+        raise(&mut self.hidden, mark.map(|mark| mark - all_cache));
+        if value(Signal::HighEvents).is_some() {
             let high = value(Signal::MemoryHigh).unwrap_or(peak);
-            raise(
-                &mut self.held_at,
-                (peak >= NEAR_HIGH * high).then_some(peak.max(high)),
-            );
+            let is_held = peak >= NEAR_HIGH * high;
+            raise(&mut self.held_at, is_held.then_some(peak.max(high)));
         }
     }
+}
+
+/// The page cache of one pod and day, inside the working set and outside it.
+struct Cache {
+    active: Option<f64>,
+    idle: Option<f64>,
+}
+
+impl Cache {
+    fn of(track: &Track, slice: Slice, peak: f64) -> Self {
+        let from = |signal, source| {
+            track
+                .within(signal, source, slice)
+                .last()
+                .map(|it| it.value)
+        };
+        let all = from(Signal::Cache, Source::Cadvisor);
+        let heap = from(Signal::Anonymous, Source::Cadvisor);
+        let beyond_heap = all
+            .zip(heap)
+            .map(|(all, heap)| (peak - heap).clamp(0.0, all));
+        let active = track.value_in(Signal::ActiveCache, slice).or(beyond_heap);
+        let rest = all.zip(active).map(|(all, active)| (all - active).max(0.0));
+        Self {
+            active,
+            idle: from(Signal::Cache, Source::Agent).or(rest),
+        }
+    }
+}
+
+/// The kernel counts the events of a pod's own memory.high on the pod alone.
+fn held_by_pod(pod: &Pod, slice: Slice) -> Option<f64> {
+    pod.own.value_in(Signal::HighEvents, slice)?;
+    let high = pod.own.value_in(Signal::MemoryHigh, slice)?;
+    let peak = |track: &Track| {
+        let peak = track.value_in(Signal::Peak, slice);
+        peak.or(track.value_in(Signal::WorkingSet, slice))
+    };
+    let used: f64 = pod.containers.values().filter_map(peak).sum();
+    (used >= NEAR_HIGH * high).then_some(high)
 }
 
 fn raise(highest: &mut Option<f64>, value: Option<f64>) {
     *highest = [*highest, value].into_iter().flatten().reduce(f64::max);
 }
 
-fn total(rises: &[Point]) -> u64 {
-    rises.iter().map(|rise| rise.value).sum::<f64>().round() as u64
-}
-
-/// The sources count the same kills, so the one that saw most is believed.
-fn kills_of(track: &Track, window: Window) -> Vec<Point> {
-    let counted = |source| rises(track.of(Signal::OomKills, source), window);
-    let accounts = [
-        kills_by_status(track, window),
-        counted(Source::Cadvisor),
-        counted(Source::Agent),
-    ];
-    accounts
-        .into_iter()
-        .max_by_key(|kills| total(kills))
-        .unwrap_or_default()
-}
-
-/// The steps of a counter whose zeros are left out. Unlike `increase`, this counts a first value of
-/// 1, which is all that a container killed at its start ever shows.
-fn rises(counter: &[Point], window: Window) -> Vec<Point> {
-    let mut before = counter
-        .first()
-        .filter(|first| !window.saw_begin(first.at))
-        .map_or(0.0, |first| first.value);
-    let rise = |point: &Point| {
-        let value = if point.value < before {
-            point.value
-        } else {
-            point.value - before
-        };
-        before = point.value;
-        (value > 0.0).then_some(Point {
-            at: point.at,
-            value,
-        })
-    };
-    counter.iter().filter_map(rise).collect()
-}
-
-/// A pod's status keeps its last reason for ever, so a kill is a new reason, or a restart under it.
-fn kills_by_status(track: &Track, window: Window) -> Vec<Point> {
-    let reasons = track.of(Signal::LastEndedByOom, Source::StateMetrics);
-    let restarts = |point: &Point| track.value_at(Signal::Restarts, Source::StateMetrics, point.at);
-    let first = reasons
-        .first()
-        .filter(|first| window.saw_begin(first.at) || restarts(first).is_none());
-    let again = |pair: &[Point]| {
-        let restarts = restarts(&pair[1])? - restarts(&pair[0])?;
-        (restarts > 0.0).then_some(Point {
-            at: pair[1].at,
-            value: restarts,
-        })
-    };
-    first
-        .copied()
-        .into_iter()
-        .chain(reasons.windows(2).filter_map(again))
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn counter(points: &[(i64, f64)]) -> Vec<Point> {
-        points
-            .iter()
-            .map(|&(at, value)| Point { at, value })
-            .collect()
-    }
-
-    #[test]
-    fn only_kills_inside_the_window_count() {
-        let kills = |points| total(&rises(&counter(points), Window::new(DAY, DAY)));
-        assert_eq!(kills(&[(300, 3.0), (600, 3.0)]), 0);
-        assert_eq!(kills(&[(300, 3.0), (600, 5.0), (900, 1.0)]), 3);
-        assert_eq!(kills(&[(9000, 1.0), (9300, 1.0)]), 1);
-    }
-
-    #[test]
-    fn an_old_termination_reason_needs_a_new_restart() {
-        let kills = |restarts: &[(i64, f64)]| {
-            let mut track = Track::default();
-            track.add(
-                Signal::LastEndedByOom,
-                Source::StateMetrics,
-                counter(&[(300, 1.0), (600, 1.0)]),
-            );
-            track.add(Signal::Restarts, Source::StateMetrics, counter(restarts));
-            total(&kills_of(&track, Window::new(DAY, DAY)))
-        };
-        assert_eq!(kills(&[(300, 4.0), (600, 4.0)]), 0);
-        assert_eq!(kills(&[(300, 4.0), (600, 6.0)]), 2);
-        assert_eq!(
-            kills(&[]),
-            1,
-            "with no count of restarts, the kill may be recent"
-        );
-    }
+fn keep_highest(highest: &mut BTreeMap<i64, f64>, key: i64, value: f64) {
+    let kept = highest.entry(key).or_insert(value);
+    *kept = kept.max(value);
 }

@@ -1,28 +1,27 @@
 //! One container's history across all the pods of its workload.
 
 mod cpu;
+mod doubts;
+mod growth;
+mod kills;
 mod memory;
+mod revision;
 mod shares;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use cpu::{CpuHistory, CpuSample};
-pub use memory::MemoryHistory;
+pub use kills::{Cause, Kill};
+pub use memory::{MemoryHistory, Peaks};
+use revision::Revision;
 
 use super::series::{Pod, Signal, Source, Track};
-use super::window::{HOUR, Window};
+use super::settings::Settings;
+use super::window::{HOUR, Slice, Window};
+use super::workload::replica_set_of;
 
 /// The replica count is the median over this many steps, so that a rollout does not double it.
 const REPLICA_STEPS: usize = 5;
-
-/// Requests and limits, in cores and bytes. `None` is unset or unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Settings {
-    pub cpu_request: Option<f64>,
-    pub cpu_limit: Option<f64>,
-    pub memory_request: Option<f64>,
-    pub memory_limit: Option<f64>,
-}
 
 #[derive(Default)]
 pub struct History {
@@ -42,9 +41,21 @@ pub struct History {
     pub observed_seconds: i64,
     /// From the first data to the last.
     pub span_seconds: i64,
+    /// From the first data of the revision that runs now to its last.
+    pub revision_seconds: i64,
+    /// An older revision still runs beside the newest.
+    pub is_rolling_out: bool,
+    /// The mean number of its pods over the window.
+    pub mean_replicas: f64,
     pub last_seen: Option<i64>,
     pub is_partial: bool,
+    /// Why its series cannot be believed.
+    pub doubt: Option<String>,
+    /// Its pod has requests that its containers lack.
+    pub has_pod_level_resources: bool,
     pub sources: BTreeSet<Source>,
+    pub step: i64,
+    pub window_seconds: i64,
 }
 
 impl History {
@@ -54,19 +65,23 @@ impl History {
             .iter()
             .filter_map(|pod| Some((pod, pod.containers.get(container)?)))
             .collect();
-        let cpu = CpuHistory::of(&tracks, window, startup);
+        let revision = Revision::of(&tracks, window);
+        let cpu = CpuHistory::of(&tracks, &revision, window, startup);
         let mut alive = BTreeMap::<i64, u64>::new();
         cpu.samples
             .iter()
             .for_each(|sample| *alive.entry(sample.at).or_default() += 1);
         let mut recent: Vec<u64> = alive.values().rev().take(REPLICA_STEPS).copied().collect();
         recent.sort_unstable();
-        let (first, last_seen) = (
-            alive.keys().next().copied(),
-            alive.keys().next_back().copied(),
-        );
-        let newest = tracks.iter().max_by_key(|(pod, track)| recency(pod, track));
-        let newest_slice = newest.and_then(|(pod, _)| pod.last_slice());
+        let span = |is_wanted: fn(&&CpuSample) -> bool| {
+            let times = cpu.samples.iter().filter(is_wanted).map(|sample| sample.at);
+            let ends = times.clone().min().zip(times.max());
+            ends.map_or(0, |(first, last)| last - first + window.step)
+        };
+        // An init container has no life of its own to show.
+        let life = |(pod, track): &(&Pod, &Track)| track.life().or_else(|| pod.life());
+        let last_seen = tracks.iter().filter_map(life).map(|(_, last)| last).max();
+        let newest = newest(tracks.iter().copied(), |&(pod, _)| pod, window);
         let sources: BTreeSet<Source> = tracks
             .iter()
             .flat_map(|(_, track)| track.sources())
@@ -76,39 +91,84 @@ impl History {
             .unwrap_or_default();
         // A pod with a limit always has a request, so here the source does not know them.
         let lacks_request = current.memory_limit.is_some() && current.memory_request.is_none();
+        let states_requests = |(_, track): (&Pod, &Track)| {
+            let mut sources = track.sources();
+            sources.any(|source| source == Source::Agent)
+                || newest.is_some_and(|(pod, _)| pod.namings.contains_key(&Source::StateMetrics))
+                || current.memory_request.is_some()
+                || !track
+                    .of(Signal::CpuRequest, Source::StateMetrics)
+                    .is_empty()
+        };
         Self {
-            memory: MemoryHistory::of(&tracks, window, startup),
+            memory: MemoryHistory::of(&tracks, &revision, window, startup),
             current,
-            requests_are_known: !lacks_request
-                && sources.iter().any(|&source| source != Source::Cadvisor),
+            requests_are_known: !lacks_request && newest.is_some_and(states_requests),
             is_init: tracks
                 .iter()
                 .any(|(_, track)| track.max(Signal::IsInit).is_some()),
             replicas: recent.get(recent.len() / 2).copied().unwrap_or(1),
-            is_running: last_seen
-                .is_some_and(|at| at >= window.end - HOUR.min(window.length() / 2)),
-            is_in_newest_pods: newest_slice == pods.iter().filter_map(Pod::last_slice).max(),
+            is_running: (tracks.iter().filter_map(|(_, track)| track.life()))
+                .any(|(_, last)| last >= window.end - HOUR.min(window.length() / 2)),
+            is_in_newest_pods: is_in_newest_pods(container, pods, window),
             pods: tracks.len(),
             observed_seconds: (alive.len() as i64 * window.step).min(window.length()),
-            span_seconds: first
-                .zip(last_seen)
-                .map_or(0, |(first, last)| last - first + window.step),
+            span_seconds: span(|_| true),
+            revision_seconds: span(|sample| sample.is_of_running_revision),
+            is_rolling_out: revision.is_rolling_out,
+            mean_replicas: cpu.samples.len() as f64 * window.step as f64 / window.length() as f64,
             last_seen,
             is_partial: pods.iter().any(|pod| pod.is_partial),
+            doubt: doubts::find(&tracks, window),
+            has_pod_level_resources: newest.is_some_and(|(pod, _)| has_own_requests(pod)),
             sources,
+            step: window.step,
+            window_seconds: window.length(),
             cpu,
         }
     }
 }
 
 /// Of the pods that ran last, the youngest comes from the newest template.
-fn recency(pod: &Pod, track: &Track) -> impl Ord + use<> {
-    let times = || track.all(Signal::Usage).map(|point| point.at);
-    (pod.last_slice(), times().max(), times().min())
+fn newest<'a, T>(
+    items: impl Iterator<Item = T>,
+    pod: impl Fn(&T) -> &'a Pod,
+    window: Window,
+) -> Option<T> {
+    let lives = Vec::from_iter(items.map(|item| (pod(&item).life().unwrap_or_default(), item)));
+    let latest = lives.iter().map(|&((_, last), _)| last).max()?;
+    let last = lives.into_iter();
+    let last = last.filter(|&((_, last), _)| last >= latest - window.step);
+    last.max_by_key(|&(life, _)| life).map(|(_, item)| item)
+}
+
+fn is_in_newest_pods(container: &str, pods: &[Pod], window: Window) -> bool {
+    let Some(youngest) = newest(pods.iter(), |pod| pod, window) else {
+        return false;
+    };
+    let (_, last) = youngest.life().unwrap_or_default();
+    let Slice { from, .. } = window.slice_at((last - 2 * window.step).max(window.start + 1));
+    let is_sibling = |pod: &&Pod| replica_set_of(&pod.name) == replica_set_of(&youngest.name);
+    let siblings = pods.iter().filter(is_sibling);
+    let mut tracks = siblings.filter_map(|pod| pod.containers.get(container));
+    tracks.any(|track| track.is_seen_after(from))
+}
+
+/// A pod's request is its containers' together, unless `spec.resources` sets one. An init
+/// container or an overhead adds to it too, but then the containers seldom go without.
+fn has_own_requests(pod: &Pod) -> bool {
+    [Signal::CpuRequest, Signal::MemoryRequest]
+        .into_iter()
+        .any(|signal| {
+            let of_pod = pod.own.max(signal).unwrap_or(0.0);
+            let requests = || pod.containers.values().map(|track| track.max(signal));
+            requests().any(|request| request.unwrap_or(0.0) == 0.0)
+                && of_pod > 1.01 * requests().flatten().sum::<f64>()
+        })
 }
 
 fn settings(pod: &Pod, track: &Track, window: Window) -> Settings {
-    let Some(last) = pod.last_slice() else {
+    let Some(last) = pod.last_slice_run().or(pod.last_slice()) else {
         return Settings::default();
     };
     // The source of the requests may have been down in the last minutes.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::recommend::Report;
 
 /// Paths into a row's JSON. A column is named after its path.
-const COLUMNS: [&str; 27] = [
+const COLUMNS: [&str; 31] = [
     "namespace",
     "workload",
     "workload_type",
@@ -35,15 +35,28 @@ const COLUMNS: [&str; 27] = [
     "memory/peak_bytes",
     "memory/oom_kills",
     "warnings",
+    "left_out",
+    "group",
+    "cpu/usage_mean_cores",
+    "memory/mean_bytes",
 ];
 
 pub fn write_csv(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    write_records(out, &COLUMNS, &report.rows)
+}
+
+/// `columns` are paths into each record's JSON.
+pub(super) fn write_records(
+    out: &mut impl Write,
+    columns: &[&str],
+    records: &[impl serde::Serialize],
+) -> io::Result<()> {
     // The writer's own errors would hide a closed pipe.
     let mut writer = ::csv::Writer::from_writer(Vec::new());
-    writer.write_record(COLUMNS.map(|path| path.replace('/', "_")))?;
-    for row in &report.rows {
+    writer.write_record(columns.iter().map(|path| path.replace('/', "_")))?;
+    for row in records {
         let row = serde_json::to_value(row)?;
-        writer.write_record(COLUMNS.map(|path| {
+        writer.write_record(columns.iter().map(|path| {
             row.pointer(&format!("/{path}"))
                 .map(cell)
                 .unwrap_or_default()

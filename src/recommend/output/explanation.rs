@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use super::{cpu_cell, full_name, line, memory_cell, word};
-use crate::model::text;
-use crate::recommend::advice::{Advice, CpuAdvice, MemoryAdvice, percent};
-use crate::recommend::{Report, counted};
+use crate::model::text::{self, counted, percent};
+use crate::recommend::Report;
+use crate::recommend::advice::{Advice, CpuAdvice, MemoryAdvice};
 
 pub fn write_explanation(out: &mut impl Write, report: &Report) -> io::Result<()> {
     for row in &report.rows {
@@ -18,6 +18,9 @@ pub fn write_explanation(out: &mut impl Write, report: &Report) -> io::Result<()
         row.hints
             .iter()
             .try_for_each(|hint| line(out, &format!("  Hint for {hint}")))?;
+        if let Some(cause) = &row.left_out {
+            line(out, &format!("  No patch, as {cause}."))?;
+        }
         writeln!(out)?;
     }
     Ok(())
@@ -92,5 +95,5 @@ fn resource(
     )?;
     reasons
         .iter()
-        .try_for_each(|reason| writeln!(out, "    {reason}"))
+        .try_for_each(|reason| line(out, &format!("    {reason}")))
 }

@@ -1,8 +1,13 @@
-//! The report as a table, an explanation, JSON, CSV or patches.
+//! The report as text, JSON, CSV, HTML or patches.
 
 mod csv;
 mod explanation;
+mod fleet;
+mod html;
+mod overview;
 mod patch;
+mod patch_files;
+mod script;
 mod summary;
 mod table;
 
@@ -10,13 +15,27 @@ use std::io::{self, Write};
 
 pub use csv::write_csv;
 pub use explanation::write_explanation;
-pub use patch::{write_patch_commands, write_patch_files};
-pub use summary::write_summary;
-pub use table::write_table;
+pub use fleet::{fleet_lines, write_fleet_csv, write_fleet_json};
+pub use html::write_html;
+pub use overview::overview_lines;
+pub use patch_files::write_patch_files;
+pub use script::write_script;
+pub use summary::summary_lines;
+pub use table::write_wide_table;
 
 use super::Report;
-use super::advice::{Advice, cpu_quantity, memory_quantity};
-use crate::model::text;
+use super::advice::Advice;
+use crate::model::text::{self, cpu_quantity, memory_quantity};
+
+/// A line of a report for a terminal. It may hold names from the cluster, as they are.
+pub enum Line {
+    Heading(String),
+    /// Laid out already.
+    Row(String),
+    /// Prose about the row above.
+    Note(String),
+    Text(String),
+}
 
 pub fn write_json(out: &mut impl Write, report: &Report) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, &report.rows)?;
@@ -43,8 +62,13 @@ fn full_name(row: &Advice) -> String {
     format!("{} in {}", workload_name(row), row.namespace)
 }
 
+/// `250m`, `1.5`: both as a manifest may have them.
 fn cpu_cell(cores: Option<f64>) -> String {
-    cores.map_or("-".into(), |cores| cpu_quantity(cores).to_string())
+    match cores {
+        None => "-".into(),
+        Some(cores @ 1.0..) => ((cores * 1000.0).round() / 1000.0).to_string(),
+        Some(cores) => cpu_quantity(cores).to_string(),
+    }
 }
 
 /// A size as a manifest would have it, to the MiB if it is not a round one.
@@ -57,6 +81,19 @@ fn memory_cell(bytes: Option<u64>) -> String {
         )
         .to_string(),
     }
+}
+
+/// The containers of each workload together, in the order of their first rows.
+fn by_workload(report: &Report) -> Vec<Vec<&Advice>> {
+    let mut places = std::collections::HashMap::new();
+    let mut workloads: Vec<Vec<&Advice>> = Vec::new();
+    for row in &report.rows {
+        let key = (&row.namespace, &row.workload_type, &row.workload);
+        let place = *places.entry(key).or_insert(workloads.len());
+        workloads.resize_with(workloads.len().max(place + 1), Vec::new);
+        workloads[place].push(row);
+    }
+    workloads
 }
 
 /// Writes a line that may hold names from the cluster.

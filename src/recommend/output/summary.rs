@@ -1,34 +1,40 @@
 //! The totals, where the data came from, and what is missing from it.
 
-use std::io::{self, Write};
+use std::collections::BTreeSet;
 
-use super::line;
-use crate::model::text;
-use crate::recommend::advice::{Advice, Status, percent};
-use crate::recommend::context::allocation::Allocation;
+use crate::model::text::{self, counted, percent};
+use crate::recommend::Report;
+use crate::recommend::advice::{Advice, Status, WarningKind};
+use crate::recommend::fleet::Fleet;
 use crate::recommend::series::Source;
-use crate::recommend::{Report, counted};
+use crate::recommend::settings::Resource;
 
-const NOTHING_FOUND: &str = "No containers were found. Check --end, --namespace, --workload and --cluster, and \
-    that Prometheus has cgsight_container_cpu_usage_seconds_total or container_cpu_usage_seconds_total.";
+const NOTHING_FOUND: &str = "No containers were found. Check --end, --namespace, --workload, \
+    --selector and --cluster, and that Prometheus has cgsight_container_cpu_usage_seconds_total or \
+    container_cpu_usage_seconds_total with the labels namespace, pod and container.";
+const PARTIAL: &str =
+    "PARTIAL: some data could not be read, and no cut is advised where it is missing.";
 
-pub fn write_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
+/// Sentences, each for a line of its own.
+pub fn summary_lines(report: &Report) -> Vec<String> {
     let mut lines = vec![overview(report)];
     if report.rows.is_empty() {
         lines.push(NOTHING_FOUND.into());
     } else {
-        lines.extend(totals(report));
+        let fleet = Fleet::of(report);
+        lines.extend(
+            Resource::BOTH
+                .into_iter()
+                .filter_map(|it| total(report, &fleet, it)),
+        );
+        lines.extend(worth(&fleet));
         lines.extend(sources(report));
     }
-    lines.extend(report.remarks.iter().cloned());
     if !report.failures.is_empty() {
-        lines.push(
-            "PARTIAL: some data could not be read, and no cut is advised where it is missing."
-                .into(),
-        );
-        lines.extend(report.failures.iter().map(|failure| format!("  {failure}")));
+        lines.push(PARTIAL.into());
+        lines.extend(report.failures.iter().cloned());
     }
-    lines.iter().try_for_each(|text| line(out, text))
+    lines
 }
 
 fn count(report: &Report, test: impl Fn(&Advice) -> bool) -> usize {
@@ -48,7 +54,7 @@ fn overview(report: &Report) -> String {
         ),
         (
             count(report, |row| row.status == Status::Refused),
-            "refused for too little history",
+            "refused",
         ),
     ];
     let tallies = tallies
@@ -56,81 +62,93 @@ fn overview(report: &Report) -> String {
         .filter(|(count, _)| *count > 0)
         .map(|(count, what)| format!(", {count} {what}"));
     format!(
-        "{} in the {} to {end}{} ({}).",
+        "{}{} in the {} to {end}{} ({}).",
         counted(report.rows.len(), "container", "containers"),
+        scope(report),
         text::seconds(report.window.length() as f64),
         tallies.collect::<String>(),
         counted(report.queries as usize, "query", "queries"),
     )
 }
 
-fn totals(report: &Report) -> Vec<String> {
-    let cpu = |row: &Advice| (row.current().cpu_request, row.cpu.freed_cores);
-    let memory = |row: &Advice| {
-        (
-            row.current().memory_request,
-            row.memory.freed_bytes.map(|bytes| bytes as f64),
-        )
+/// ` of shop in the cluster eu`, or as much of that as was asked for.
+fn scope(report: &Report) -> String {
+    let scope = &report.scope;
+    let namespaces = match &scope.namespaces[..] {
+        [] => String::new(),
+        names => format!(" of {}", names.join(", ")),
     };
-    let cores = |cores: f64| match (cores * 100.0).round() / 100.0 {
-        1.0 => "1 core".into(),
-        cores => format!("{cores} cores"),
-    };
-    let lines = [
-        total("CPU", report, report.cpu, cpu, cores),
-        total("Memory", report, report.memory, memory, text::bytes),
-    ];
-    lines.into_iter().flatten().collect()
+    let cluster = scope.cluster.as_ref().filter(|name| !name.is_empty());
+    namespaces + &cluster.map_or(String::new(), |name| format!(" in the cluster {name}"))
 }
 
-/// `amounts` gives a container's request today, and what its replicas would free.
-fn total(
-    name: &str,
-    report: &Report,
-    allocation: Allocation,
-    amounts: fn(&Advice) -> (Option<f64>, Option<f64>),
-    show: fn(f64) -> String,
-) -> Option<String> {
-    let freed = report
-        .rows
-        .iter()
-        .filter_map(|row| amounts(row).1)
-        .reduce(|sum, freed| sum + freed)?;
-    let listed = report
-        .rows
-        .iter()
-        .filter_map(|row| Some(amounts(row).0? * row.replicas as f64));
-    let before = listed
-        .fold(0.0, |sum, request| sum + request)
-        .max(allocation.requested.unwrap_or(0.0));
-    let after = before - freed;
-    let change = if freed < 0.0 {
-        format!("{} more", show(-freed))
-    } else {
-        format!("{} freed", show(freed))
+fn total(report: &Report, fleet: &Fleet, resource: Resource) -> Option<String> {
+    let (name, amounts) = (
+        resource.pick("CPU", "Memory"),
+        fleet.total.amounts(resource),
+    );
+    let show = |amount: f64| match (resource, (amount * 100.0).round() / 100.0) {
+        (Resource::Memory, _) => text::bytes(amount),
+        (Resource::Cpu, 1.0) => "1 core".into(),
+        (Resource::Cpu, cores) => format!("{cores} cores"),
     };
-    let rate = allocation
+    let is_known =
+        |row: &Advice| row.requests_are_known || row.current().of(resource).request.is_some();
+    report.rows.iter().any(is_known).then_some(())?;
+    let cluster = report.allocation(resource);
+    let whole = cluster.requested.filter(|_| !report.is_narrowed);
+    let before = amounts.requested.max(whole.unwrap_or(0.0));
+    let after = before - amounts.freed;
+    let change = match amounts.freed {
+        ..0.0 => format!("{} more", show(-amounts.freed)),
+        freed => format!("{} freed", show(freed)),
+    };
+    let part = if report.is_narrowed {
+        " of these containers"
+    } else {
+        ""
+    };
+    let (from, to) = (show(before), show(after));
+    let mut line = format!("{name} requests{part}: {from} → {to} with the patches ({change})");
+    if let Some(nodes) = cluster
         .allocatable
-        .filter(|&nodes| nodes > 0.0)
-        .map(|nodes| {
-            let whole = if allocation.is_capacity {
-                "capacity"
-            } else {
-                "allocatable"
-            };
-            format!(
-                "; allocation {} → {} of {} {whole}",
-                percent(before / nodes),
-                percent(after / nodes),
-                show(nodes)
-            )
-        });
-    Some(format!(
-        "{name} requests: {} → {} ({change}){}.",
-        show(before),
-        show(after),
-        rate.unwrap_or_default()
-    ))
+        .filter(|&it| it > 0.0 && !report.is_narrowed)
+    {
+        let kind = if cluster.is_capacity {
+            "capacity"
+        } else {
+            "allocatable"
+        };
+        let [from, to] = [before, after].map(|amount| percent(amount / nodes));
+        line += &format!("; allocation {from} → {to} of {} {kind}", show(nodes));
+    }
+    if amounts.freed_by_hand > 0.0 {
+        let more = show(amounts.freed_by_hand);
+        line += &format!(". The advice that they leave out would free {more} more");
+    }
+    Some(line + ".")
+}
+
+fn worth(fleet: &Fleet) -> Vec<String> {
+    let nodes = fleet.nodes.map(|nodes| {
+        let outcome = match nodes.filled.saturating_sub(nodes.filled_after) {
+            0 => "none could go".into(),
+            spare => format!("up to {spare} could go"),
+        };
+        format!(
+            "Nodes: the cluster's requests fill {} of its {} today and {} after the patches, \
+             so {outcome} on their account.",
+            nodes.filled, nodes.count, nodes.filled_after
+        )
+    });
+    let money = fleet.total.monthly_cost.map(|cost| {
+        format!(
+            "A month of these requests costs {:.0}, of which {:.0} is used. \
+             The patches save {:.0}, once the nodes are gone.",
+            cost.requested, cost.used, cost.freed
+        )
+    });
+    nodes.into_iter().chain(money).collect()
 }
 
 fn sources(report: &Report) -> Vec<String> {
@@ -160,11 +178,16 @@ fn sources(report: &Report) -> Vec<String> {
     ];
     let notes = notes.into_iter().filter(|(count, _)| *count > 0);
     let mut lines: Vec<_> = notes
-        .map(|(count, note)| format!("  {count} {note}"))
+        .map(|(count, note)| format!("{count} {note}"))
         .collect();
-    lines.insert(0, "Sources:".into());
-    if !report.saw_policies && from(Source::StateMetrics) == 0 {
-        lines.push("  LimitRanges, quotas and HPAs were not checked: that takes kube-state-metrics or --read-cluster.".into());
+    if let Some(first) = lines.first_mut() {
+        first.insert_str(0, "Sources: ");
     }
+    if !report.saw_policies && from(Source::StateMetrics) == 0 {
+        lines.push("LimitRanges, quotas and HPAs were not checked: that takes kube-state-metrics or --read-cluster.".into());
+    }
+    let warnings = report.rows.iter().flat_map(|row| &row.warnings);
+    let missing = warnings.filter(|warning| warning.kind == WarningKind::MissingMetric);
+    lines.extend(BTreeSet::from_iter(missing.map(|it| it.message.clone())));
     lines
 }

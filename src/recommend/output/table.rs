@@ -1,4 +1,4 @@
-//! One line for each container.
+//! One wide line for each container, with the figures of other tools.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::{cpu_cell, full_name, line, memory_cell, word, workload_name};
 use crate::model::text;
 use crate::recommend::Report;
-use crate::recommend::advice::{Advice, Status};
+use crate::recommend::advice::{Advice, Status, WarningKind};
 
 const HEADER: [&str; 13] = [
     "NAMESPACE",
@@ -24,7 +24,7 @@ const HEADER: [&str; 13] = [
     "NOTES",
 ];
 
-pub fn write_table(out: &mut impl Write, report: &Report) -> io::Result<()> {
+pub fn write_wide_table(out: &mut impl Write, report: &Report) -> io::Result<()> {
     if report.rows.is_empty() {
         return Ok(());
     }
@@ -38,7 +38,12 @@ pub fn write_table(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let mut warnings = BTreeSet::new();
     for row in &report.rows {
         let about = |message| format!("Warning: {}: {message}", full_name(row));
-        warnings.extend(row.warnings.iter().map(|warning| about(&warning.message)));
+        // The summary names the missing metrics once.
+        let own = row
+            .warnings
+            .iter()
+            .filter(|it| it.kind != WarningKind::MissingMetric);
+        warnings.extend(own.map(|warning| about(&warning.message)));
     }
     warnings.iter().try_for_each(|warning| line(out, warning))?;
     if warnings.is_empty() {
@@ -71,6 +76,10 @@ fn cells(row: &Advice) -> Vec<String> {
             [request, limit] if request == "-" => format!("{unset}/{limit}"),
             [request, limit] => format!("{request}/{limit}"),
         };
+    let memory_advised = match [memory.request_bytes, memory.limit_bytes].map(memory_cell) {
+        [request, limit] if limit == request || limit == "-" => request,
+        pair => pair.join("/"),
+    };
     vec![
         row.namespace.clone(),
         workload_name(row),
@@ -88,7 +97,7 @@ fn cells(row: &Advice) -> Vec<String> {
             cpu_cell(cpu.limit_cores),
             has_cpu,
         ),
-        change(memory_today, memory_cell(memory.request_bytes), has_memory),
+        change(memory_today, memory_advised, has_memory),
         memory_cell(memory.vpa_request_bytes),
         memory_cell(memory.krr_request_bytes),
         freed(row),
@@ -132,14 +141,15 @@ fn notes(row: &Advice) -> Vec<String> {
         ),
         (row.status == Status::Partial, "partial".into()),
         (
-            row.status == Status::Refused,
+            row.status == Status::Refused && !row.warns_of(WarningKind::Series),
             format!("refused: {history} of history"),
         ),
         (
             row.status == Status::ShortHistory,
             format!("short history ({history})"),
         ),
-        (row.replicas == 0, "not running".into()),
+        (row.counted_replicas == 0.0, "not running".into()),
+        (row.left_out.is_some(), "no patch".into()),
         (row.cpu.floor_cores.is_some(), "CPU floor".into()),
         (row.memory.floor_bytes.is_some(), "memory floor".into()),
     ];

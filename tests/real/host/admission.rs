@@ -1,6 +1,6 @@
 //! `cgsight check` against a real kube-apiserver of its own, on loopback. It needs no lab node.
 
-mod api_server;
+pub mod api_server;
 mod generate;
 
 use std::collections::BTreeMap;

@@ -1,14 +1,13 @@
-//! A real node's series, and a real API server's view of the patches.
+//! A real node's series.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::host::recommend::backfill::{Container, MIB, Store, assert_between};
+use crate::host::recommend::backfill::{MIB, Store, assert_between};
 use crate::host::recommend::blocks::{DAY, END, Samples};
-use crate::support::{Agent, Namespace, Scrape, lab, minutes, run, tool, wait_until};
+use crate::support::{Agent, Namespace, Scrape, minutes, wait_until};
 
 const SCRAPE_SECONDS: i64 = 30;
 const SCRAPES: usize = 7;
@@ -150,137 +149,5 @@ fn recorded_workloads_get_what_their_limits_hid() {
     assert_between(
         &rows.of("oom")["memory"]["limit_bytes"],
         256.0 * MIB..=256.0 * MIB,
-    );
-}
-
-/// One workload of each kind, none of which starts a pod, in a namespace that injects CPU limits or not.
-fn create_workloads(namespace: &Namespace) {
-    let resources =
-        json!({"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"cpu": "1", "memory": "1Gi"}});
-    let container =
-        |name| json!({"name": name, "image": "lab.local/busybox:1", "resources": resources});
-    let mut sidecar = container("proxy");
-    sidecar["restartPolicy"] = "Always".into();
-    let pod = json!({"containers": [container("app")], "initContainers": [sidecar], "nodeSelector": {"no": "node"}});
-    let template = json!({"metadata": {"labels": {"app": "x"}}, "spec": pod});
-    for kind in ["Deployment", "StatefulSet", "DaemonSet", "CronJob"] {
-        let mut spec = json!({"selector": {"matchLabels": {"app": "x"}}, "template": template});
-        match kind {
-            "DaemonSet" => {}
-            "CronJob" => {
-                spec = json!({"schedule": "@yearly", "suspend": true, "jobTemplate": {"spec": {"template": template}}});
-                spec["jobTemplate"]["spec"]["template"]["spec"]["restartPolicy"] = "Never".into();
-            }
-            _ => spec["replicas"] = 0.into(),
-        }
-        let version = if kind == "CronJob" {
-            "batch/v1"
-        } else {
-            "apps/v1"
-        };
-        let metadata = json!({"name": kind.to_lowercase()});
-        namespace.apply(
-            &json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
-                .to_string(),
-        );
-    }
-}
-
-fn history_of(namespace: &Namespace, containers: &[&'static str]) -> Store {
-    let mut samples = Samples::new();
-    for kind in ["Deployment", "StatefulSet", "DaemonSet", "CronJob"] {
-        for &name in containers {
-            Container {
-                name,
-                cpu_limit: Some(1.0),
-                ..Container::new(&namespace.name, &kind.to_lowercase())
-            }
-            .write_agent(&mut samples, kind, &kind.to_lowercase());
-        }
-    }
-    Store::new(samples)
-}
-
-/// The `resources` of the first container in `list`, for each workload.
-fn stored(namespace: &Namespace, list: &str) -> Vec<Value> {
-    let all = lab::kubectl_json(&[
-        "get",
-        "-n",
-        &namespace.name,
-        "deployments,statefulsets,daemonsets,cronjobs",
-    ]);
-    let resources = |item: &Value| {
-        let spec = item["spec"]
-            .pointer("/jobTemplate/spec")
-            .unwrap_or(&item["spec"]);
-        spec["template"]["spec"][list][0]["resources"].clone()
-    };
-    all["items"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(resources)
-        .collect()
-}
-
-#[test]
-#[ignore = "needs the lab and Prometheus"]
-fn the_api_server_accepts_patch_commands() {
-    let namespace = Namespace::create("patch");
-    create_workloads(&namespace);
-    let script = history_of(&namespace, &["app"]).text(&["-o", "patch"]);
-    println!("{script}");
-    run(Command::new("sh")
-        .args([
-            "-ec",
-            &format!("kubectl() {{ command \"$KUBECTL\" \"$@\"; }}\n{script}"),
-        ])
-        .env("KUBECTL", tool("kubectl").get_program())
-        .env("KUBECONFIG", lab::kubeconfig()));
-    let advised =
-        json!({"requests": {"cpu": "106m", "memory": "87Mi"}, "limits": {"memory": "87Mi"}});
-    assert_eq!(stored(&namespace, "containers"), vec![advised; 4]);
-}
-
-#[test]
-#[ignore = "needs the lab and Prometheus"]
-fn patch_files_follow_the_live_templates_and_policies() {
-    let namespace = Namespace::create("patch");
-    create_workloads(&namespace);
-    namespace.kubectl(&["create", "quota", "cpu", "--hard=limits.cpu=100"]);
-    namespace.kubectl(&[
-        "autoscale",
-        "deployment",
-        "deployment",
-        "--max=2",
-        "--cpu-percent=50",
-    ]);
-    let store = history_of(&namespace, &["app", "proxy", "injected"]);
-    let directory = tempfile::tempdir().unwrap();
-    let args = [
-        "--read-cluster",
-        "-n",
-        &namespace.name,
-        "--patch-dir",
-        directory.path().to_str().unwrap(),
-    ];
-    assert!(
-        store.rows(&args).of("deployment")["warnings"]
-            .to_string()
-            .contains("The HPA deployment aims at 50%")
-    );
-    for file in std::fs::read_dir(directory.path()).unwrap() {
-        let path = file.unwrap().path().display().to_string();
-        println!("{}", std::fs::read_to_string(&path).unwrap());
-        lab::kubectl(&["patch", "-f", &path, "--patch-file", &path]);
-    }
-    let advised = json!({"requests": {"cpu": "106m", "memory": "87Mi"}, "limits": {"cpu": "200m", "memory": "87Mi"}});
-    assert_eq!(
-        [
-            stored(&namespace, "containers"),
-            stored(&namespace, "initContainers")
-        ]
-        .concat(),
-        vec![advised; 8]
     );
 }

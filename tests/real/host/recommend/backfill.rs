@@ -1,7 +1,7 @@
 //! Made-up containers as each source would show them, in a real Prometheus.
 
 use std::ops::RangeInclusive;
-use std::process::Output;
+use std::process::{Command, Output};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -150,6 +150,16 @@ impl Container {
         }
     }
 
+    /// kube-state-metrics shows `metric` for it with the reason OOMKilled, from `time` on.
+    pub fn write_oom_reason(&self, samples: &mut Samples, metric: &str, time: i64) {
+        let since = self
+            .gauge(|_| 1.0)
+            .into_iter()
+            .filter(|&(at, _)| at >= time);
+        let metric = format!("kube_pod_{metric}_reason");
+        samples.add(&metric, &(self.labels() + r#",reason="OOMKilled""#), since);
+    }
+
     pub fn write_state_metrics(&self, samples: &mut Samples, owner_kind: &str, owner: &str) {
         let labels = format!(
             "{},owner_kind={owner_kind:?},owner_name={owner:?}",
@@ -186,11 +196,24 @@ impl Store {
     }
 
     pub fn with_flags(samples: Samples, flags: &[&str]) -> Self {
+        Self::of_prometheus(tool("prometheus"), samples, flags)
+    }
+
+    /// Any server that is ready at `address`, and keeps its data in `directory`.
+    pub fn at(address: &str, daemon: Daemon, directory: TempDir) -> Self {
+        Self {
+            url: format!("http://{address}"),
+            _daemon: daemon,
+            _directory: directory,
+        }
+    }
+
+    pub fn of_prometheus(mut prometheus: Command, samples: Samples, flags: &[&str]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         samples.write_blocks(directory.path());
         let address = format!("127.0.0.1:{}", free_port());
         let daemon = Daemon::spawn(
-            tool("prometheus")
+            prometheus
                 .args([
                     "--config.file=/dev/null",
                     "--storage.tsdb.retention.time=100y",
@@ -203,11 +226,7 @@ impl Store {
         wait_until("Prometheus", minutes(2), || {
             daemon.log().contains("ready to receive web requests")
         });
-        Self {
-            url: format!("http://{address}"),
-            _daemon: daemon,
-            _directory: directory,
-        }
+        Self::at(&address, daemon, directory)
     }
 
     pub fn run(&self, args: &[&str]) -> Output {
@@ -233,7 +252,6 @@ impl Store {
 
     #[track_caller]
     pub fn rows(&self, args: &[&str]) -> Rows {
-        println!("{}", self.text(args));
         Rows(serde_json::from_str(&self.text(&[args, &["-o", "json"]].concat())).unwrap())
     }
 }

@@ -34,9 +34,13 @@ impl Samples {
         }
     }
 
-    pub fn write_blocks(mut self, data: &Path) {
+    pub fn into_file(mut self) -> NamedTempFile {
         writeln!(self.0, "# EOF").unwrap();
-        let file = self.0.into_inner().unwrap();
+        self.0.into_inner().unwrap()
+    }
+
+    pub fn write_blocks(self, data: &Path) {
+        let file = self.into_file();
         // promtool reads the whole file once for each block, so blocks are made as long as can be.
         let output = Command::new("promtool")
             .args([

@@ -2,7 +2,11 @@
 
 pub mod backfill;
 pub mod blocks;
+mod kills;
+mod labels;
+mod patches;
 mod policies;
 mod server;
 mod sizing;
 mod sources;
+mod stores;

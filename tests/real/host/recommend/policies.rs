@@ -73,12 +73,10 @@ fn side_effects_are_warned_of() {
             .find(|warning| warning["kind"] == kind)
             .map_or("", |warning| warning["message"].as_str().unwrap())
     };
-    assert!(warning("scaled", "qos-class").contains("from Guaranteed to Burstable"));
-    assert!(warning("scaled", "autoscaler").contains("A target of 500% keeps"));
-    assert!(
-        warning("ranged", "limit-range")
-            .contains("minimum memory usage per Container is 256Mi, but request is 87Mi")
-    );
+    assert!(warning("ranged", "qos-class").contains("from Guaranteed to Burstable"));
+    assert!(warning("scaled", "autoscaler").contains("at 58m a pod in place of 530m"));
+    assert_eq!(rows.of("scaled")["cpu"]["request_cores"], 1.0);
+    assert_eq!(rows.of("ranged")["memory"]["request_bytes"], 256.0 * MIB);
     assert_eq!(warning("first", "quota"), "");
     assert!(
         warning("second", "quota").contains("exceeded quota: q"),
@@ -93,7 +91,7 @@ fn side_effects_are_warned_of() {
     let patches = store.text(&["-o", "patch"]);
     println!("{patches}");
     assert!(
-        patches.contains("\n# kubectl -n ranged patch")
-            && patches.contains("\nkubectl -n scaled patch")
+        patches.contains("\nkubectl -n ranged patch")
+            && !patches.contains("patch deployment/second")
     );
 }

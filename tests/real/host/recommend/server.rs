@@ -57,7 +57,7 @@ fn what_cannot_be_read_is_reported_and_not_cut() {
             &rows.of("pod0")["cpu"]["request_cores"],
             &rows.of("pod1")["cpu"]["request_cores"]
         ],
-        [1.0, 0.106]
+        [1.0, 0.11]
     );
 }
 

@@ -76,7 +76,7 @@ fn an_oversized_service_is_cut_across_its_rollout() {
         ],
         [2.0, 4.0, 2.0]
     );
-    assert_between(&web["cpu"]["freed_cores"], 3.3..=3.4);
+    assert_between(&web["cpu"]["freed_cores"], 3.36..=3.36);
     assert_between(
         &rows.of("steady")["memory"]["limit_bytes"],
         8e7..=128.0 * MIB,
@@ -85,10 +85,12 @@ fn an_oversized_service_is_cut_across_its_rollout() {
         rows.of("steady")["memory"]["vpa_request_bytes"],
         250.0 * MIB
     );
-    assert!(store.text(&[]).contains("allocation 80% → 37."));
+    assert!(store.text(&[]).contains("allocation 80% → 46%"));
+    let narrowed = store.text(&["-n", "shop"]);
+    assert!(narrowed.contains("of these containers: 5 cores") && !narrowed.contains("allocation"));
     let explanation = store.text(&["--explain", "--workload", "deployment/web"]);
     println!("{explanation}");
-    assert!(explanation.contains("GOMEMLIMIT=2961MiB") && !explanation.contains("steady"));
+    assert!(explanation.contains("GOMEMLIMIT=2970MiB") && !explanation.contains("steady"));
     assert_eq!(store.text(&["-o", "csv"]).lines().count(), 3);
 }
 
@@ -102,11 +104,13 @@ fn prometheus_gives_what_the_backtest_computes() {
     };
     let memory = |at: i64| 1e9 * (1.0 + fastrand::Rng::with_seed(((at + 299) / 300) as u64).f64());
     let steps = || (0..7 * 288).map(|step| END - step * 300);
-    let request = method::cpu_request(&method::Distribution::new(steps().map(cpu)).unwrap());
+    let request = method::cpu_request(steps().map(|at| (at, cpu(at))).collect()).unwrap();
+    let request = method::round_cores(request);
     let size = method::memory_size(
         steps().map(memory).fold(0.0, f64::max),
         method::MEMORY_HEADROOM,
     );
+    let size = method::round_bytes(size);
     let vpa = method::vpa::cpu(steps().map(|at| (at, cpu(at))).collect(), 1).unwrap();
     for scrape_interval in [30, 300] {
         let mut samples = Samples::new();
@@ -120,10 +124,7 @@ fn prometheus_gives_what_the_backtest_computes() {
         .write_agent(&mut samples, "Pod", "job");
         let rows = Store::new(samples).rows(&["--window", "7d"]);
 
-        assert_between(
-            &rows.of("job")["cpu"]["request_cores"],
-            request - 0.0011..=request,
-        );
+        assert_between(&rows.of("job")["cpu"]["request_cores"], request..=request);
         assert_between(&rows.of("job")["memory"]["limit_bytes"], size..=size);
         assert_between(&rows.of("job")["cpu"]["vpa_request_cores"], vpa..=vpa);
     }
@@ -172,10 +173,19 @@ fn capped_data_is_raised_or_kept() {
         &[(held, "", &|c| c.counter(|_| 0.2))],
     );
     let kills = "oom_incidents_total";
+    let since_yesterday = |c: &Container| c.gauge(|at| f64::from(at > END - DAY));
     pod(
         "killed",
         base(),
-        &[(kills, "", &|c| c.gauge(|at| f64::from(at > END - DAY)))],
+        &[
+            (kills, "", &since_yesterday),
+            ("memory_events_total", r#",event="oom""#, &since_yesterday),
+        ],
+    );
+    pod(
+        "killed-by-the-node",
+        base(),
+        &[(kills, "", &since_yesterday)],
     );
     pod(
         "killed-long-ago",
@@ -232,6 +242,10 @@ fn capped_data_is_raised_or_kept() {
         1e8,
         "either container may have been killed"
     );
+    assert_eq!(
+        rows.of("killed-by-the-node")["memory"]["limit_bytes"],
+        1024.0 * MIB
+    );
     let capped = |name| ["cpu", "memory"].map(|resource| rows.of(name)[resource]["capped"] == true);
     assert_eq!([capped("noon"), capped("bursty")], [[true, false]; 2]);
     assert_eq!([capped("killed"), capped("held")], [[false, true]; 2]);
@@ -239,7 +253,7 @@ fn capped_data_is_raised_or_kept() {
         [capped("killed-long-ago"), capped("cache-dropped")],
         [[false, false]; 2]
     );
-    assert_between(&rows.of("noon")["cpu"]["request_cores"], 2.0..=2.0);
+    assert_between(&rows.of("noon")["cpu"]["request_cores"], 2.15..=2.15);
     assert_between(&rows.of("bursty")["cpu"]["request_cores"], 1.0..=1.0);
     assert_between(
         &rows.of("killed")["memory"]["limit_bytes"],
@@ -288,7 +302,10 @@ fn start_up_cache_and_the_histogram_are_shown_apart() {
     println!("{}", store.text(&["--cpu-limit", "--explain"]));
     let rows = store.rows(&["--cpu-limit"]);
     let (cpu, memory) = (&rows.of("jvm")["cpu"], &rows.of("jvm")["memory"]);
-    assert_eq!([&cpu["request_cores"], &cpu["limit_cores"]], [0.106, 1.0]);
+    assert_eq!(cpu["request_cores"], 0.11);
+    assert_between(&cpu["limit_cores"], 3.0..=4.0);
+    let warnings = rows.of("jvm")["warnings"].to_string();
+    assert!(warnings.contains("where 1 would do later"), "{warnings}");
     assert_eq!(
         cpu["what_if"][1],
         json!({"limit_cores": 0.5, "throttle_ratio": 0.1, "at_least": false})
@@ -302,7 +319,7 @@ fn start_up_cache_and_the_histogram_are_shown_apart() {
         ],
         [9e8, 4e8, 1e8]
     );
-    assert_between(&memory["limit_bytes"], 9e8..=1.04e9);
+    assert_between(&memory["limit_bytes"], 9e8..=1.05e9);
 }
 
 #[test]
@@ -344,5 +361,5 @@ fn short_history_is_marked_and_thin_history_refused() {
     );
     let asked = store.rows(&["--window", "3h"]);
     assert_eq!(asked.of("three-hours")["status"], "short-history");
-    assert_eq!(asked.of("three-hours")["cpu"]["request_cores"], 0.106);
+    assert_eq!(asked.of("three-hours")["cpu"]["request_cores"], 0.11);
 }

@@ -31,7 +31,7 @@ fn bare_cadvisor_from_two_jobs_counts_once() {
             &web["cpu"]["request_cores"],
             &web["memory"]["limit_bytes"]
         ],
-        [2.0, 0.106, 87.0 * MIB]
+        [2.0, 0.11, 100.0 * MIB]
     );
     assert_eq!(
         [&web["sources"], &web["cpu"]["freed_cores"]],
@@ -42,9 +42,9 @@ fn bare_cadvisor_from_two_jobs_counts_once() {
             &db["cpu"]["current_request_cores"],
             &db["cpu"]["freed_cores"]
         ],
-        [1.0, 0.894]
+        [1.0, 0.89]
     );
-    assert!(store.text(&[]).contains("cannot see short peaks"));
+    assert!(store.text(&[]).contains("from cAdvisor, in whole or part"));
 }
 
 #[test]
@@ -197,7 +197,7 @@ fn clusters_are_not_pooled_and_odd_names_stay_names() {
         String::from_utf8_lossy(&pooled.stderr).contains("(eu, us); choose one with --cluster")
     );
     let in_eu = ["--cluster-label=site", "--cluster=eu"];
-    assert_eq!(store.rows(&in_eu).of(odd)["cpu"]["request_cores"], 0.106);
+    assert_eq!(store.rows(&in_eu).of(odd)["cpu"]["request_cores"], 0.11);
     assert!(
         store
             .text(&[&in_eu[..], &["-ocsv"]].concat())
@@ -207,6 +207,6 @@ fn clusters_are_not_pooled_and_odd_names_stay_names() {
         store
             .text(&[&in_eu[..], &["-opatch"]].concat())
             .lines()
-            .all(|line| line.starts_with('#'))
+            .all(|line| line.starts_with('#') || !line.contains("$(x)"))
     );
 }

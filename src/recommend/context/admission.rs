@@ -1,57 +1,51 @@
-//! What else would change if a workload's advice were followed.
+//! What the API server would make of a workload's new pods.
 
-use super::{Autoscaler, Context};
+use super::Context;
 use crate::admission::objects::{Container, PodSpec, Requirements};
 use crate::admission::{Demand, Policy, Reason};
-use crate::model::text;
-use crate::recommend::advice::{
-    Advice, Placement, Status, Warning, WarningKind, cpu_quantity, memory_quantity,
-};
-use crate::recommend::history::Settings;
+use crate::model::text::{cpu_quantity, memory_quantity};
+use crate::recommend::advice::{Advice, Placement, Status, Warning, WarningKind};
+use crate::recommend::settings::Settings;
 use crate::recommend::workload::Workload;
 
-/// An autoscaler ignores a deviation of under 10%.
-const AUTOSCALER_TOLERANCE: f64 = 0.1;
-
 impl Context {
-    /// Adds warnings to the advice for one workload's containers. The quotas keep what it adds, so
-    /// that several raises which each fit are not taken to fit together.
-    pub fn warn(&mut self, workload: &Workload, rows: &mut [Advice]) {
-        let present: Vec<&Advice> = rows
-            .iter()
-            .filter(|row| row.placement != Placement::Absent)
-            .collect();
+    /// Warns of a new QoS class, and takes back a patch whose pods would be refused. The quotas
+    /// keep what a patch adds, so that several raises which each fit are not taken to fit together.
+    pub fn admit(&mut self, workload: &Workload, rows: &mut [Advice]) {
+        let is_present = |row: &Advice| row.placement != Placement::Absent;
+        let present = Vec::from_iter(rows.iter().filter(|row| is_present(row)));
         if present.iter().all(|row| row.status == Status::Refused) {
             return;
         }
-        let template = self.template(workload).cloned();
-        let [before, after] =
-            [Advice::current, Advice::advised].map(|of| pod(template.as_ref(), &present, of));
-        let mut unconstrained = Policy::default();
-        let policy = self
-            .policies
-            .get_mut(&workload.namespace)
-            .unwrap_or(&mut unconstrained);
+        let has_patch = present.iter().any(|row| row.has_patch());
+        let next = if has_patch {
+            Advice::patched
+        } else {
+            Advice::worthwhile
+        };
+        let template = self.template(workload);
+        let [before, after] = [Advice::current, next].map(|of| pod(template, &present, of));
+        let known = self.policies.get_mut(&workload.namespace);
+        let mut policy = known.as_deref().cloned().unwrap_or_default();
         let [stored_before, stored_after] = [&before, &after].map(|pod| policy.admit(pod).pod);
         let mut warnings = Vec::new();
         if present.iter().all(|row| row.requests_are_known) {
             warnings.extend(qos_change(&stored_before, &stored_after));
         }
         let replicas = present.iter().map(|row| row.replicas).max().unwrap_or(0);
-        warnings.extend(refusal(policy, &stored_before, &after, replicas));
-        let targets = self
-            .autoscalers
-            .iter()
-            .filter(|autoscaler| autoscaler.target == *workload);
-        warnings.extend(
-            targets
-                .filter_map(|autoscaler| moved_target(autoscaler, &stored_before, &stored_after)),
-        );
-        for row in rows
-            .iter_mut()
-            .filter(|row| row.status != Status::Refused && row.placement != Placement::Absent)
-        {
-            row.warnings.clone_from(&warnings);
+        let changes = present.iter().any(|row| next(row) != row.current());
+        let refusal = refusal(&mut policy, &stored_before, &after, replicas).filter(|_| changes);
+        if let Some(known) = known.filter(|_| has_patch) {
+            *known = policy;
+        }
+        for row in rows.iter_mut().filter(|row| is_present(row)) {
+            if refusal.is_some() && row.has_patch() {
+                row.left_out = Some("its new pods would be refused".into());
+            }
+            if row.status != Status::Refused {
+                row.warnings
+                    .extend(warnings.iter().chain(&refusal).cloned());
+            }
         }
     }
 }
@@ -106,7 +100,7 @@ fn qos_change(before: &PodSpec, after: &PodSpec) -> Option<Warning> {
     let (before, after) = (before.qos_class(), after.qos_class());
     let loss = match before {
         crate::model::kubelet::QosClass::Guaranteed => {
-            " It loses its low OOM score, and any exclusive CPUs that the static CPU manager gave it."
+            " It loses its low OOM score and any exclusive CPUs; --keep-qos keeps them."
         }
         _ => "",
     };
@@ -140,48 +134,5 @@ fn refusal(
     Some(Warning {
         kind,
         message: format!("{who} would refuse the new pods: {}", refusal.causes()),
-    })
-}
-
-fn moved_target(autoscaler: &Autoscaler, before: &PodSpec, after: &PodSpec) -> Option<Warning> {
-    let Autoscaler {
-        name,
-        resource,
-        percent,
-        ..
-    } = autoscaler;
-    let request = |pod: &PodSpec| {
-        let sidecars = pod
-            .init_containers
-            .iter()
-            .filter(|container| container.restart_policy.is_some());
-        let counted = |container: &&Container| {
-            autoscaler
-                .container
-                .as_ref()
-                .is_none_or(|name| *name == container.name)
-        };
-        let amounts = pod.containers.iter().chain(sidecars).filter(counted);
-        amounts
-            .filter_map(|container| container.resources.requests.get(resource))
-            .map(|q| q.as_f64())
-            .sum::<f64>()
-    };
-    let (before, after) = (request(before), request(after));
-    if before <= 0.0 || after <= 0.0 || (after / before - 1.0).abs() < AUTOSCALER_TOLERANCE {
-        return None;
-    }
-    let show =
-        |request: f64| if resource == "cpu" { text::cores } else { text::bytes }(request * percent / 100.0);
-    let message = format!(
-        "The HPA {name} aims at {percent}% of the {resource} request, so it would scale at {} a pod in place of {}. \
-         A target of {:.0}% keeps today's behaviour.",
-        show(after),
-        show(before),
-        percent * before / after,
-    );
-    Some(Warning {
-        kind: WarningKind::Autoscaler,
-        message,
     })
 }

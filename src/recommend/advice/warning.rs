@@ -1,0 +1,42 @@
+//! What a reader should know before following a row.
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WarningKind {
+    QosClass,
+    Autoscaler,
+    LimitRange,
+    Quota,
+    Invalid,
+    /// Its series cannot be believed, so it has no advice.
+    Series,
+    OomKill,
+    MemoryHigh,
+    Release,
+    Growth,
+    Swap,
+    PageCache,
+    UnevenReplicas,
+    BusyHours,
+    StartUp,
+    Idle,
+    PodLevel,
+    MissingMetric,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Warning {
+    pub kind: WarningKind,
+    pub message: String,
+}
+
+impl WarningKind {
+    pub fn says(self, message: impl Into<String>) -> Warning {
+        Warning {
+            kind: self,
+            message: message.into(),
+        }
+    }
+}
