@@ -5,13 +5,10 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
 from frame import CONTAINER, NAMESPACE, POD, WORKLOAD, drill_down, frame, in_workload
 from panels import CORES, COUNT, SHARE, Column, Line, distribution, figure, graph, ranking
 
-HELD = (
-    "Time that runnable threads waited for the container's or its pod's quota, summed over CPUs. "
-    "0.5 cores is half a second in every second."
-)
+STALLED = "The share of wall time in which it had work, and its own or its pod's quota held it."
 RATIO = (
     "Throttled periods over active periods. "
-    "A nearly idle container can score high without harm, so read it together with time held."
+    "A nearly idle container can score high without harm, so read it together with the time stalled."
 )
 
 
@@ -22,31 +19,32 @@ def by_workload(aggregate: str, rule: str) -> str:
 
 
 def fleet(board: Dashboard) -> None:
-    held = by_workload("sum", "cpu_held_seconds:rate5m")
-    containers = in_workload(f"rate(cgsight_container_cpu_held_seconds_total{{{NAMESPACE}}}[5m]) > bool 0.1")
+    stalled = by_workload("max", "cpu_stalled_share:max_rate5m")
+    containers = in_workload(f"cgsight_container_cpu_throttle_harm{{{NAMESPACE}}} == bool 2")
     used = by_workload("sum", "cpu_usage_seconds:rate5m")
     board.with_row(Row("Fleet"))
     board.with_panel(
         figure(
             "Containers held back",
-            "Those that waited over a tenth of the last 5 minutes for quota.",
+            "Those whose slowest work a CPU quota makes several times slower.",
             COUNT,
             f"sum({containers})",
             alarm=1,
         )
     )
-    board.with_panel(figure("Time held", HELD, CORES, f"sum({held})"))
+    board.with_panel(figure("Worst time stalled", STALLED, SHARE, f"max({stalled})"))
     board.with_panel(figure("CPU used", "The mean of the last 5 minutes.", CORES, f"sum({used})"))
     board.with_panel(
         ranking(
-            "Workloads by time held",
-            "The last 5 minutes, over all pods. Demand is what the hungriest pod would use with no limit.",
+            "Workloads by time stalled",
+            "The worst pod of each, over the last 5 minutes.",
             ["namespace", "workload", "container"],
             [drill_down(name, "namespace", "workload", "container") for name in ("throttling", "memory")],
-            Column("Held", CORES, held),
+            Column("Stalled", SHARE, stalled),
             Column("Throttle ratio", SHARE, by_workload("max", "cpu_throttled_per_period:ratio_rate5m")),
             Column("Used", CORES, used),
             Column("Demand of one pod", CORES, by_workload("max", "cpu_demand_cores:max")),
+            Column("Limit for its bursts", CORES, by_workload("max", "cpu_burst_limit_cores:max")),
         )
     )
 
@@ -60,7 +58,7 @@ def workload(board: Dashboard) -> None:
 
     ratio = f"{rate('cpu_throttled_periods_total')} / ({rate('cpu_periods_total')} > 0)"
     board.with_row(Row("Workload: $workload"))
-    board.with_panel(graph("Time held, top 10", HELD, CORES, worst(rate("cpu_held_seconds_total"))))
+    board.with_panel(graph("Time stalled, top 10", STALLED, SHARE, worst(rate("cpu_stalled_seconds_total"))))
     board.with_panel(graph("Throttle ratio, top 10", RATIO, SHARE, worst(ratio)))
 
 
@@ -93,7 +91,7 @@ def container(board: Dashboard) -> None:
     board.with_panel(
         graph(
             "CPU use against the limit",
-            "The peak is the busiest sample. Demand is what steady work would use with no limit.",
+            "The peak is the busiest sample. Demand above the mean is a guess, as its backlog never cleared.",
             CORES,
             Line("mean", rate("container_cpu_usage_seconds_total")),
             Line(
@@ -101,6 +99,7 @@ def container(board: Dashboard) -> None:
                 f"max(max_over_time(cgsight_container_cpu_usage_peak_cores{{{CONTAINER}}}[$__rate_interval]))",
             ),
             Line("demand", gauge("cpu_demand_cores")),
+            Line("limit for its bursts", gauge("cpu_burst_limit_cores")),
             Line("request", gauge("cpu_request_cores"), "blue"),
             limit,
         )
@@ -109,10 +108,9 @@ def container(board: Dashboard) -> None:
     board.with_panel(
         graph(
             "What it waited for",
-            "Held above throttled is the pod's quota. Pressure with nothing held is a busy node.",
+            "Both are shares of wall time. Pressure above the time stalled is waiting for a CPU.",
             SHARE,
-            Line("held by any quota", rate("container_cpu_held_seconds_total")),
-            Line("throttled by its own quota", rate("container_cpu_throttled_seconds_total")),
+            Line("stalled by a quota", rate("container_cpu_stalled_seconds_total")),
             Line("CPU pressure", rate("container_cpu_pressure_seconds_total")),
         )
     )

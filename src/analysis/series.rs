@@ -1,6 +1,8 @@
 //! A history, which holds only changes, laid out on a regular grid.
 
-use crate::model::{Field, Millis, Point, Reading, Sample, WallClock, usec_to_seconds};
+use crate::model::{
+    Field, Millis, Point, Reading, Sample, WallClock, millis_to_seconds, usec_to_seconds,
+};
 use crate::recorder::history::{History, peak_millicores};
 
 /// Steps end on multiples of `step` in wall time, so that repeated queries and other cgroups line up.
@@ -59,6 +61,7 @@ impl Open {
             cpu_peak_cores: cpu_cores.map(|mean| mean.max(cpu_peak)),
             cpu_limit_cores: now.cpu_limit_cores(),
             held_seconds: seconds(Field::HeldUsec),
+            quota_stall_seconds: rise(Field::StalledMs).map(millis_to_seconds),
             periods: rise(Field::NrPeriods),
             throttled_periods: rise(Field::NrThrottled),
             usage_bytes: now.get(Field::MemoryCurrent),

@@ -54,6 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         .into_iter()
         .for_each(|problem| tracing::warn!("{problem}"));
 
+    recorder.lock().is_single_sample = true;
     let snapshot = recorder.lock().snapshot();
     let mut out = io::BufWriter::new(io::stdout().lock());
     match args.output {

@@ -3,7 +3,7 @@
 use self::Profile::{Default, Full, Minimal};
 use super::Value::{self, Count, Real};
 use crate::model::Field::{self, *};
-use crate::model::{Cgroup, usec_to_seconds};
+use crate::model::{Cgroup, millis_to_seconds, usec_to_seconds};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, std::default::Default, clap::ValueEnum,
@@ -101,13 +101,29 @@ pub static FAMILIES: &[Family] = &[
     family("cpu_throttled_seconds_total", [MIN, DEF, DEF], counter!(seconds ThrottledUsec),
         "Time held by its own quota, summed over CPUs."),
     family("cpu_held_seconds_total", [MIN, DEF, DEF], Source::Counter(|c| c.held_seconds.map(Real)),
-        "Time held by its own or an ancestor's quota, summed over CPUs."),
+        "Time held by its own or an ancestor's quota, summed over CPUs. It is not unmet demand."),
     family("cpu_throttle_ratio", [MIN, DEF, DEF], gauge!(|c| c.window.throttle_ratio),
         "Throttled over active periods in the trailing window. Absent with no active period."),
     family("cpu_usage_peak_cores", [MIN, DEF, DEF], gauge!(|c| c.window.cpu_peak_cores),
         "The highest CPU use of one sample in the trailing window."),
     family("cpu_demand_cores", [MIN, ALL, ALL], gauge!(|c| c.window.demand_cores),
-        "Use plus time held, over the trailing window: the rate at which steady work would run with no quota."),
+        "The best estimate of mean demand over the trailing window. It is a guess while cpu_saturated is 1."),
+    family("cpu_demand_high_cores", [DEF, ALL, ALL], gauge!(|c| c.window.cpu.map(|cpu| cpu.demand_high_cores)),
+        "The most that mean demand can be. The least is the CPU use."),
+    family("cpu_saturated", [DEF, ALL, ALL], gauge!(|c| c.window.cpu.map(|cpu| f64::from(cpu.saturated))),
+        "1 while its backlog does not clear under a quota, else 0."),
+    family("cpu_burst_size_seconds", [DEF, ALL, ALL], gauge!(|c| c.window.cpu.and_then(|cpu| cpu.burst_seconds)),
+        "The CPU time of a typical burst in the trailing window. Absent while saturated."),
+    family("cpu_burst_cpus", [DEF, ALL, ALL], gauge!(|c| c.window.cpu.map(|cpu| cpu.burst_cpus)),
+        "How many CPUs its widest burst in the trailing window was seen to want."),
+    family("cpu_burst_limit_cores", [DEF, ALL, ALL], gauge!(|c| c.window.cpu.map(|cpu| cpu.burst_limit_cores)),
+        "The CPU limit that the bursts of the trailing window fit in or, while saturated, the next one to try."),
+    family("cpu_stalled_seconds_total", [MIN, DEF, ALL], Source::Counter(|c| c.kernel.get(StalledMs).map(millis_to_seconds).map(Real)),
+        "Wall time in which it had work and a quota held it, since the agent first saw it."),
+    family("cpu_stall_peak_seconds", [DEF, ALL, ALL], gauge!(|c| c.window.cpu.map(|cpu| cpu.worst_stall_seconds)),
+        "The longest that a quota stalled one burst in the trailing window, counted up to 10 s."),
+    family("cpu_throttle_harm", [MIN, ALL, ALL], gauge!(|c| c.window.cpu.map(|cpu| f64::from(cpu.quota_harm as u8))),
+        "What quotas did to its slowest work in the trailing window: 0 nothing, 1 slight harm, 2 serious harm."),
     family("cpu_sampled_cores", [DEF, None, None], Source::CpuHistogram,
         "CPU use, one observation per 100 ms. The bucket with bound 0 counts idle time."),
     family("cpu_limit_cores", [MIN, DEF, DEF], gauge!(|c| c.kernel.cpu_limit_cores()),

@@ -164,6 +164,12 @@ pub struct ThrottleEvidence {
     pub held_seconds: f64,
     pub cpu_cores: f64,
     pub demand_cores: f64,
+    /// The backlog never cleared, so `demand_cores` is a guess.
+    pub saturated: bool,
+    /// Wall time in which it had work and a quota held it; `held_seconds` is summed over CPUs.
+    pub stalled_seconds: Option<f64>,
+    /// The limit that its bursts would have fitted in or, if it was saturated, the next one to try.
+    pub burst_limit_cores: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 //! What serialises here is the API's contract and the recording format: add fields, never rename them.
 
 mod cgroup;
+pub mod cpu;
 mod incident;
 pub mod kubelet;
 mod pod;
@@ -28,7 +29,7 @@ pub use snapshot::{
     CPU_BUCKET_BOUNDS, Cgroup, CpuHistogram, DeviceIo, Host, NodeFigures, OomCount, RecordingSpan,
     Snapshot, Window,
 };
-pub use timeline::{Neighbour, Point, Series, Slowdown, SlowdownCause};
+pub use timeline::{Neighbour, Point, Series, Slowdown, SlowdownCause, WhatIf};
 
 /// Milliseconds on the agent's monotonic clock. Only output converts it to wall time, so a
 /// stepped wall clock changes no rate, window or episode.

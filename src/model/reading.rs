@@ -27,11 +27,21 @@ fields! {
     UsageUsec "usage_usec",
     MemoryCurrent "memory_current",
     NrPeriods "nr_periods",
+    /// Derived: this and the eight after `HeldUsec` are the CPU model's sums and peaks.
+    BurstWorkSquared "burst_work_squared",
     NrThrottled "nr_throttled",
     ThrottledUsec "throttled_usec",
     LocalThrottledUsec "local_throttled_usec",
     /// Derived: time held by any quota since the agent first saw the cgroup.
     HeldUsec "held_usec",
+    StalledMs "stalled_ms",
+    ThrottledPeriodsMs "throttled_periods_ms",
+    BackloggedMs "backlogged_ms",
+    BurstWorkByExcess "burst_work_by_excess",
+    BurstLengthByExcess "burst_length_by_excess",
+    BurstWorkMs "burst_work_ms",
+    BurstStalledMs "burst_stalled_ms",
+    BurstCpusTenths "burst_cpus_tenths",
     /// Derived: set when the working set was higher at some point since the last sample.
     WorkingSetPeak "working_set_peak",
     /// Derived: set when this sample stands for several, to their highest CPU use.

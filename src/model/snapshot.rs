@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::cpu::CpuEstimate;
 use super::{Amounts, CgroupId, Container, Level, NodeObject, Pod, Reading, Subject};
 use crate::model::kubelet::QosClass;
 
@@ -91,7 +92,7 @@ pub struct Cgroup {
     pub requests: Amounts,
     /// The kernel's latest numbers.
     pub kernel: Reading,
-    /// Lifetime time held by its own or an ancestor's quota.
+    /// Time held by its own or an ancestor's quota. Without `cpu.stat.local`, since the agent first saw it.
     pub held_seconds: Option<f64>,
     pub window: Window,
     #[serde(skip)]
@@ -119,8 +120,11 @@ pub struct Window {
     pub seconds: f64,
     pub cpu_cores: Option<f64>,
     pub cpu_peak_cores: Option<f64>,
-    /// Use plus time held, over wall time.
+    /// The best estimate of mean demand.
     pub demand_cores: Option<f64>,
+    /// Since the CPU limit last changed, if that is within the window.
+    #[serde(flatten)]
+    pub cpu: Option<CpuEstimate>,
     pub held_seconds: Option<f64>,
     pub periods: Option<u64>,
     pub throttle_ratio: Option<f64>,

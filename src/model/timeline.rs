@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::cpu::CpuEstimate;
 use super::{CgroupId, Level, Subject};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,7 +25,10 @@ pub struct Point {
     /// The highest of the samples in the step.
     pub cpu_peak_cores: Option<f64>,
     pub cpu_limit_cores: Option<f64>,
+    /// Summed over CPUs.
     pub held_seconds: Option<f64>,
+    /// Wall time in which a quota held it.
+    pub quota_stall_seconds: Option<f64>,
     pub periods: Option<u64>,
     pub throttled_periods: Option<u64>,
     pub usage_bytes: Option<u64>,
@@ -39,7 +43,8 @@ pub struct Point {
 }
 
 /// Where a container's time went. A figure that the kernel does not give is absent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Slowdown {
     pub id: CgroupId,
     #[serde(flatten)]
@@ -50,20 +55,39 @@ pub struct Slowdown {
     /// One sentence for people. Its wording may change.
     pub summary: String,
     pub ran_seconds: f64,
-    /// Includes the time held by a pod quota that merely equals the container's.
+    /// This and the next are summed over CPUs, and the three after them are wall time.
+    /// It includes the time held by a pod quota that merely equals the container's.
     pub own_quota_seconds: Option<f64>,
     pub pod_quota_seconds: Option<f64>,
     pub contention_seconds: Option<f64>,
     pub memory_seconds: Option<f64>,
     pub io_seconds: Option<f64>,
+    /// The best estimate of mean demand.
     pub demand_cores: Option<f64>,
+    /// Under the pod's quota, the bursts and the limit that they need are the whole pod's.
+    #[serde(flatten)]
+    pub cpu: Option<CpuEstimate>,
+    /// The share of wall time in which it had work and could not run, for any reason.
+    pub stalled_share: Option<f64>,
+    /// The CPU limit that bites, or its own if none does.
+    pub limit_cores: Option<f64>,
+    /// Set when `start` is the moment at which a CPU limit changed.
+    pub is_since_resize: bool,
+    pub what_if: Vec<WhatIf>,
     /// The busiest other workloads, when there was contention.
     pub neighbours: Vec<Neighbour>,
     /// What this kernel cannot tell.
     pub unknowns: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What another CPU limit would have done to the same work.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WhatIf {
+    pub limit_cores: f64,
+    pub delayed_share: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SlowdownCause {
     OwnQuota,
@@ -74,6 +98,7 @@ pub enum SlowdownCause {
     /// Resources were not the problem.
     None,
     /// No quota held it, and the kernel does not measure the rest.
+    #[default]
     Unknown,
 }
 

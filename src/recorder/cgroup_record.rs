@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use super::cpu_time::CpuTime;
+use super::held_time::{cap_held_time, estimate_held_usec, knows_held_time};
 use super::history::{History, peak_millicores};
 use super::memory_high::HighEpisode;
+use super::step::{CpuCounters, PodState, Step};
 use super::throttle::Throttling;
 use super::trailing::Trailing;
+use crate::model::cpu::{BurstCounter, BurstPeaks, CpuTotals, Levels, Quota, Quotas};
 use crate::model::{
-    CgroupInfo, Container, DeviceIo, Field, Level, Millis, Pod, Reading, Sample, Subject,
+    CgroupInfo, Container, DeviceIo, Field, Level, Millis, Pod, Reading, Sample, Subject, Window,
 };
 
 #[derive(Debug)]
@@ -28,61 +31,13 @@ pub struct CgroupRecord {
     pub devices: Vec<DeviceIo>,
     pub throttling: Throttling,
     pub high: Option<HighEpisode>,
+    /// As of its latest sample.
+    pub quotas: Quotas,
+    bursts: BurstCounter,
+    levels: Levels,
     pod_at_last_sample: Option<CpuCounters>,
     /// Recent time in which its threads neither ran nor were counted as held.
     spare_thread_usec: u64,
-}
-
-/// CPU time and throttling: a cgroup's counters, or their rise.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CpuCounters {
-    pub usage_usec: u64,
-    pub periods: u64,
-    pub throttled_periods: u64,
-    pub throttled_usec: u64,
-}
-
-impl CpuCounters {
-    pub fn of(reading: &Reading) -> Option<Self> {
-        Some(Self {
-            usage_usec: reading.get(Field::UsageUsec)?,
-            periods: reading.get(Field::NrPeriods).unwrap_or(0),
-            throttled_periods: reading.get(Field::NrThrottled).unwrap_or(0),
-            throttled_usec: reading.get(Field::ThrottledUsec).unwrap_or(0),
-        })
-    }
-
-    fn rise(now: Option<Self>, before: Option<Self>) -> Self {
-        let (Some(now), Some(before)) = (now, before) else {
-            return Self::default();
-        };
-        Self {
-            usage_usec: now.usage_usec.saturating_sub(before.usage_usec),
-            periods: now.periods.saturating_sub(before.periods),
-            throttled_periods: now
-                .throttled_periods
-                .saturating_sub(before.throttled_periods),
-            throttled_usec: now.throttled_usec.saturating_sub(before.throttled_usec),
-        }
-    }
-}
-
-/// What happened between two samples.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Step {
-    pub at: Millis,
-    pub span: Millis,
-    pub own: CpuCounters,
-    /// A container's pod, over the same time.
-    pub pod: CpuCounters,
-    pub held_usec: u64,
-    pub high_events: u64,
-    pub memory_stall_usec: Option<u64>,
-    pub ooms: u64,
-    /// Unknown without `memory.events.local`.
-    pub local_ooms: Option<u64>,
-    pub kills: u64,
-    pub group_kills: u64,
 }
 
 impl CgroupRecord {
@@ -101,6 +56,9 @@ impl CgroupRecord {
             devices: Vec::new(),
             throttling: Throttling::default(),
             high: None,
+            quotas: Quotas::default(),
+            bursts: BurstCounter::default(),
+            levels: Levels::default(),
             pod_at_last_sample: None,
             spare_thread_usec: 0,
         }
@@ -155,38 +113,36 @@ impl CgroupRecord {
         self.pod = Some(Arc::clone(pod));
     }
 
-    /// `pod` is the latest counters of a container's pod.
-    pub fn record(&mut self, sample: &Sample, pod: Option<CpuCounters>) -> Step {
+    pub fn record(&mut self, sample: &Sample, pod: PodState) -> Step {
         let before = self.history.latest();
         let mut sample = Sample {
             at: sample.at.max(before.at),
             ..sample.clone()
         };
-        let before = &before.reading;
+        let (elapsed, before) = (sample.at - before.at, &before.reading);
         let mut step = self.step(before, &sample, pod);
-        if sample
-            .reading
-            .get(Field::HeldUsec)
-            .or(sample.reading.get(Field::LocalThrottledUsec))
-            .is_none()
-        {
-            let elapsed = sample.at - self.history.latest().at;
-            cap_held_time(
-                &mut step,
-                &mut self.spare_thread_usec,
-                sample.reading.get(Field::PidsCurrent),
-                elapsed,
-            );
-        }
-
         let now = &mut sample.reading;
         // A replayed sample already has its derived fields.
-        if now.get(Field::HeldUsec).is_none() && knows_held_time(now, pod) {
-            let held = before
-                .get(Field::HeldUsec)
-                .unwrap_or(0)
-                .saturating_add(step.held_usec);
-            now.set(Field::HeldUsec, Some(held));
+        if now.get(Field::HeldUsec).is_none() && knows_held_time(now, pod.counters) {
+            if now.get(Field::LocalThrottledUsec).is_none() {
+                let threads = now.get(Field::PidsCurrent);
+                cap_held_time(&mut step, &mut self.spare_thread_usec, threads, elapsed);
+            }
+            let held = before.get(Field::HeldUsec).unwrap_or(0);
+            now.set(Field::HeldUsec, Some(held.saturating_add(step.held_usec)));
+        }
+        let is_resized =
+            self.first_sample_at.is_some() && !step.quotas.is_unchanged_from(&self.quotas);
+        if now.get(Field::StalledMs).is_none() && now.get(Field::UsageUsec).is_some() {
+            if is_resized {
+                self.bursts.close();
+            }
+            if step.span > 0 {
+                let pressure = now.rise(before, Field::CpuSomeUsec);
+                self.bursts.add(&step.for_cpu_model(elapsed, pressure));
+            }
+            self.bursts.sums().write_to(now);
+            BurstPeaks::write(self.bursts.throttled_burst(), now);
         }
         if let Some(peak) = self.peak_between(before, now) {
             now.set(
@@ -200,21 +156,50 @@ impl CgroupRecord {
             self.cpu_time = CpuTime::starting_at(sample.at);
         }
         let cpu_peak = peak_millicores(before.get(Field::UsageUsec), &sample);
-        self.trailing
-            .record(sample.at, before, &sample.reading, cpu_peak);
+        let now = &sample.reading;
+        step.cpu = CpuTotals::between(before, now).unwrap_or_default();
+        (step.burst, step.peaks) = (BurstPeaks::throttled(now), BurstPeaks::of(now, cpu_peak));
+        step.level_sum = self.levels.add(elapsed as f64, step.cpu.used_ms);
+        self.trailing.record(&step, before, now, cpu_peak);
+        if is_resized {
+            self.trailing.note_resize(step.at, now);
+        }
         self.cpu_time
             .record(sample.at, sample.span, step.own.usage_usec);
         if sample.span > 0 {
-            self.pod_at_last_sample = pod;
+            self.pod_at_last_sample = pod.counters;
         }
+        self.quotas = step.quotas;
         self.history.push(sample);
         step
     }
 
-    fn step(&self, before: &Reading, sample: &Sample, pod: Option<CpuCounters>) -> Step {
+    /// The trailing window up to `until`.
+    pub fn window(&self, until: Millis) -> Window {
+        let first = self.first_sample_at.unwrap_or(until);
+        (self.trailing).window(first, until, self.history.latest(), self.current_quotas())
+    }
+
+    /// Names can arrive after the latest sample.
+    pub fn current_quotas(&self) -> Quotas {
+        Quotas {
+            is_inherited: self.inherits_pod_quota(),
+            ..self.quotas
+        }
+    }
+
+    fn step(&self, before: &Reading, sample: &Sample, pod: PodState) -> Step {
         let now = &sample.reading;
+        let quotas = Quotas {
+            own: Quota::of(now),
+            pod: pod.quota,
+            is_inherited: self.inherits_pod_quota(),
+        };
         let own = CpuCounters::rise(CpuCounters::of(now), CpuCounters::of(before));
-        let pod = CpuCounters::rise(pod, self.pod_at_last_sample.filter(|_| sample.span > 0));
+        let pod = CpuCounters::rise(
+            pod.counters,
+            self.pod_at_last_sample.filter(|_| sample.span > 0),
+        );
         // What a cgroup had counted before the agent started is not news.
         let events = |field| {
             Some(
@@ -231,6 +216,7 @@ impl CgroupRecord {
             at: sample.at,
             span: sample.span,
             own,
+            quotas,
             pod,
             held_usec: (now.rise(before, Field::HeldUsec))
                 .or_else(|| now.rise(before, Field::LocalThrottledUsec))
@@ -241,6 +227,7 @@ impl CgroupRecord {
             local_ooms: events(Field::LocalEventsOom),
             kills: events(Field::EventsOomKill).unwrap_or(0),
             group_kills: events(Field::EventsOomGroupKill).unwrap_or(0),
+            ..Step::default()
         }
     }
 
@@ -259,34 +246,4 @@ impl CgroupRecord {
             .max(before.get(Field::InactiveFile))?;
         Some(peak.saturating_sub(inactive)).filter(|&peak| Some(peak) > now.working_set_bytes())
     }
-}
-
-fn knows_held_time(reading: &Reading, pod: Option<CpuCounters>) -> bool {
-    reading
-        .get(Field::LocalThrottledUsec)
-        .or(reading.get(Field::ThrottledUsec))
-        .is_some()
-        || pod.is_some_and(|pod| pod.periods > 0)
-}
-
-/// Without `cpu.stat.local`: its own throttled time, and the pod's in proportion to its part of
-/// the pod's CPU time, so that an idle sidecar is not held.
-fn estimate_held_usec(own: CpuCounters, pod: CpuCounters) -> u64 {
-    let part = u128::from(pod.throttled_usec) * u128::from(own.usage_usec.min(pod.usage_usec));
-    own.throttled_usec
-        .saturating_add(part.checked_div(pod.usage_usec.into()).unwrap_or(0) as u64)
-}
-
-/// Both quotas can hold a thread at once, so the estimate can count time twice. But threads cannot
-/// run and be held for longer than they exist. Held time arrives in lumps, hence the running balance.
-fn cap_held_time(step: &mut Step, spare_usec: &mut u64, threads: Option<u64>, elapsed: Millis) {
-    let Some(threads) = threads.filter(|&threads| threads > 0) else {
-        return;
-    };
-    let earned = threads.saturating_mul(elapsed.saturating_mul(1000));
-    let spare = spare_usec
-        .saturating_add(earned)
-        .saturating_sub(step.own.usage_usec);
-    step.held_usec = step.held_usec.min(spare);
-    *spare_usec = (spare - step.held_usec).min(threads.saturating_mul(500_000));
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::cgroup_record::{CgroupRecord, Step};
+use super::cgroup_record::CgroupRecord;
 use super::memory_high::HighEpisode;
 use super::post_mortem::{self, Kill};
+use super::step::Step;
 use super::{Recorder, oom, summary, throttle};
 use crate::model::{Cause, CgroupId, Evidence, Incident, Level, Millis, millis_to_seconds};
 
@@ -261,14 +262,9 @@ impl Recorder {
                 (cause, Evidence::Oom(Box::new(evidence)))
             }
             Finding::Throttle(episode) => {
-                let pod = self.records.pod_of(record).map(CgroupRecord::reading);
                 let (cause, evidence) =
-                    episode.verdict(record.reading(), pod, level == Level::Container);
-                let is_inherited = cause == Cause::ContainerLimit && record.inherits_pod_quota();
-                (
-                    if is_inherited { Cause::PodLimit } else { cause },
-                    Evidence::Throttle(evidence),
-                )
+                    episode.verdict(level == Level::Container, record.inherits_pod_quota());
+                (cause, Evidence::Throttle(evidence))
             }
             Finding::MemoryHigh(episode) => {
                 let cause = match level {

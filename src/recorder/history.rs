@@ -3,6 +3,7 @@
 //! Only changes are stored, so an idle cgroup takes almost no room.
 
 use super::codec;
+use crate::model::cpu::{BurstPeaks, Levels, Quota};
 use crate::model::{Field, Millis, Sample};
 
 /// A minute, and the time that it takes to be sure of an OOM kill.
@@ -32,6 +33,7 @@ struct Merge {
     busy_since: Option<Millis>,
     cpu_peak_millicores: Option<u64>,
     working_set_peak: Option<u64>,
+    burst: Option<BurstPeaks>,
 }
 
 impl Log {
@@ -99,6 +101,11 @@ impl History {
             merge.working_set_peak = merge
                 .working_set_peak
                 .max(sample.reading.working_set_peak_bytes());
+            let bursts = merge
+                .burst
+                .into_iter()
+                .chain(BurstPeaks::throttled(&sample.reading));
+            merge.burst = bursts.reduce(BurstPeaks::max);
             if sample.span > 0 {
                 merge
                     .busy_since
@@ -132,6 +139,7 @@ impl History {
         sample
             .reading
             .set(Field::CpuPeakMillicores, merge.cpu_peak_millicores);
+        BurstPeaks::write(merge.burst, &mut sample.reading);
         Some(sample)
     }
 
@@ -165,6 +173,55 @@ impl History {
             _ => ends = Some((sample.clone(), sample.clone())),
         });
         ends
+    }
+
+    /// As [`Self::ends`], but it starts over at a change of the CPU limit, since what came before
+    /// says nothing of the new one.
+    pub fn passage(&self, from: Millis, to: Millis) -> Option<Passage> {
+        let mut passage: Option<Passage> = None;
+        self.for_each_since(from, |sample| match &mut passage {
+            _ if sample.at > to => {}
+            Some(passage) if sample.at > from => passage.add(sample),
+            _ => passage = Some(Passage::starting_with(sample, false)),
+        });
+        passage
+    }
+}
+
+/// The ends of a stretch of history, and the peaks between them.
+#[derive(Clone, Debug, Default)]
+pub struct Passage {
+    pub first: Sample,
+    pub last: Sample,
+    pub peaks: BurstPeaks,
+    pub level_sum: f64,
+    pub is_since_resize: bool,
+    levels: Levels,
+}
+
+impl Passage {
+    fn starting_with(sample: &Sample, is_since_resize: bool) -> Self {
+        Self {
+            first: sample.clone(),
+            last: sample.clone(),
+            is_since_resize,
+            ..Self::default()
+        }
+    }
+
+    fn add(&mut self, sample: &Sample) {
+        if Quota::of(&sample.reading) != Quota::of(&self.last.reading) {
+            *self = Self::starting_with(sample, true);
+            return;
+        }
+        let peak = peak_millicores(self.last.reading.get(Field::UsageUsec), sample);
+        self.peaks = self.peaks.max(BurstPeaks::of(&sample.reading, peak));
+        let used_usec = sample.reading.rise(&self.last.reading, Field::UsageUsec);
+        let elapsed_ms = sample.at.saturating_sub(self.last.at) as f64;
+        self.level_sum += self
+            .levels
+            .add(elapsed_ms, used_usec.unwrap_or(0) as f64 / 1000.0);
+        self.last.clone_from(sample);
     }
 }
 

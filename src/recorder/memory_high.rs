@@ -1,6 +1,6 @@
 //! Episodes of being held at `memory.high`: reclaimed and put to sleep, but not killed.
 
-use super::cgroup_record::Step;
+use super::step::Step;
 use crate::model::{Field, MemoryHighEvidence, Millis, Reading, usec_to_seconds};
 
 /// The kernel sleeps a task for up to 2 s at a time, so events come far apart.

@@ -6,6 +6,7 @@ mod cgroup_record;
 pub mod codec;
 mod cpu_time;
 mod detect;
+mod held_time;
 pub mod history;
 mod incident_log;
 mod memory_high;
@@ -16,12 +17,13 @@ mod post_mortem;
 pub mod recording;
 mod records;
 mod snapshot;
+mod step;
 mod summary;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
-pub mod throttle;
+mod throttle;
 mod trailing;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -31,12 +33,12 @@ use crate::model::{
     RecordingSpan, Sample, WallClock,
 };
 pub use cgroup_record::CgroupRecord;
-use cgroup_record::CpuCounters;
 use detect::Detector;
 use incident_log::IncidentLog;
 pub use names::NameSource;
 use names::Names;
 use records::CgroupRecords;
+use step::PodState;
 
 /// Every holder keeps the lock only for as long as it takes to copy what it needs.
 #[derive(Clone, Debug)]
@@ -57,6 +59,8 @@ pub struct Recorder {
     pub host: Host,
     /// Set for a replay.
     pub recording: Option<RecordingSpan>,
+    /// Set when one sample is all that it will get, as for `dump`.
+    pub is_single_sample: bool,
     /// When it began to see the node.
     pub since: Millis,
     /// Every cgroup has been sampled, or shown to be idle, up to this time.
@@ -182,10 +186,10 @@ impl Recorder {
             .records
             .get(id)
             .and_then(|record| self.records.pod_of(record));
-        let (pod_id, pod_quota) = (
-            pod.map(|pod| pod.info.id),
-            pod.and_then(|pod| CpuCounters::of(pod.reading())),
-        );
+        let pod_id = pod.map(|pod| pod.info.id);
+        let pod = pod
+            .map(|pod| PodState::of(pod.reading()))
+            .unwrap_or_default();
         let Some(record) = self
             .records
             .get_mut(id)
@@ -193,7 +197,7 @@ impl Recorder {
         else {
             return;
         };
-        let step = record.record(sample, pod_quota);
+        let step = record.record(sample, pod);
         if let Some(detector) = &mut self.detector {
             detector.step(record, pod_id, &step);
         }

@@ -3,7 +3,7 @@
 //! The pod's count is the truth, since a container's cgroup may be gone before it is read. One
 //! killed process can count twice, over several notifications, so rises close together are one episode.
 
-use super::cgroup_record::Step;
+use super::step::Step;
 use crate::model::{CgroupId, Millis};
 
 /// Kills closer together than this are one episode, for up to `MAX_LENGTH_MS`.

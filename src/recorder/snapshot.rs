@@ -8,7 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::Recorder;
 use super::cgroup_record::CgroupRecord;
+use super::held_time::estimate_held_usec;
 use super::names::NameSource;
+use super::step::CpuCounters;
 use crate::model::kubelet::ContainerKind;
 use crate::model::{
     Cgroup, CgroupId, Field, Level, OomCount, Pod, Reading, Snapshot, Subject, Window,
@@ -60,11 +62,7 @@ impl Recorder {
         let (kernel, window) = if self.has_containers_elsewhere(record) {
             (Reading::default(), Window::default())
         } else {
-            let first = record.first_sample_at.unwrap_or(until);
-            (
-                record.reading().clone(),
-                record.trailing.window(first, until, record.reading()),
-            )
+            (record.reading().clone(), record.window(until))
         };
         let spec = record.spec();
         let seen_starting = record.info.is_new.then(|| self.wall.time(record.found_at));
@@ -106,18 +104,17 @@ impl Recorder {
         }
     }
 
-    /// From the kernel's counters alone, so that restarting the agent does not change it.
+    /// An estimate counts from 0 when the agent starts, which Prometheus takes for a clean reset.
     fn held_usec(&self, record: &CgroupRecord, reading: &Reading) -> Option<u64> {
-        let pod = self
-            .records
-            .pod_of(record)
-            .and_then(|pod| pod.reading().get(Field::ThrottledUsec));
-        let own_and_pod = [reading.get(Field::ThrottledUsec), pod]
-            .into_iter()
-            .flatten();
-        reading
-            .get(Field::LocalThrottledUsec)
-            .or_else(|| own_and_pod.reduce(u64::saturating_add))
+        let counted = reading.get(Field::HeldUsec)?;
+        let estimated = if self.is_single_sample {
+            let pod = self.records.pod_of(record);
+            let pod = pod.and_then(|pod| CpuCounters::of(pod.reading()));
+            estimate_held_usec(CpuCounters::of(reading)?, pod.unwrap_or_default())
+        } else {
+            counted
+        };
+        Some(reading.get(Field::LocalThrottledUsec).unwrap_or(estimated))
     }
 
     /// A pod whose containers the runtime put elsewhere reads 0, which is not what it uses.

@@ -52,14 +52,18 @@ fn oom(subject: &Subject, cause: Cause, evidence: &OomEvidence) -> String {
 }
 
 fn throttle(subject: &Subject, cause: Cause, evidence: &ThrottleEvidence) -> String {
+    let outcome = match evidence.burst_limit_cores {
+        _ if evidence.saturated => "; its backlog never cleared".to_owned(),
+        Some(cores) => format!("; its bursts need about {}", text::cores(cores)),
+        None => String::new(),
+    };
     format!(
-        "{subject} was held for {} by {} CPU limit{}, in {} of {} active periods; it wanted about {}.",
-        text::seconds(evidence.held_seconds),
+        "{subject} was held for {} by {} CPU limit{}, in {} of {} active periods{outcome}.",
+        text::seconds(evidence.stalled_seconds.unwrap_or(evidence.held_seconds)),
         whose(cause),
         of(evidence.limit_cores.map(text::cores)),
         evidence.throttled_periods,
         evidence.periods,
-        text::cores(evidence.demand_cores),
     )
 }
 

@@ -1,9 +1,8 @@
 //! Episodes of being held by a CPU quota.
 
-use super::cgroup_record::Step;
-use crate::model::{
-    Cause, Field, Millis, Reading, ThrottleEvidence, millis_to_seconds, usec_to_seconds,
-};
+use super::step::Step;
+use crate::model::cpu::{BurstPeaks, CpuStretch, CpuTotals, Harm, Quotas};
+use crate::model::{Cause, Millis, ThrottleEvidence};
 
 /// An episode ends after this long without throttling.
 const GAP_MS: Millis = 3000;
@@ -13,7 +12,7 @@ const CHRONIC_EPISODES: u32 = 5;
 const CHRONIC_GAP_MS: Millis = 60_000;
 
 const MIN_THROTTLED_PERIODS: u64 = 3;
-const MIN_HELD_USEC: u64 = 100_000;
+const MIN_HELD_MS: f64 = 100.0;
 const MIN_RATIO: f64 = 0.25;
 /// The worst ratio is taken over runs of this many active periods.
 const RATIO_PERIODS: u64 = 10;
@@ -30,6 +29,9 @@ pub struct Episode {
     pub start: Millis,
     pub last_held: Millis,
     pub incident_id: Option<u64>,
+    /// As they were while it lasted. A change of either ends it.
+    quotas: Quotas,
+    is_resized: bool,
     /// Up to `last_held`.
     totals: Totals,
     /// Up to the last sample.
@@ -41,9 +43,10 @@ pub struct Episode {
 #[derive(Clone, Copy, Debug, Default)]
 struct Totals {
     active_ms: Millis,
-    usage_usec: u64,
-    held_usec: u64,
-    own_usec: u64,
+    cpu: CpuTotals,
+    peaks: BurstPeaks,
+    level_sum: f64,
+    open_burst: Option<BurstPeaks>,
     own: Periods,
     pod: Periods,
 }
@@ -77,8 +80,7 @@ impl Periods {
 impl Throttling {
     /// Returns whether this step began an episode.
     pub fn step(&mut self, step: &Step) -> bool {
-        let is_held = step.held_usec > 0 || step.own.throttled_periods > 0;
-        let begins = is_held && self.episode.is_none();
+        let begins = step.is_held() && self.episode.is_none();
         if begins {
             let start = step.at.saturating_sub(step.span);
             if start > self.last_ended.saturating_add(CHRONIC_GAP_MS) {
@@ -86,11 +88,12 @@ impl Throttling {
             }
             self.episode = Some(Episode {
                 start,
+                quotas: step.quotas,
                 ..Episode::default()
             });
         }
         if let Some(episode) = &mut self.episode {
-            episode.add(step, is_held);
+            episode.add(step);
         }
         begins
     }
@@ -102,9 +105,9 @@ impl Throttling {
         } else {
             GAP_MS
         };
-        let ended = self
-            .episode
-            .take_if(|episode| !is_running || now.saturating_sub(episode.last_held) > gap)?;
+        let ended = self.episode.take_if(|episode| {
+            !is_running || episode.is_resized || now.saturating_sub(episode.last_held) > gap
+        })?;
         if ended.is_significant() {
             self.episodes_in_a_row += 1;
             self.last_ended = ended.last_held;
@@ -114,28 +117,27 @@ impl Throttling {
 }
 
 impl Episode {
-    fn add(&mut self, step: &Step, is_held: bool) {
+    fn add(&mut self, step: &Step) {
+        self.is_resized |= !step.quotas.is_unchanged_from(&self.quotas);
+        if self.is_resized {
+            return;
+        }
+        let (is_held, pod) = (step.is_held(), step.lived_pod_periods());
         let own = Periods {
             active: step.own.periods,
             throttled: step.own.throttled_periods,
         };
-        // A sidecar that woke once did not live through all of the pod's periods since its last sample.
-        let lived = step.span / 100 + 1;
         let pod = Periods {
-            active: step.pod.periods.min(lived),
-            throttled: if is_held {
-                step.pod.throttled_periods.min(lived)
-            } else {
-                0
-            },
+            active: pod.periods,
+            throttled: pod.throttled_periods,
         };
         let totals = &mut self.running;
         if is_held || step.own.usage_usec >= 1000 {
             totals.active_ms = totals.active_ms.saturating_add(step.span);
         }
-        totals.usage_usec = totals.usage_usec.saturating_add(step.own.usage_usec);
-        totals.held_usec = totals.held_usec.saturating_add(step.held_usec);
-        totals.own_usec = totals.own_usec.saturating_add(step.own.throttled_usec);
+        totals.cpu = totals.cpu + step.cpu;
+        totals.level_sum += step.level_sum;
+        (totals.peaks, totals.open_burst) = (totals.peaks.max(step.peaks), step.burst);
         totals.own.add(own);
         totals.pod.add(pod);
         self.run.add(Periods::worse(own, pod));
@@ -155,47 +157,59 @@ impl Episode {
         self.worst_ratio.max(self.periods().ratio())
     }
 
+    /// With `quiet_ms` of idleness added.
+    fn stretch(&self, quiet_ms: Millis) -> CpuStretch {
+        CpuStretch {
+            length_ms: (self.last_held.saturating_sub(self.start) + quiet_ms) as f64,
+            totals: self.totals.cpu,
+            peaks: self.totals.peaks,
+            level_sum: self.totals.level_sum,
+            open_burst: self.totals.open_burst,
+            quota: self.quotas.binding(&self.totals.cpu),
+        }
+    }
+
+    /// An episode may be a single burst, which shows as one only beside the quiet that ends it.
+    fn with_quiet_after(&self) -> CpuStretch {
+        self.stretch(GAP_MS)
+    }
+
     /// A nearly idle container that was throttled once or twice has had no episode.
     pub fn is_significant(&self) -> bool {
         self.periods().throttled >= MIN_THROTTLED_PERIODS
-            && self.totals.held_usec >= MIN_HELD_USEC
+            && self.totals.cpu.held_ms >= MIN_HELD_MS
             && self.worst_ratio() >= MIN_RATIO
+            && self.with_quiet_after().harm() > Harm::None
     }
 
-    /// `pod` is unset for a cgroup outside Kubernetes.
-    pub fn verdict(
-        &self,
-        own: &Reading,
-        pod: Option<&Reading>,
-        is_container: bool,
-    ) -> (Cause, ThrottleEvidence) {
-        let totals = &self.totals;
-        let is_own = totals.own_usec >= totals.held_usec / 2
-            || pod.is_some_and(|pod| has_same_quota(own, pod));
-        let (cause, limit_cores) = match (is_own, is_container) {
-            (true, true) => (Cause::ContainerLimit, own.cpu_limit_cores()),
-            (true, false) => (Cause::CgroupLimit, own.cpu_limit_cores()),
-            (false, true) => (Cause::PodLimit, pod.and_then(Reading::cpu_limit_cores)),
-            (false, false) => (Cause::ParentLimit, None),
+    /// `is_inherited` is whether a container's limit is only a copy of its pod's.
+    pub fn verdict(&self, is_container: bool, is_inherited: bool) -> (Cause, ThrottleEvidence) {
+        let (cpu, quotas) = (
+            &self.totals.cpu,
+            Quotas {
+                is_inherited,
+                ..self.quotas
+            },
+        );
+        let cause = match (quotas.is_held_from_above(cpu), is_container) {
+            (false, true) => Cause::ContainerLimit,
+            (false, false) => Cause::CgroupLimit,
+            (true, true) => Cause::PodLimit,
+            (true, false) => Cause::ParentLimit,
         };
-        let seconds = millis_to_seconds(totals.active_ms.max(1));
+        let demand = self.stretch(0).demand();
         let evidence = ThrottleEvidence {
-            limit_cores,
+            limit_cores: quotas.binding(cpu).limit_cores,
             periods: self.periods().active.max(self.periods().throttled),
             throttled_periods: self.periods().throttled,
             worst_ratio: self.worst_ratio(),
-            held_seconds: usec_to_seconds(totals.held_usec),
-            cpu_cores: usec_to_seconds(totals.usage_usec) / seconds,
-            demand_cores: usec_to_seconds(totals.usage_usec.saturating_add(totals.held_usec))
-                / seconds,
+            held_seconds: cpu.held_ms / 1000.0,
+            cpu_cores: cpu.used_ms / self.totals.active_ms.max(1) as f64,
+            demand_cores: demand.cores,
+            saturated: demand.is_saturated,
+            stalled_seconds: Some(cpu.bursts.stalled_ms / 1000.0),
+            burst_limit_cores: Some(self.with_quiet_after().estimate().burst_limit_cores),
         };
         (cause, evidence)
     }
-}
-
-/// Whether the pod's quota merely equals the container's, give or take systemd's rounding to 10m.
-pub fn has_same_quota(container: &Reading, pod: &Reading) -> bool {
-    let is_same_period = container.get(Field::CpuPeriodUsec) == pod.get(Field::CpuPeriodUsec);
-    let limits = container.cpu_limit_cores().zip(pod.cpu_limit_cores());
-    is_same_period && limits.is_some_and(|(own, pod)| (own - pod).abs() < 0.0101)
 }

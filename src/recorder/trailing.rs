@@ -1,13 +1,23 @@
 //! Peaks and rates over the trailing window, at a fixed cost per sample and per scrape.
 
-use crate::model::{Field, Millis, Reading, Window, millis_to_seconds, usec_to_seconds};
+use super::step::Step;
+use crate::model::cpu::{BurstPeaks, CpuStretch, CpuTotals, Quotas};
+use crate::model::{
+    Field, Millis, Reading, Sample, WINDOW, Window, millis_to_seconds, usec_to_seconds,
+};
 
 const SLICE_MS: Millis = 5000;
-/// The window is 15 whole slices and the current one: 75 to 80 s, which outlasts a one-minute
-/// scrape interval with its jitter.
-const SLICES: usize = 16;
+/// The window is whole slices and the current one, so up to 5 s longer than [`WINDOW`].
+const SLICES: usize = (WINDOW.as_millis() as Millis / SLICE_MS) as usize + 1;
 
-const COUNTERS: [Field; 7] = [
+const COUNTERS: [Field; 14] = [
+    Field::ThrottledUsec,
+    Field::StalledMs,
+    Field::ThrottledPeriodsMs,
+    Field::BackloggedMs,
+    Field::BurstWorkSquared,
+    Field::BurstWorkByExcess,
+    Field::BurstLengthByExcess,
     Field::UsageUsec,
     Field::HeldUsec,
     Field::NrPeriods,
@@ -25,22 +35,26 @@ struct Slice {
     counters: [u64; COUNTERS.len()],
     cpu_peak_millicores: u64,
     working_set_peak: u64,
+    bursts: BurstPeaks,
+    level_sum: f64,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Trailing {
     slices: [Slice; SLICES],
+    /// When a CPU limit last changed, and the counters then.
+    resize: Option<(Millis, CpuTotals)>,
 }
 
 impl Trailing {
     pub fn record(
         &mut self,
-        at: Millis,
+        step: &Step,
         before: &Reading,
         now: &Reading,
         cpu_peak_millicores: Option<u64>,
     ) {
-        let number = at / SLICE_MS + 1;
+        let number = step.at / SLICE_MS + 1;
         let slice = &mut self.slices[number as usize % SLICES];
         if slice.number != number {
             let counters = COUNTERS.map(|field| before.slots[field as usize]);
@@ -48,10 +62,12 @@ impl Trailing {
             *slice = Slice {
                 number,
                 counters,
-                cpu_peak_millicores: 0,
                 working_set_peak,
+                ..Slice::default()
             };
         }
+        slice.bursts = slice.bursts.max(step.peaks);
+        slice.level_sum += step.level_sum;
         slice.cpu_peak_millicores = slice
             .cpu_peak_millicores
             .max(cpu_peak_millicores.unwrap_or(0));
@@ -68,7 +84,16 @@ impl Trailing {
         }
     }
 
-    pub fn window(&self, first_at: Millis, now: Millis, latest: &Reading) -> Window {
+    /// Bursts and harm under the old limit say nothing of the new one.
+    pub fn note_resize(&mut self, at: Millis, now: &Reading) {
+        self.resize = CpuTotals::of(now).map(|totals| (at, totals));
+        for slice in &mut self.slices {
+            (slice.bursts, slice.level_sum) = Default::default();
+        }
+    }
+
+    pub fn window(&self, first_at: Millis, now: Millis, latest: &Sample, quotas: Quotas) -> Window {
+        let (open_burst, latest) = (BurstPeaks::open_at(now, latest), &latest.reading);
         let oldest = (now / SLICE_MS + 2).saturating_sub(SLICES as u64).max(1);
         let slices = || self.slices.iter().filter(|slice| slice.number >= oldest);
         let mut start = latest.clone();
@@ -78,7 +103,22 @@ impl Trailing {
                 .zip(first.counters)
                 .for_each(|(&field, slot)| start.slots[field as usize] = slot);
         }
-        let seconds = millis_to_seconds(now.saturating_sub(first_at.max((oldest - 1) * SLICE_MS)));
+        let from = first_at.max((oldest - 1) * SLICE_MS);
+        let seconds = millis_to_seconds(now.saturating_sub(from));
+        let since_resize = self.resize.filter(|&(at, _)| at > from);
+        let stretch = (since_resize.or(CpuTotals::of(&start).map(|totals| (from, totals))))
+            .zip(CpuTotals::of(latest))
+            .filter(|((from, _), _)| now >= from + 500 && latest.get(Field::HeldUsec).is_some())
+            .map(|((from, first), last)| CpuStretch {
+                length_ms: (now - from) as f64,
+                totals: last - first,
+                peaks: slices().fold(BurstPeaks::default(), |peaks, slice| {
+                    peaks.max(slice.bursts)
+                }),
+                level_sum: slices().map(|slice| slice.level_sum).sum(),
+                open_burst,
+                quota: quotas.binding(&(last - first)),
+            });
         let rise = |field| latest.rise(&start, field);
         let rate = |field| {
             rise(field)
@@ -100,9 +140,8 @@ impl Trailing {
             cpu_peak_cores: rise(Field::UsageUsec)
                 .filter(|_| seconds > 0.0)
                 .map(|_| cpu_peak as f64 / 1000.0),
-            demand_cores: rate(Field::UsageUsec)
-                .zip(rate(Field::HeldUsec))
-                .map(|(used, held)| used + held),
+            demand_cores: stretch.map(|stretch| stretch.demand().cores),
+            cpu: stretch.map(|stretch| stretch.estimate()),
             held_seconds: rise(Field::HeldUsec).map(usec_to_seconds),
             periods,
             throttle_ratio: rise(Field::NrThrottled)

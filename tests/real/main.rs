@@ -3,6 +3,7 @@
 
 mod support;
 
+mod guest;
 mod host;
 mod node;
 mod staged;

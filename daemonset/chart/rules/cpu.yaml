@@ -2,26 +2,23 @@
 groups:
   - name: cgsight-cpu
     rules:
-      # The quota that bites may be the container's or its pod's. For the pod's, demand picks out the containers
-      # that suffer: before Linux 6.6 an idle sidecar is charged all of its pod's time held.
+      # The harm is the agent's own judgement, the same as `explain`'s, for the container's quota or its pod's.
       # irate ends the alert's wait as soon as a start-up burst is over, where rate would remember it.
+      # A container that does so little is most likely a background chore, which nobody waits for.
       - alert: CgsightCPUThrottled
         expr: |
-          irate(cgsight_container_cpu_held_seconds_total[3m]) > 0.1
-          and (
-              rate(cgsight_container_cpu_throttled_periods_total[3m])
-              / (rate(cgsight_container_cpu_periods_total[3m]) > 4) > 0.25
-            or
-              cgsight_container_cpu_demand_cores - rate(cgsight_container_cpu_usage_seconds_total[3m]) > 0.1
-              and on (node, uid)
-              rate(cgsight_pod_cpu_throttled_periods_total[3m])
-              / (rate(cgsight_pod_cpu_periods_total[3m]) > 4) > 0.25
+          irate(cgsight_container_cpu_stalled_seconds_total[3m]) > 0.01 # threshold
+          and cgsight_container_cpu_throttle_harm == 2
+          unless (
+            rate(cgsight_container_cpu_usage_seconds_total[3m]) < 0.05
+            and rate(cgsight_container_cpu_stalled_seconds_total[3m]) < 0.25
           )
         for: 2m
         labels:
           severity: warning
         annotations:
-          summary: A busy container is held back by its CPU limit.
+          summary: A container's work is slowed by its CPU limit.
           description: >-
             {{ or $labels.container $labels.container_id }} in {{ $labels.namespace }}/{{ or $labels.pod $labels.uid }}
-            waits {{ $value | printf "%.2f" }} s of every second for CPU quota.
+            on {{ $labels.node }} is stalled by a CPU quota for {{ $value | humanizePercentage }} of the time.
+            Run: cgsight explain -n {{ $labels.namespace }} {{ or $labels.pod $labels.uid }}

@@ -34,6 +34,18 @@ groups:
             cgsight_container_cpu_demand_cores
             * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
           )
+      - record: workload_container:cgsight_cpu_burst_limit_cores:max
+        expr: |
+          max by (cluster, namespace, workload_type, workload, container) (
+            cgsight_container_cpu_burst_limit_cores
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+      - record: workload_container:cgsight_cpu_stalled_share:max_rate5m
+        expr: |
+          max by (cluster, namespace, workload_type, workload, container) (
+            rate(cgsight_container_cpu_stalled_seconds_total[5m])
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
       - record: workload_container:cgsight_memory_working_set_bytes:sum
         expr: |
           sum by (cluster, namespace, workload_type, workload, container) (

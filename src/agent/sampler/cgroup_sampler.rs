@@ -148,6 +148,11 @@ impl CgroupSampler {
         let throttling = self
             .throttling()
             .wrapping_add(pod.map_or(0, CgroupSampler::throttling));
+        if !everything && throttling != self.throttling_at_local {
+            // The kernel averages pressure between reads, over all CPUs that ran in that time. So
+            // only a read in each throttled tick gives the wall time of the stall.
+            self.latest.read(File::CpuPressure, cx);
+        }
         if everything || throttling != self.throttling_at_local || (detail && due.extras) {
             self.throttling_at_local = throttling;
             self.latest.read(File::CpuStatLocal, cx);

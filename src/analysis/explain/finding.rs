@@ -122,8 +122,3 @@ pub fn memory_quantity(bytes: u64, margin: f64) -> String {
             * 16.0
     )
 }
-
-/// A CPU quantity to paste into a manifest: `cores` and a margin, in steps of 50m.
-pub fn cpu_quantity(cores: f64, margin: f64) -> String {
-    crate::model::text::cores((cores * margin * 20.0 - 0.1).ceil().max(1.0) / 20.0)
-}

@@ -8,6 +8,7 @@ mod slowness;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod throttling;
 
 use std::sync::Arc;
 

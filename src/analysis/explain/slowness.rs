@@ -1,14 +1,19 @@
 //! What slows a running container.
 
 use super::evidence::{ContainerEvidence, PodEvidence};
-use super::finding::{Finding, Severity, Verdict, cpu_quantity, memory_quantity};
+use super::finding::{Finding, Severity, Verdict};
 use super::summary::ContainerSummary;
-use crate::model::text::{self, cores};
-use crate::model::text::{count, percent, size};
-use crate::model::{Evidence, Incident, Point, Slowdown, SlowdownCause};
+use super::throttling::throttled;
+use crate::analysis::sizing;
+use crate::model::text::{self, cores, memory_quantity, percent, size};
+use crate::model::{Incident, Slowdown, SlowdownCause};
 
 /// As a share of the window. On a busy node, everything waits a little.
 const SERIOUS_WAIT: f64 = 0.1;
+/// Less than this since a resize is too little to judge the new limit by.
+const SHORTEST_TRIAL_SECONDS: f64 = 5.0;
+/// A container that reclaims with this share of its limit in use does so because of the limit.
+const FULL_MEMORY: f64 = 0.85;
 
 pub fn of_container(
     case: &PodEvidence,
@@ -27,8 +32,11 @@ pub fn of_container(
         let episodes: Vec<&Incident> = case.incidents.iter().filter(is_in_span).collect();
         let finding =
             super::memory::held_at_high(facts, run, &episodes).or_else(|| match slowdown.cause {
+                _ if slowdown.is_since_resize && slowdown.seconds < SHORTEST_TRIAL_SECONDS => {
+                    Some(just_resized(facts))
+                }
                 SlowdownCause::OwnQuota | SlowdownCause::PodQuota => {
-                    Some(throttled(case, container, facts, slowdown, &episodes))
+                    Some(throttled(case.target.pod.as_deref(), facts, slowdown))
                 }
                 SlowdownCause::Contention => Some(contended(facts, slowdown)),
                 SlowdownCause::MemoryReclaim => Some(reclaiming(facts, slowdown)),
@@ -53,212 +61,131 @@ fn seconds(value: f64) -> String {
 }
 
 pub fn time_lost(slowdown: &Slowdown) -> String {
+    let quota = if slowdown.pod_quota_seconds > slowdown.own_quota_seconds {
+        "the pod's quota"
+    } else {
+        "its own quota"
+    };
+    let stalled = slowdown
+        .cpu
+        .map(|cpu| cpu.quota_stalled_share * slowdown.seconds);
     let parts = [
-        (slowdown.own_quota_seconds, "its own quota"),
-        (slowdown.pod_quota_seconds, "the pod's quota"),
+        (stalled, quota),
         (slowdown.contention_seconds, "contention for CPU"),
         (slowdown.memory_seconds, "memory reclaim"),
         (slowdown.io_seconds, "I/O"),
     ];
-    let lost: Vec<String> = parts
-        .iter()
-        .filter_map(|&(lost, to)| {
-            Some(format!(
-                "{} to {to}",
-                seconds(lost.filter(|&s| s >= 0.001)?)
-            ))
-        })
-        .collect();
+    let describe = |&(lost, to): &(Option<f64>, &str)| {
+        Some(format!(
+            "{} to {to}",
+            seconds(lost.filter(|&s| s >= 0.001)?)
+        ))
+    };
+    let lost: Vec<String> = parts.iter().filter_map(describe).collect();
     let lost = if lost.is_empty() {
         "no measurable time".to_owned()
     } else {
         lost.join(", ")
     };
-    format!(
-        "In the last {} it ran for {} and lost {lost}.",
-        seconds(slowdown.seconds),
-        seconds(slowdown.ran_seconds)
-    )
-}
-
-fn mean_cores(slowdown: &Slowdown) -> f64 {
-    slowdown.ran_seconds / slowdown.seconds.max(0.001)
-}
-
-fn throttled(
-    case: &PodEvidence,
-    container: &ContainerEvidence,
-    facts: &ContainerSummary,
-    slowdown: &Slowdown,
-    episodes: &[&Incident],
-) -> Finding {
-    let episodes: Vec<_> = episodes
-        .iter()
-        .filter_map(|incident| match &incident.evidence {
-            Evidence::Throttle(evidence) => Some(evidence),
-            _ => None,
-        })
-        .collect();
-    let (whose, limit) = match slowdown.cause {
-        SlowdownCause::PodQuota => (
-            "the pod's",
-            case.target
-                .pod
-                .as_ref()
-                .and_then(|pod| pod.limits.cpu_cores),
-        ),
-        _ => ("its", facts.cpu.limit_cores),
+    let (window, ran) = (seconds(slowdown.seconds), seconds(slowdown.ran_seconds));
+    let when = if slowdown.is_since_resize {
+        format!("In the {window} since its CPU limit changed,")
+    } else {
+        format!("In the last {window}")
     };
-    let limit = limit.or(episodes.last().and_then(|episode| episode.limit_cores));
-    let named = format!(
-        "{whose} CPU limit{}",
-        limit
-            .map(|limit| format!(" of {}", cores(limit)))
-            .unwrap_or_default()
+    format!("{when} it used {ran} of CPU time and lost {lost}.")
+}
+
+fn just_resized(facts: &ContainerSummary) -> Finding {
+    let summary = format!(
+        "The CPU limit of {} has just changed; ask again in a few seconds.",
+        facts.name
     );
-    let (name, mean) = (&facts.name, mean_cores(slowdown));
-    let is_steady =
-        limit.is_none_or(|limit| mean > 0.7 * limit) || slowdown.cause == SlowdownCause::PodQuota;
-    let held =
-        slowdown.own_quota_seconds.unwrap_or(0.0) + slowdown.pod_quota_seconds.unwrap_or(0.0);
-    let burst = episodes
-        .iter()
-        .map(|episode| episode.demand_cores)
-        .chain(burst_demand(container))
-        .reduce(f64::max);
-    let wanted = if is_steady {
-        slowdown.demand_cores
-    } else {
-        burst
-    };
-
-    let summary = if is_steady {
-        let wants = wanted
-            .map(|wanted| format!(" and wants about {}", cores(wanted)))
-            .unwrap_or_default();
-        format!(
-            "{name} is held back by {named}: it gets {}{wants}.",
-            cores(mean)
-        )
-    } else {
-        let slower = (slowdown.ran_seconds + held) / slowdown.ran_seconds.max(0.001);
-        format!(
-            "{name} runs into {named} in bursts, though it averages only {}. Its work takes up to {slower:.1} times as long as it could.",
-            cores(mean)
-        )
-    };
-    let attempt = wanted
-        .filter(|&wanted| Some(wanted) > limit)
-        .filter(|_| slowdown.cause == SlowdownCause::OwnQuota);
-    let attempt = attempt
-        .map(|wanted| format!(" to {}", cpu_quantity(wanted, 1.1)))
-        .unwrap_or_default();
-    let is_under_requested = is_steady && facts.cpu.request_cores.unwrap_or(0.0) < 0.8 * mean;
-    Finding::problem(Verdict::Throttled, summary)
-        .because(
-            facts.cpu.throttle_ratio.filter(|&ratio| ratio > 0.0).map(|ratio| {
-                format!("It was throttled in {} of the periods in which it ran.", percent(ratio))
-            }),
-        )
-        .because(
-            (!episodes.is_empty())
-                .then(|| format!("The agent recorded {}.", count(episodes.len(), "throttle episode"))),
-        )
-        .advise(format!(
-            "Raise {whose} CPU limit{attempt}, or remove it: requests alone share a busy node fairly."
-        ))
-        .advise(is_under_requested.then(|| {
-            format!(
-                "Raise its CPU request to at least {}, so that it is scheduled where there is room.",
-                cpu_quantity(mean, 1.0)
-            )
-        }))
+    Finding::new(Verdict::Unknown, Severity::Notice, summary)
 }
 
-/// The median demand of the steps that were mostly spent held.
-fn burst_demand(container: &ContainerEvidence) -> Option<f64> {
-    let series = container.series.last()?;
-    let demand = |point: &Point| {
-        Some(
-            point.cpu_cores?
-                + Some(point.held_seconds? / series.step_seconds).filter(|&held| held > 0.5)?,
-        )
+/// A wait's share of the window, and what that makes it.
+fn weigh(lost_seconds: Option<f64>, slowdown: &Slowdown) -> (String, Severity) {
+    let share = lost_seconds.unwrap_or(0.0) / slowdown.seconds.max(0.001);
+    let severity = if share < SERIOUS_WAIT {
+        Severity::Notice
+    } else {
+        Severity::Problem
     };
-    let mut demands: Vec<f64> = series.points.iter().filter_map(demand).collect();
-    demands.sort_by(f64::total_cmp);
-    demands.get(demands.len() / 2).copied()
+    (percent(share.min(1.0)), severity)
 }
 
 fn contended(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
-    let waited = slowdown.contention_seconds.unwrap_or(0.0);
-    let busiest = slowdown
-        .neighbours
-        .first()
-        .map(|neighbour| format!(", above all {}", neighbour.subject))
-        .unwrap_or_default();
-    let neighbours: Vec<String> = slowdown
-        .neighbours
-        .iter()
-        .map(|n| format!("{} ({})", n.subject, cores(n.cpu_cores)))
-        .collect();
-    let wanted = (slowdown.ran_seconds + waited) / slowdown.seconds.max(0.001);
-    let advice = match facts.cpu.request_cores {
-        Some(request) if request >= wanted => "Its request covers its average, so it waits in bursts: raise the request further, or move it or its neighbours.".to_owned(),
-        _ => format!("Raise its CPU request to about {}: the request sets its weight against its neighbours.", cpu_quantity(wanted, 1.0)),
-    };
-    let (severity, when) = match waited / slowdown.seconds.max(0.001) {
-        ..SERIOUS_WAIT => (Severity::Notice, "now and then "),
-        _ => (Severity::Problem, ""),
-    };
+    let (share, severity) = weigh(slowdown.contention_seconds, slowdown);
+    let busiest = slowdown.neighbours.first();
+    let busiest = busiest.map(|neighbour| format!(", above all {}", neighbour.subject));
     let summary = format!(
-        "{} {when}waits for a CPU that others are using{busiest}. A higher limit would not help.",
-        facts.name
+        "{} waits for a CPU that others are using{}, for {share} of the time. \
+         A higher limit would not help.",
+        facts.name,
+        busiest.unwrap_or_default()
     );
-    Finding::new(Verdict::Contention, severity, summary)
-        .because(
-            (!neighbours.is_empty())
-                .then(|| format!("The busiest neighbours are {}.", neighbours.join(", "))),
-        )
-        .advise(advice)
+    let neighbours: Vec<String> = (slowdown.neighbours.iter())
+        .map(|neighbour| format!("{} ({})", neighbour.subject, cores(neighbour.cpu_cores)))
+        .collect();
+    let neighbours = (!neighbours.is_empty())
+        .then(|| format!("The busiest neighbours are {}.", neighbours.join(", ")));
+    let range = slowdown.cpu.filter(|cpu| cpu.saturated).map(|cpu| {
+        let (low, high) = (cores(cpu.demand_low_cores), cores(cpu.demand_high_cores));
+        format!("It may never catch up, so what it wants lies between {low} and {high}.")
+    });
+    let request = (slowdown.demand_cores.zip(slowdown.cpu))
+        .map(|(demand, cpu)| sizing::request_for_demand(demand, &cpu))
+        .map(|request| request.min(facts.cpu.limit_cores.unwrap_or(f64::MAX)));
+    let mut finding = Finding::new(Verdict::Contention, severity, summary);
+    finding.set.cpu_request_cores =
+        request.filter(|&request| Some(request) > facts.cpu.request_cores);
+    let advice = match (finding.set.cpu_request_cores, request) {
+        (Some(request), _) => format!(
+            "Raise its CPU request to {}: the request sets its weight against its neighbours.",
+            cores(request)
+        ),
+        (None, Some(_)) => "Its request covers its average, so it waits in bursts: raise the \
+            request further, or move it or its neighbours."
+            .to_owned(),
+        (None, None) => {
+            "Raise its CPU request, which sets its weight against its neighbours.".to_owned()
+        }
+    };
+    finding.because(neighbours).because(range).advise(advice)
 }
 
 fn reclaiming(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
-    let full = facts.memory.limit_bytes.filter(|&limit| {
-        facts
-            .memory
-            .usage_peak_bytes
-            .is_some_and(|peak| peak as f64 > 0.85 * limit as f64)
-    });
-    let (why, advice) = match full {
-        Some(limit) => (
+    let peak = facts.memory.usage_peak_bytes.unwrap_or(0) as f64;
+    let filled = (facts.memory.limit_bytes).filter(|&limit| peak > FULL_MEMORY * limit as f64);
+    let raised = filled.map(|limit| sizing::memory_limit_after_oom(limit as f64));
+    let (why, advice) = match filled.zip(raised) {
+        Some((limit, raised)) => (
             format!("it has filled its limit of {}", size(limit)),
-            format!(
-                "Raise the memory limit; try {}.",
-                memory_quantity(limit, 1.5)
-            ),
+            format!("Raise the memory limit; try {}.", memory_quantity(raised)),
         ),
         None => (
             "the pod or the node is short of memory".to_owned(),
             "Raise its memory request, and see `cgsight node` for the node's headroom.".to_owned(),
         ),
     };
-    let lost = seconds(slowdown.memory_seconds.unwrap_or(0.0));
-    Finding::problem(
-        Verdict::MemoryReclaim,
-        format!(
-            "{} spent {lost} reclaiming memory, because {why}.",
-            facts.name
-        ),
-    )
-    .advise(advice)
+    let (share, severity) = weigh(slowdown.memory_seconds, slowdown);
+    let summary = format!(
+        "{} spends {share} of the time reclaiming memory, because {why}.",
+        facts.name
+    );
+    let mut finding = Finding::new(Verdict::MemoryReclaim, severity, summary);
+    finding.set.memory_limit_bytes = raised.map(|bytes| bytes as u64);
+    finding.advise(advice)
 }
 
 fn waiting_for_io(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
+    let (share, severity) = weigh(slowdown.io_seconds, slowdown);
     let summary = format!(
-        "{} spent {} waiting for storage.",
-        facts.name,
-        seconds(slowdown.io_seconds.unwrap_or(0.0))
+        "{} spends {share} of the time waiting for storage.",
+        facts.name
     );
-    let advice = "More CPU will not help. Check the volume's IOPS and throughput limits, and who else uses the disk.";
-    Finding::problem(Verdict::Io, summary).advise(advice.to_owned())
+    let advice = "More CPU will not help. Check the volume's IOPS and throughput limits, and who \
+        else uses the disk.";
+    Finding::new(Verdict::Io, severity, summary).advise(advice.to_owned())
 }

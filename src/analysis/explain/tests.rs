@@ -2,9 +2,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::analysis::node_report::fixture::{MIB, Node, seconds_ago};
-use crate::model::{
-    Cause, Evidence, Exit, Field, Incident, Neighbour, OomEvidence, Pod, Slowdown, Subject,
-};
+use crate::model::{Cause, Evidence, Exit, Field, Incident, OomEvidence, Pod, Slowdown, Subject};
 
 /// One pod that requests 64 MiB of a 128 MiB limit, with nothing slowing it.
 struct Scene {
@@ -25,14 +23,7 @@ impl Scene {
             cause: SlowdownCause::None,
             summary: String::new(),
             ran_seconds: 50.0,
-            own_quota_seconds: None,
-            pod_quota_seconds: None,
-            contention_seconds: None,
-            memory_seconds: None,
-            io_seconds: None,
-            demand_cores: None,
-            neighbours: Vec::new(),
-            unknowns: Vec::new(),
+            ..Slowdown::default()
         };
         Self {
             node,
@@ -186,39 +177,6 @@ fn the_advice_follows_whose_limit_it_was() {
     assert!(advice(Cause::ContainerLimit).contains("Raise the memory limit; try 192Mi"));
     assert!(advice(Cause::PodLimit).contains("the pod's memory limit"));
     assert!(!advice(Cause::Node).contains("limit"));
-}
-
-#[test]
-fn throttling_asks_for_a_limit_and_contention_for_a_request() {
-    let mut scene = Scene::new();
-    let kernel = &mut scene.node.container("shop").kernel;
-    kernel.set(Field::CpuQuotaUsec, Some(50_000));
-    kernel.set(Field::CpuPeriodUsec, Some(100_000));
-    scene.slowdown = Slowdown {
-        cause: SlowdownCause::OwnQuota,
-        demand_cores: Some(1.0),
-        ..scene.slowdown
-    };
-    assert!(scene.explain().findings[0].advice[0].starts_with("Raise its CPU limit to 1.1,"));
-
-    let hog = Neighbour {
-        subject: Subject {
-            cgroup: "/hog".into(),
-            ..Subject::default()
-        },
-        cpu_cores: 3.0,
-    };
-    scene.slowdown = Slowdown {
-        cause: SlowdownCause::Contention,
-        contention_seconds: Some(30.0),
-        neighbours: vec![hog],
-        ..scene.slowdown
-    };
-    let explanation = scene.explain();
-    assert!(
-        explanation.summary.contains("/hog")
-            && explanation.findings[0].advice[0].contains("request to about 800m")
-    );
 }
 
 #[test]

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::client::Filter;
 use crate::model::WINDOW;
+use crate::model::cpu::CpuEstimate;
 use crate::model::{
     Amounts, Cgroup, CgroupId, Field, Incident, Level, Pod, Point, Series, Snapshot, Subject,
     Window,
@@ -223,6 +224,12 @@ impl Row {
             (None, false) => None,
         };
         rest.map_or(&*full, |(_, rest)| rest).to_owned()
+    }
+
+    /// By harm, and then by time stalled. A past moment and an older agent have only the ratio.
+    pub fn throttling_rank(&self) -> Option<f64> {
+        let by_harm = |cpu: CpuEstimate| f64::from(cpu.quota_harm as u8) + cpu.quota_stalled_share;
+        self.window.cpu.map(by_harm).or(self.window.throttle_ratio)
     }
 
     pub fn pressure(&self) -> Option<f64> {

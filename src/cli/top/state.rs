@@ -119,7 +119,7 @@ impl State {
         let figure = |row: &Row| match self.sort {
             // Whole millicores, so that idle rows do not swap places on noise.
             Sort::Cpu => row.used.cpu_cores.map(|cores| (cores * 1000.0).round()),
-            Sort::Throttle => row.window.throttle_ratio,
+            Sort::Throttle => row.throttling_rank(),
             Sort::Memory => row.used.memory_bytes.map(|bytes| bytes as f64),
             Sort::Peak => row.window.working_set_peak_bytes.map(|bytes| bytes as f64),
             Sort::Pressure => row.pressure(),

@@ -12,6 +12,7 @@ use super::rows::Row;
 use super::state::{Sort, State};
 use crate::cli::console::{cell, wants_colour};
 use crate::model::Point;
+use crate::model::cpu::Harm;
 use crate::model::text::percent;
 use crate::model::text::{self, printable};
 
@@ -24,6 +25,7 @@ enum Column {
     CpuRequest,
     CpuLimit,
     Throttle,
+    Stall,
     CpuChart,
     Memory,
     Peak,
@@ -46,6 +48,7 @@ impl Column {
             Self::CpuRequest => ("REQ", None),
             Self::CpuLimit | Self::MemoryLimit => ("LIMIT", None),
             Self::Throttle => ("THR", Some(Sort::Throttle)),
+            Self::Stall => ("STALL", Some(Sort::Throttle)),
             Self::CpuChart => ("CPU 75s", None),
             Self::Memory => ("MEM", Some(Sort::Memory)),
             Self::Peak => ("PEAK", Some(Sort::Peak)),
@@ -85,6 +88,15 @@ fn layout(width: u16, has_many_nodes: bool) -> (Vec<(Column, u16)>, u16) {
         (CpuRequest, 4, true),
         (CpuLimit, 5, true),
         (Throttle, 4, true),
+        (
+            Stall,
+            5,
+            if has_many_nodes {
+                width >= 170
+            } else {
+                width >= 130
+            },
+        ),
         (CpuChart, spark, width >= 76),
         (Memory, 5, true),
         (Peak, 5, true),
@@ -181,6 +193,12 @@ fn content(column: Column, width: u16, row: &Row, node: &super::state::Node) -> 
     let of_limit = |used: Option<f64>, limit: Option<f64>| {
         alarm(used.zip(limit).map(|(used, limit)| used / limit), 0.8, 0.95)
     };
+    let harm = row.window.cpu.map(|cpu| f64::from(cpu.quota_harm as u8));
+    let harm = alarm(
+        harm,
+        f64::from(Harm::Slight as u8),
+        f64::from(Harm::Serious as u8),
+    );
     let memory_limit = row.limits.memory_bytes.map(|bytes| bytes as f64);
     Line::from(match column {
         Column::Node => fit(node.name.as_deref().unwrap_or("-")),
@@ -199,7 +217,11 @@ fn content(column: Column, width: u16, row: &Row, node: &super::state::Node) -> 
         }
         Column::CpuRequest => cores(row.requests.cpu_cores).dim(),
         Column::CpuLimit => cores(row.limits.cpu_cores).dim(),
-        Column::Throttle => ratio(row.window.throttle_ratio, 0.05, 0.25),
+        Column::Throttle => Span::styled(cell(row.window.throttle_ratio, percent), harm),
+        Column::Stall => Span::styled(
+            cell(row.window.cpu.map(|cpu| cpu.quota_stalled_share), percent),
+            harm,
+        ),
         Column::CpuChart => {
             let ceiling = row
                 .limits

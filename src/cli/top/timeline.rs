@@ -46,11 +46,12 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let offset = |unix_ms: i64| unix_ms.saturating_sub(end) as f64 / 1000.0;
     let seconds = state.timeline_window().as_secs_f64();
 
-    let trace = |name, colour, value: &dyn Fn(&Point, f64) -> Option<f64>| {
+    let trace = |name, colour, value: &dyn Fn(&Point) -> Option<f64>| {
         let pieces = charts.series.iter().map(|series| {
-            let points = series.points.iter().filter_map(|point| {
-                Some((offset(point.unix_ms), value(point, series.step_seconds)?))
-            });
+            let points = series
+                .points
+                .iter()
+                .filter_map(|point| Some((offset(point.unix_ms), value(point)?)));
             points
                 .filter(|&(x, _)| (-seconds..=0.0).contains(&x))
                 .collect()
@@ -61,26 +62,24 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
             pieces: pieces.collect(),
         }
     };
-    let was_held = charts
-        .series
-        .iter()
-        .flat_map(|series| &series.points)
-        .any(|point| point.held_seconds > Some(0.0));
+    let stalls: Vec<f64> = (charts.series.iter().flat_map(|series| &series.points))
+        .filter(|point| point.quota_stall_seconds > Some(0.0))
+        .map(|point| offset(point.unix_ms))
+        .filter(|x| (-seconds..=0.0).contains(x))
+        .collect();
     let cpu = [
-        trace("limit", Color::Red, &|point, _| point.cpu_limit_cores),
-        trace("wanted", Color::Yellow, &|point, step| {
-            was_held.then_some(point.cpu_cores? + point.held_seconds? / step)
-        }),
-        trace("used", Color::Cyan, &|point, _| point.cpu_cores),
+        trace("limit", Color::Red, &|point| point.cpu_limit_cores),
+        trace("peak", Color::Blue, &|point| point.cpu_peak_cores),
+        trace("used", Color::Cyan, &|point| point.cpu_cores),
     ];
     let memory = [
-        trace("limit", Color::Red, &|point, _| {
+        trace("limit", Color::Red, &|point| {
             point.memory_max_bytes.map(|bytes| bytes as f64)
         }),
-        trace("with cache", Color::Blue, &|point, _| {
+        trace("with cache", Color::Blue, &|point| {
             point.usage_peak_bytes.map(|bytes| bytes as f64)
         }),
-        trace("working set", Color::Magenta, &|point, _| {
+        trace("working set", Color::Magenta, &|point| {
             point.working_set_peak_bytes.map(|bytes| bytes as f64)
         }),
     ];
@@ -105,7 +104,12 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     Plot {
         title: "CPU",
         traces: &cpu,
-        ooms: &[],
+        marks: Marks {
+            name: "stalled",
+            symbol: '!',
+            colour: Color::Yellow,
+            times: &stalls,
+        },
         floor: 0.01,
         label: text::cores,
         seconds,
@@ -114,7 +118,12 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     Plot {
         title: "Memory",
         traces: &memory,
-        ooms: &ooms,
+        marks: Marks {
+            name: "OOM kill",
+            symbol: 'X',
+            colour: Color::Red,
+            times: &ooms,
+        },
         floor: 1e6,
         label: text::bytes,
         seconds,
@@ -156,10 +165,18 @@ fn notes(charts: &Charts) -> Paragraph<'static> {
         .block(Block::new().borders(Borders::TOP))
 }
 
+/// Moments, shown along the top of a plot.
+struct Marks<'a> {
+    name: &'static str,
+    symbol: char,
+    colour: Color,
+    times: &'a [f64],
+}
+
 struct Plot<'a> {
     title: &'static str,
     traces: &'a [Trace],
-    ooms: &'a [f64],
+    marks: Marks<'a>,
     /// The axis reaches at least this high.
     floor: f64,
     label: fn(f64) -> String,
@@ -173,7 +190,13 @@ impl Plot<'_> {
             .iter()
             .flat_map(|trace| trace.pieces.iter().flatten());
         let top = values.map(|&(_, y)| y).fold(self.floor, f64::max);
-        let ooms: Vec<(f64, f64)> = self.ooms.iter().map(|&x| (x, top)).collect();
+        let Marks {
+            name,
+            symbol,
+            colour,
+            times,
+        } = self.marks;
+        let marks: Vec<(f64, f64)> = times.iter().map(|&x| (x, top)).collect();
         let mut legend = vec![format!("{} ", self.title).bold()];
         let mut datasets = Vec::new();
         for trace in self
@@ -188,14 +211,14 @@ impl Plot<'_> {
                 .fg(trace.colour);
             datasets.extend(trace.pieces.iter().map(|piece| line.clone().data(piece)));
         }
-        if !ooms.is_empty() {
-            legend.push(" X OOM kill ".red().bold());
+        if !marks.is_empty() {
+            legend.push(format!(" {symbol} {name} ").fg(colour).bold());
             datasets.push(
                 Dataset::default()
-                    .marker(Marker::Custom('X'))
-                    .red()
+                    .marker(Marker::Custom(symbol))
+                    .fg(colour)
                     .bold()
-                    .data(&ooms),
+                    .data(&marks),
             );
         }
         let back = |share: f64| format!("-{}", text::seconds(self.seconds * share));

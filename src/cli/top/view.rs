@@ -24,11 +24,12 @@ Space            pause and resume
 q                quit
 
 CPU        cores used in the last 3 s; REQ and LIMIT beside it
-THR        share of its active periods that were throttled
+THR        share of its active periods that were throttled; red if that does harm
+STALL      share of the time that a quota held its work
 MEM, PEAK  working set now, and its highest sample
 PSI        share of time stalled: worst of CPU, memory, I/O
 OOM        kills since the agent started
-THR, PEAK and PSI cover the last 75 s.";
+THR, STALL, PEAK and PSI cover the last 75 s.";
 
 pub fn draw(frame: &mut Frame, state: &mut State) {
     let trouble = trouble(state);

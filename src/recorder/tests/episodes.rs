@@ -26,7 +26,17 @@ fn a_burst_is_an_episode_and_two_periods_are_not() {
         worst_ratio: 1.0,
         held_seconds: 0.4,
         cpu_cores: 0.2,
-        demand_cores: 1.0,
+        demand_cores: 0.2,
+        saturated: false,
+        stalled_seconds: Some(0.4),
+        burst_limit_cores: None,
+    };
+    // One thread's 100 ms of work: most of a core, and no more than one.
+    let needed = throttles(&node)[0].2.burst_limit_cores;
+    assert!((Some(0.7)..=Some(1.0)).contains(&needed), "{needed:?}");
+    let evidence = ThrottleEvidence {
+        burst_limit_cores: needed,
+        ..evidence
     };
     assert_eq!(throttles(&node), [(Cause::ContainerLimit, false, evidence)]);
     assert_eq!(node.announced[0].duration_seconds, 0.5);
@@ -76,7 +86,8 @@ fn endless_bursts_become_one_episode() {
         node.pass(5000);
     }
     assert_eq!(node.announced.len(), 6);
-    assert!((throttles(&node)[5].2.demand_cores - 1.0).abs() < 1e-9);
+    // 100 ms of work every 5.5 s, all of which was done.
+    assert!((throttles(&node)[5].2.demand_cores - 0.1 / 5.5).abs() < 0.001);
 }
 
 #[test]
@@ -104,4 +115,43 @@ fn memory_high_is_an_incident_only_with_a_stall_and_no_kill() {
             expected
         );
     }
+}
+
+#[test]
+fn a_resize_ends_the_episode_which_keeps_the_limit_of_its_time() {
+    let mut node = Node::new();
+    node.raise(&[APP], &[(CpuQuotaUsec, 20_000), (CpuPeriodUsec, 100_000)]);
+    node.throttle(100, APP);
+    node.set(&[APP], CpuQuotaUsec, 110_000);
+    node.pass(1000);
+    let [(_, false, evidence)] = &throttles(&node)[..] else {
+        panic!("{:?}", throttles(&node));
+    };
+    assert_eq!(
+        (evidence.limit_cores, evidence.saturated),
+        (Some(0.2), true)
+    );
+    assert!((evidence.burst_limit_cores.unwrap() - 1.1).abs() < 0.002);
+    assert_eq!(
+        node.live(APP)
+            .unwrap()
+            .window
+            .cpu
+            .unwrap()
+            .quota_stalled_share,
+        0.0
+    );
+}
+
+#[test]
+fn a_short_period_has_all_its_periods_counted() {
+    let mut node = Node::new();
+    node.raise(&[POD], &[(CpuQuotaUsec, 2000), (CpuPeriodUsec, 10_000)]);
+    node.pass(100);
+    for _ in 0..20 {
+        node.raise(&[POD], &[(NrPeriods, 9), (NrThrottled, 9)]);
+        node.throttle(1, POD);
+    }
+    node.pass(5000);
+    assert_eq!(throttles(&node)[0].2.throttled_periods, 200);
 }

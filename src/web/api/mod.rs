@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::analysis::series::{self, Grid};
-use crate::analysis::slowdown::{self, Stretch};
+use crate::analysis::slowdown::{self, NodeLoad, Stretch};
+use crate::model::cpu::{Quota, Quotas};
 use crate::model::{
     CgroupId, Field, IncidentKind, Level, Millis, Neighbour, Series, Slowdown, millis_to_seconds,
 };
@@ -186,65 +187,83 @@ fn samples(recorder: &SharedRecorder, query: &str) -> Result<Vec<Series>, Error>
 }
 
 fn causes(recorder: &SharedRecorder, query: &str) -> Result<Vec<Slowdown>, Error> {
-    let is_workload = |level| matches!(level, Level::Container | Level::Service);
     let query = Query::parse(query, &SELECTORS)?;
     let Selection { ids, from, to } = Selection::of(recorder, &query, is_workload)?;
-    let workloads = LazyCell::new(|| {
-        let shown = |record: &&CgroupRecord| {
-            is_workload(record.info.level) && record.ended_at.is_none_or(|at| at >= from)
-        };
-        let ids: Vec<_> = recorder
-            .lock()
-            .shown_records()
-            .into_iter()
-            .filter(shown)
-            .map(|t| t.info.id)
-            .collect();
-        let seconds = millis_to_seconds((to - from).max(1));
-        let neighbour = |id| {
-            let stretch = stretch(recorder, id, from, to)?;
-            Some((
-                id,
-                Neighbour {
-                    cpu_cores: stretch.spent(Field::UsageUsec)? / seconds,
-                    subject: stretch.subject,
-                },
-            ))
-        };
-        ids.into_iter().filter_map(neighbour).collect::<Vec<_>>()
-    });
+    let load = LazyCell::new(|| node_load(recorder, from, to));
     let wall = recorder.lock().wall_clock();
     let stretches = ids
         .into_iter()
         .filter_map(|id| stretch(recorder, id, from, to));
     Ok(stretches
-        .map(|stretch| slowdown::explain(&stretch, wall, || (*workloads).clone()))
+        .map(|stretch| slowdown::explain(&stretch, wall, || &load))
         .collect())
+}
+
+fn is_workload(level: Level) -> bool {
+    matches!(level, Level::Container | Level::Service)
+}
+
+fn node_load(shared: &SharedRecorder, from: Millis, to: Millis) -> NodeLoad {
+    let recorder = shared.lock();
+    let ids: Vec<_> = (recorder.shown_records().into_iter())
+        .filter(|record| {
+            is_workload(record.info.level) && record.ended_at.is_none_or(|at| at >= from)
+        })
+        .map(|record| record.info.id)
+        .collect();
+    let capacity_cores = recorder.host.capacity.cpu_cores;
+    drop(recorder);
+    let neighbour = |id| {
+        let copy = |record: &CgroupRecord| (record.subject(), record.history.clone());
+        let (subject, history) = shared.lock().record(id).map(copy)?;
+        let (first, last) = history.ends(from, to)?;
+        let used_usec = last.reading.rise(&first.reading, Field::UsageUsec)?;
+        let cpu_cores = used_usec as f64 / 1000.0 / (to - from).max(1) as f64;
+        Some((id, Neighbour { subject, cpu_cores }))
+    };
+    NodeLoad::new(
+        ids.into_iter().filter_map(neighbour).collect(),
+        capacity_cores,
+    )
 }
 
 fn stretch(shared: &SharedRecorder, id: CgroupId, from: Millis, to: Millis) -> Option<Stretch> {
     let recorder = shared.lock();
     let record = recorder.record(id)?;
-    let (subject, history, inherits_pod_quota) = (
-        record.subject(),
-        record.history.clone(),
+    let (subject, history) = (record.subject(), record.history.clone());
+    let (to, is_inherited) = (
+        to.min(record.ended_at.unwrap_or(to)),
         record.inherits_pod_quota(),
     );
-    let (to, pod) = (
-        to.min(record.ended_at.unwrap_or(to)),
-        recorder.pod_of(record).map(|pod| pod.reading().clone()),
-    );
+    let spec_limit_cores = record.spec().and_then(|spec| spec.limits.cpu_cores);
+    let pod_history = recorder.pod_of(record).map(|pod| pod.history.clone());
     drop(recorder);
-    let (first, last) = history.ends(from, to)?;
-    let from = from.max(first.at);
+
+    // A change of either limit starts both over.
+    let mut own = history.passage(from, to)?;
+    let mut from = from.max(own.first.at);
+    let pod = pod_history.and_then(|pod| pod.passage(from, to));
+    if let Some(pod) = pod.as_ref().filter(|pod| pod.is_since_resize) {
+        from = pod.first.at;
+        own = history.passage(from, to)?;
+        own.is_since_resize = true;
+    }
+    let quotas = Quotas {
+        own: Quota::of(&own.last.reading),
+        pod: pod
+            .as_ref()
+            .map(|pod| Quota::of(&pod.last.reading))
+            .unwrap_or_default(),
+        is_inherited,
+    };
     Some(Stretch {
         id,
         subject,
         from,
         to,
-        first: first.reading,
-        last: last.reading,
+        own,
         pod,
-        inherits_pod_quota,
+        quotas,
+        spec_limit_cores,
     })
 }

@@ -32,8 +32,8 @@ function cores(value) {
 
 const timeOfDay = (unixMs) => new Date(unixMs).toISOString().slice(11, 19);
 
-// A trace is {name, style, value(point, stepSeconds), isFilled}; a series has points with unix_ms.
-function chart({ title, traces, series, start, end, format, floor, kills = [] }) {
+// A trace is {name, style, value(point), isFilled}; a series has points with unix_ms.
+function chart({ title, traces, series, start, end, format, floor, kills = [], stalls = [] }) {
   const drawn = traces
     .map((trace) => ({ ...trace, pieces: series.map((run) => piece(run, trace, start, end)).filter((p) => p.length) }))
     .filter((trace) => trace.pieces.length);
@@ -59,6 +59,8 @@ function chart({ title, traces, series, start, end, format, floor, kills = [] })
       svg.append(shape("path", { class: trace.style, d: line }));
     }
   }
+  const ticks = stalls.filter((time) => time >= start && time <= end).map((time) => `M${x(time)} ${CHART.top - 2}v-5`);
+  if (ticks.length) svg.append(shape("path", { class: "stall", d: ticks.join("") }, shape("title", {}, "Stalled by a CPU quota")));
   for (const time of kills.filter((time) => time >= start && time <= end)) {
     const mark = { class: "kill", d: `M${x(time)} ${CHART.top}l-4 -7h8Z` };
     svg.append(shape("path", mark, shape("title", {}, `OOM kill at ${timeOfDay(time)}`)));
@@ -68,7 +70,7 @@ function chart({ title, traces, series, start, end, format, floor, kills = [] })
 
 function piece(run, trace, start, end) {
   return run.points
-    .map((point) => [point.unix_ms, trace.value(point, run.step_seconds)])
+    .map((point) => [point.unix_ms, trace.value(point)])
     .filter(([time, value]) => value != null && time >= start && time <= end);
 }
 
@@ -94,14 +96,13 @@ function caption(title, traces, format, svg, [start, end]) {
 }
 
 function cpuChart(series, start, end) {
-  const wanted = (point, step) => (point.cpu_cores == null ? null : point.cpu_cores + point.held_seconds / step);
-  const wasHeld = series.some((run) => run.points.some((point) => point.held_seconds > 0));
+  const stalls = series.flatMap((run) => run.points.filter((point) => point.quota_stall_seconds > 0).map((point) => point.unix_ms));
   const traces = [
     { name: "limit", style: "limit", value: (point) => point.cpu_limit_cores },
-    { name: "wanted", style: "wanted", value: wasHeld ? wanted : () => null },
+    { name: "peak", style: "cache", value: (point) => point.cpu_peak_cores },
     { name: "used", style: "cpu", value: (point) => point.cpu_cores, isFilled: true },
   ];
-  return chart({ title: "CPU", traces, series, start, end, format: cores, floor: 0.01 });
+  return chart({ title: "CPU", traces, series, start, end, format: cores, floor: 0.01, stalls });
 }
 
 function memoryChart(series, start, end, kills) {

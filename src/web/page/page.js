@@ -11,8 +11,7 @@ const plural = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const badge = (style, text) => element("span", `badge ${style}`, text);
 const bullets = (texts) => element("ul", "", ...texts.map((text) => element("li", "", text)));
 
-// A ratio over a few active periods says nothing.
-const isThrottled = ({ is_live, window: recent }) => is_live && recent.throttle_ratio >= 0.05 && recent.held_seconds >= 1;
+const isThrottled = ({ is_live, window: recent }) => is_live && ["slight", "serious"].includes(recent.quota_harm);
 
 function nameOf(subject) {
   const pod = subject.pod ? `${subject.namespace}/${subject.pod}` : subject.uid;
@@ -41,7 +40,7 @@ function containerCard({ name, ids, latest, kills }, allSeries, start, end) {
     "",
     element("h3", "", name),
     kills.length > 0 && badge("problem", plural(kills.length, "OOM kill")),
-    isThrottled(latest) && badge("notice", `throttled ${percent(recent.throttle_ratio)}`),
+    isThrottled(latest) && badge("notice", `throttled: stalled ${percent(recent.quota_stalled_share)} of the time`),
     !latest.is_live && badge("quiet", "not running"),
     latest.is_live && line("Last minute", `${cores(recent.cpu_cores)} CPU, peak ${bytes(recent.working_set_peak_bytes)}`),
     line("Requests", requested.filter(Boolean).join(", ") || "none"),
@@ -136,7 +135,7 @@ function tiles({ node }, incidents) {
 }
 
 const ORDERS = {
-  trouble: ({ kills, latest }) => (kills.length > 0) * 2 + (isThrottled(latest) ? Math.ceil(latest.window.throttle_ratio * 4) / 4 : 0),
+  trouble: ({ kills, latest }) => (kills.length > 0) * 2 + (isThrottled(latest) ? (latest.window.quota_harm === "serious" ? 1 : 0.5) + Math.round(latest.window.quota_stalled_share * 10) / 20 : 0),
   cpu: ({ latest }) => latest.window.cpu_cores ?? 0,
   memory: ({ latest }) => latest.window.working_set_peak_bytes ?? 0,
   name: () => 0,

@@ -120,8 +120,8 @@ fn under_crun_limits_and_throttling_come_from_the_child() {
 
 #[test]
 fn a_one_container_pod_stays_within_its_series() {
-    // A live agent adds the peak CPU and the ratio for both levels, and the demand; this pod has no memory.high of its own.
-    for (profile, more_when_live, limit) in [("default", 6, 75), ("minimal", 3, 25)] {
+    // A live agent adds the peak CPU and the ratio for both levels, and the CPU model's gauges; this pod has no memory.high of its own.
+    for (profile, more_when_live, limit) in [("default", 13, 86), ("minimal", 4, 27)] {
         let (_, dump) = node("systemd-runc-6.12", &["--metrics", profile]);
         let count = dump
             .samples

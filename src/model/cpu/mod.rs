@@ -1,0 +1,21 @@
+//! The one model of CPU demand, for incidents, causes, reports, metrics and advice.
+//!
+//! The kernel sums time held over CPUs, and averages pressure over them, so neither is demand. The
+//! model keeps three things apart: the mean, the bursts, and the harm. docs/cpu.md has the method.
+
+mod arrivals;
+mod bursts;
+mod estimate;
+mod levels;
+mod quota;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+mod totals;
+
+pub use bursts::{BurstCounter, CpuStep};
+pub use estimate::{CpuEstimate, CpuStretch, Demand, Harm};
+pub use levels::Levels;
+pub use quota::{Quota, Quotas};
+pub use totals::{BurstPeaks, CpuTotals};
