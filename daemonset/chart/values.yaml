@@ -1,4 +1,15 @@
+# The objects are called RELEASE-cgsight, or RELEASE if that holds "cgsight". These replace "cgsight", the whole name,
+# and the release's namespace.
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+# Put on every object. The labels go on the pods too.
+commonLabels: {}
+commonAnnotations: {}
+
 image:
+  # Takes the place of the repository's host, as for a mirror. global.imageRegistry wins over it.
+  registry: ""
   # No image is published. Build one (docs/install.md) and name it here.
   repository: localhost/cgsight
   # Empty means the chart's appVersion.
@@ -6,11 +17,13 @@ image:
   # sha256:…, which wins over the tag.
   digest: ""
   pullPolicy: IfNotPresent
+# global.imagePullSecrets are added to these.
 imagePullSecrets: []
 
 agent:
   interval: 100ms
   # minimal, default or full, with single families added or removed by suffix (docs/metrics.md).
+  # Where the rules are installed, minimal also gets the families that they read.
   metrics: default
   enableMetrics: []
   disableMetrics: []
@@ -29,6 +42,23 @@ api:
   enabled: true
   # Also `get` on nodes, for the exact allocatable and eviction threshold.
   readNodes: true
+
+serviceAccount:
+  create: true
+  # Empty means the chart's name, or `default` if none is created.
+  name: ""
+  annotations: {}
+
+rbac:
+  # false leaves out the agent's ClusterRole. Its account then needs list and watch on pods, and get on nodes.
+  create: true
+
+access:
+  # A Role that lets its holders reach the agents with `cgsight explain`, `top` and the other commands.
+  # They then see the names and resource use of the pods of every namespace.
+  enabled: false
+  # Who gets it, such as {kind: Group, name: on-call}.
+  subjects: []
 
 tls:
   # A Secret with tls.crt and tls.key. The agent picks up a renewed one without a restart.
@@ -55,19 +85,48 @@ podMonitor:
   enabled: auto
   # What your Prometheus selects by, such as `release: kube-prometheus-stack`.
   labels: {}
+  # Empty means the agents' namespace.
+  namespace: ""
+  # Up to 2m. The rules follow it, so set it too if you scrape by other means.
   interval: 30s
+  scrapeTimeout: ""
+  # 0 means no limit.
+  sampleLimit: 0
+  targetLimit: 0
+  labelLimit: 0
+  labelNameLengthLimit: 0
+  labelValueLengthLimit: 0
   relabelings: []
   metricRelabelings: []
 
 prometheusRule:
   enabled: auto
   labels: {}
+  namespace: ""
   # Names of alerts to leave out.
   disabledAlerts: []
-  # Added to every alert, for routing.
+  # Added to every alert, for routing. A severity here leaves the critical alerts critical.
   alertLabels: {}
+  # Regular expressions. Alerts on workloads fire only in `namespaces` (empty means all), and never in the others.
+  namespaces: []
+  excludeNamespaces: []
+  # Changes to single alerts, each key optional:
+  #   CgsightCPUThrottled: {threshold: 0.5, for: 10m, severity: info, labels: {}, namespaces: [], excludeNamespaces: []}
+  alerts: {}
   # Where you publish docs/alerts.md. Each alert then gets a runbook_url to its section.
   runbookUrl: ""
+
+googleManagedPrometheus:
+  # A ClusterPodMonitoring and ClusterRules for GKE's managed collection, from podMonitor.interval and prometheusRule.
+  enabled: false
+  # Where its collectors run. With TLS or a token, they may read those Secrets.
+  collectorNamespace: gmp-system
+
+openshift:
+  # A SecurityContextConstraints for the agent's account: true, false, or auto: if this is OpenShift.
+  enabled: auto
+  # Lets the platform's own Prometheus find the agents (docs/platforms.md).
+  clusterMonitoring: false
 
 dashboards:
   # ConfigMaps for Grafana's sidecar.
@@ -89,7 +148,7 @@ networkPolicy:
 resources:
   requests:
     cpu: 30m
-    memory: 48Mi
+    memory: 64Mi
   limits:
     memory: 256Mi
 
@@ -100,6 +159,13 @@ tolerations:
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}
+# Keeps off EKS Fargate and virtual-kubelet nodes, where a DaemonSet's pod stays Pending.
+skipVirtualNodes: true
+# Each key replaces the chart's own (docs/security.md), and null removes it.
+podSecurityContext: {}
+securityContext: {}
+extraVolumes: []
+extraVolumeMounts: []
 podLabels: {}
 podAnnotations: {}
 # A port on the node for the metrics, for scrapers outside the pod network. 0 means none.

@@ -1,38 +1,138 @@
+{{/*
+`helm upgrade --reuse-values` renders with the values of the release before, which lack any key that is
+newer. So a template reads such a key as `(.Values.section).key`, and a missing one means its default.
+*/}}
+
 {{- define "cgsight.name" -}}
-{{- ternary .Release.Name (printf "%s-cgsight" .Release.Name) (contains "cgsight" .Release.Name) -}}
+{{- $base := .Values.nameOverride | default "cgsight" -}}
+{{- $usual := ternary .Release.Name (printf "%s-%s" .Release.Name $base) (contains $base .Release.Name) -}}
+{{- .Values.fullnameOverride | default $usual -}}
 {{- end -}}
 
-{{/* The command line finds the agents by the first of these. */}}
+{{- define "cgsight.namespace" -}}
+{{- .Values.namespaceOverride | default .Release.Namespace -}}
+{{- end -}}
+
+{{/* Not empty unless the given switch is false. */}}
+{{- define "cgsight.isOn" -}}
+{{- if ne (toString .) "false" }}true{{ end -}}
+{{- end -}}
+
+{{- define "cgsight.serviceAccount" -}}
+{{- $usual := include "cgsight.isOn" (.Values.serviceAccount).create | empty | ternary "default" (include "cgsight.name" .) -}}
+{{- (.Values.serviceAccount).name | default $usual -}}
+{{- end -}}
+
+{{/* The command line finds the agents by the first of these, so nameOverride does not change it. */}}
 {{- define "cgsight.selector" -}}
 app.kubernetes.io/name: cgsight
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
+{{/* An object's labels, given (list $ EXTRA-LABELS). */}}
 {{- define "cgsight.labels" -}}
-{{ include "cgsight.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- $ := first . -}}
+{{- $own := set (include "cgsight.selector" $ | fromYaml) "app.kubernetes.io/version" $.Chart.AppVersion -}}
+{{- merge $own (last . | default dict) ($.Values.commonLabels | default dict) | toYaml -}}
 {{- end -}}
 
-{{/* An object's metadata, given (list $ EXTRA-LABELS). */}}
+{{/* An object's metadata, given (list $ SETTINGS), which may hold name, namespace, clusterWide, labels and annotations. */}}
 {{- define "cgsight.metadata" -}}
 {{- $ := first . -}}
+{{- $own := last . | default dict -}}
 metadata:
-  name: {{ include "cgsight.name" $ }}
-  namespace: {{ $.Release.Namespace | quote }}
+  name: {{ $own.name | default (include "cgsight.name" $) | quote }}
+  {{- if not $own.clusterWide }}
+  namespace: {{ $own.namespace | default (include "cgsight.namespace" $) | quote }}
+  {{- end }}
   labels:
-    {{- merge (include "cgsight.labels" $ | fromYaml) (last .) | toYaml | nindent 4 }}
+    {{- include "cgsight.labels" (list $ $own.labels) | nindent 4 }}
+  {{- with merge (dict) ($own.annotations | default dict) ($.Values.commonAnnotations | default dict) }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end -}}
 
+{{/* A registry takes the place of the host that the repository names, if it names one. */}}
 {{- define "cgsight.image" -}}
+{{- $repository := .Values.image.repository -}}
+{{- with (.Values.global).imageRegistry | default .Values.image.registry -}}
+{{- $repository = printf "%s/%s" (trimSuffix "/" .) (regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" $repository "") -}}
+{{- end -}}
 {{- with .Values.image -}}
-{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{ $repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
 {{- end -}}
 {{- end -}}
 
-{{/* Not empty if an Operator object is wanted, given (list $ true|false|"auto"). */}}
+{{/* Not empty if an object is wanted, given (list $ true|false|"auto" API-VERSION). */}}
 {{- define "cgsight.wanted" -}}
-{{- $switch := toString (last .) -}}
-{{- if or (eq $switch "true") (and (eq $switch "auto") ((first .).Capabilities.APIVersions.Has "monitoring.coreos.com/v1")) -}}
+{{- $switch := toString (index . 1) -}}
+{{- if or (eq $switch "true") (and (ne $switch "false") ((first .).Capabilities.APIVersions.Has (last .))) -}}
 true
 {{- end -}}
+{{- end -}}
+
+{{/* The milliseconds of a duration such as 100ms or 1m30s. */}}
+{{- define "cgsight.milliseconds" -}}
+{{- $units := dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000 "d" 86400000 -}}
+{{- $total := 0 -}}
+{{- range regexFindAll "[0-9]+[a-z]+" . -1 -}}
+{{- $total = add $total (mul (regexFind "[0-9]+" . | atoi) (get $units (regexFind "[a-z]+" .))) -}}
+{{- end -}}
+{{- $total -}}
+{{- end -}}
+
+{{/* Given (list DEFAULTS CHANGES): each key of CHANGES replaces the default's, and null removes it. */}}
+{{- define "cgsight.changed" -}}
+{{- $result := first . -}}
+{{- range $key, $value := last . | default dict -}}
+{{- $_ := set $result $key $value -}}
+{{- if kindIs "invalid" $value }}{{ $_ = unset $result $key }}{{ end -}}
+{{- end -}}
+{{- toYaml $result -}}
+{{- end -}}
+
+{{/* The terms of a node affinity are alternatives, so each has to keep off the virtual nodes. */}}
+{{- define "cgsight.affinity" -}}
+{{- $affinity := deepCopy (.Values.affinity | default dict) -}}
+{{- if include "cgsight.isOn" .Values.skipVirtualNodes -}}
+{{- $fargate := dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate") -}}
+{{- $virtual := dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet") -}}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
+{{- $nodes := $affinity.nodeAffinity | default dict -}}
+{{- $terms := (get $nodes $required | default dict).nodeSelectorTerms | default (list dict) -}}
+{{- range $terms -}}
+{{- $_ := set . "matchExpressions" (concat (.matchExpressions | default list) (list $fargate $virtual)) -}}
+{{- end -}}
+{{- $_ := set $affinity "nodeAffinity" (set $nodes $required (dict "nodeSelectorTerms" $terms)) -}}
+{{- end -}}
+{{- toYaml $affinity -}}
+{{- end -}}
+
+{{/* A Role in the agents' namespace, bound if there are subjects, given (list $ SUFFIX RULES SUBJECTS). */}}
+{{- define "cgsight.grant" -}}
+{{- $ := first . -}}
+{{- $name := printf "%s-%s" (include "cgsight.name" $) (index . 1) -}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "cgsight.metadata" (list $ (dict "name" $name)) }}
+rules:
+  {{- index . 2 | toYaml | nindent 2 }}
+{{- with last . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "cgsight.metadata" (list $ (dict "name" $name)) }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ quote $name }}
+subjects:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{- define "cgsight.onOpenShift" -}}
+{{- include "cgsight.wanted" (list . (.Values.openshift).enabled "security.openshift.io/v1") -}}
 {{- end -}}

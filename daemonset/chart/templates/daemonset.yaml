@@ -1,4 +1,20 @@
 {{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tls.secretName) -}}
+{{- $interval := include "cgsight.milliseconds" .Values.agent.interval | int -}}
+{{- if or (lt $interval 10) (gt $interval 60000) -}}
+{{- fail "agent.interval: it must be from 10ms to 1m" -}}
+{{- end -}}
+{{- if or (lt (float64 .Values.agent.cpuBudget) 0.001) (gt (float64 .Values.agent.cpuBudget) 1.0) -}}
+{{- fail "agent.cpuBudget: it must be from 0.001 to 1" -}}
+{{- end -}}
+{{- $pullSecrets := .Values.imagePullSecrets | default list -}}
+{{- range (.Values.global).imagePullSecrets -}}
+{{- $pullSecrets = append $pullSecrets (ternary (dict "name" .) . (kindIs "string" .)) -}}
+{{- end -}}
+{{- $placement := pick .Values "priorityClassName" "nodeSelector" "tolerations" -}}
+{{- $_ := set $placement "affinity" (include "cgsight.affinity" . | fromYaml) -}}
+{{- $_ = set $placement "imagePullSecrets" (uniq $pullSecrets) -}}
+{{- $podSecurity := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "cgsight.metadata" (list . dict) }}
@@ -11,28 +27,23 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "cgsight.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- include "cgsight.labels" (list . .Values.podLabels) | nindent 8 }}
       annotations:
         {{- /* The command line reads this one before it connects. */}}
         {{- merge (dict "cgsight/scheme" (lower $scheme)) .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
-      serviceAccountName: {{ include "cgsight.name" . }}
+      serviceAccountName: {{ include "cgsight.serviceAccount" . | quote }}
       automountServiceAccountToken: {{ .Values.api.enabled }}
       # A Service called cgsight would otherwise add CGSIGHT_* variables of its own.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
-      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $field }}
+      {{- range $field, $value := $placement }}
+      {{- with $value }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+        {{- include "cgsight.changed" (list $podSecurity .Values.podSecurityContext) | nindent 8 }}
       containers:
         - name: cgsight
           image: {{ include "cgsight.image" . | quote }}
@@ -46,8 +57,8 @@ spec:
             - --cpu-budget={{ .cpuBudget }}
             - --log-level={{ .logLevel }}
             - --metrics={{ .metrics }}
-            {{- with .enableMetrics }}
-            - --enable-metrics={{ join "," . }}
+            {{- with include "cgsight.enabledMetrics" $ }}
+            - --enable-metrics={{ . }}
             {{- end }}
             {{- with .disableMetrics }}
             - --disable-metrics={{ join "," . }}
@@ -101,10 +112,7 @@ spec:
             {{- toYaml .Values.resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- include "cgsight.changed" (list $security .Values.securityContext) | nindent 12 }}
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
             {{- if .Values.tls.secretName }}
@@ -112,6 +120,9 @@ spec:
             {{- end }}
             {{- if .Values.bearerToken.secretName }}
             - {name: token, mountPath: /etc/cgsight/token, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: cgroup
@@ -131,4 +142,7 @@ spec:
             defaultMode: 288 # 0440
             items:
               - {key: {{ quote $.Values.bearerToken.key }}, path: token}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -1,14 +1,32 @@
-{{- if include "cgsight.wanted" (list . .Values.podMonitor.enabled) -}}
+{{- if include "cgsight.wanted" (list . .Values.podMonitor.enabled "monitoring.coreos.com/v1") -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-{{ include "cgsight.metadata" (list . .Values.podMonitor.labels) }}
+{{ include "cgsight.metadata" (list . .Values.podMonitor) }}
 spec:
   selector:
     matchLabels:
       {{- include "cgsight.selector" . | nindent 6 }}
+  {{- if .Values.podMonitor.namespace }}
+  {{- if or .Values.tls.secretName .Values.bearerToken.secretName }}
+  # The Operator looks for the Secrets below in this object's namespace, so copy them there.
+  {{- end }}
+  namespaceSelector:
+    matchNames: [{{ include "cgsight.namespace" . | quote }}]
+  {{- end }}
+  {{- range $limit := list "sampleLimit" "targetLimit" "labelLimit" "labelNameLengthLimit" "labelValueLengthLimit" }}
+  {{- with get $.Values.podMonitor $limit }}
+  {{ $limit }}: {{ int64 . }}
+  {{- end }}
+  {{- end }}
   podMetricsEndpoints:
     - port: metrics
       interval: {{ .Values.podMonitor.interval }}
+      {{- with .Values.podMonitor.scrapeTimeout }}
+      {{- if gt (include "cgsight.milliseconds" . | int) (include "cgsight.milliseconds" $.Values.podMonitor.interval | int) }}
+      {{- fail "podMonitor.scrapeTimeout: it must not be longer than podMonitor.interval" }}
+      {{- end }}
+      scrapeTimeout: {{ . }}
+      {{- end }}
       # Series carry the namespace, pod and container that they measure, not the agent's own.
       honorLabels: true
       {{- with .Values.tls.secretName }}

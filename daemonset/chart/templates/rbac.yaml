@@ -1,15 +1,15 @@
+{{- $account := include "cgsight.serviceAccount" . -}}
+{{- if include "cgsight.isOn" (.Values.serviceAccount).create -}}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "cgsight.metadata" (list . dict) }}
+{{ include "cgsight.metadata" (list . (dict "name" $account "annotations" (.Values.serviceAccount).annotations)) }}
 automountServiceAccountToken: false
-{{- if .Values.api.enabled }}
+{{- end }}
+{{- if and .Values.api.enabled (include "cgsight.isOn" (.Values.rbac).create) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: {{ include "cgsight.name" . }}
-  labels:
-    {{- include "cgsight.labels" . | nindent 4 }}
+{{ include "cgsight.metadata" (list . (dict "clusterWide" true)) }}
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -22,16 +22,18 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata:
-  name: {{ include "cgsight.name" . }}
-  labels:
-    {{- include "cgsight.labels" . | nindent 4 }}
+{{ include "cgsight.metadata" (list . (dict "clusterWide" true)) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: {{ include "cgsight.name" . }}
+  name: {{ include "cgsight.name" . | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "cgsight.name" . }}
-    namespace: {{ .Release.Namespace | quote }}
+    name: {{ quote $account }}
+    namespace: {{ include "cgsight.namespace" . | quote }}
+{{- end }}
+{{- if (.Values.access).enabled }}
+{{- $find := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list") }}
+{{- $reach := dict "apiGroups" (list "") "resources" (list "pods/portforward") "verbs" (list "get" "create") }}
+{{ include "cgsight.grant" (list . "access" (list $find $reach) .Values.access.subjects) }}
 {{- end }}
