@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::objects::{Place, PodSpec, ResourceList, Side, Slot};
+use super::objects::{Place, PodSpec, ResourceList, Side, Slot, round};
 use super::{LimitRange, names};
 
 /// Where a value that the manifest does not give came from.
@@ -113,11 +113,6 @@ pub(super) fn read_back(pod: PodSpec, origins: Origins) -> (PodSpec, Origins) {
     let mut defaulting = Defaulting { pod, origins };
     defaulting.fill_pod_level();
     (defaulting.pod, defaulting.origins)
-}
-
-pub(super) fn round(list: &mut ResourceList) {
-    list.values_mut()
-        .for_each(|amount| *amount = amount.rounded_up_to_milli());
 }
 
 pub(super) fn rounded(mut pod: PodSpec) -> PodSpec {

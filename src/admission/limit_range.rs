@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::objects::{ClaimSpec, Named, Place, PodSpec, Requirements, ResourceList, Side, Slot};
 use super::refusal::{Change, Reason, Refusal, Violation};
-use super::{defaults, names, repair};
+use super::{names, objects, repair};
 use crate::model::quantity::Quantity;
 
 pub(super) const CONTAINER: &str = "Container";
@@ -150,7 +150,7 @@ impl Item {
             &mut self.default_request,
             &mut self.ratio,
         ] {
-            defaults::round(list);
+            objects::round(list);
             list.values_mut()
                 .for_each(|amount| *amount = amount.stored());
         }

@@ -19,7 +19,6 @@ mod validation;
 
 use std::collections::BTreeMap;
 
-pub use crate::model::text::nearest;
 pub use defaults::{Origin, Origins, without_injected_defaults};
 pub use limit_range::LimitRange;
 pub use names::{is_size, resource_meant};
@@ -106,7 +105,7 @@ impl Policy {
     /// Like [`admit`](Self::admit), for a PersistentVolumeClaim.
     pub fn admit_claim(&self, written: &ClaimSpec) -> (Demand, Option<Refusal>) {
         let mut claim = written.clone();
-        defaults::round(&mut claim.resources.requests);
+        objects::round(&mut claim.resources.requests);
         claim.storage_class_name = claim
             .storage_class_name
             .or(self.classes.default_storage_class.clone());

@@ -11,6 +11,12 @@ use crate::model::quantity::Quantity;
 
 pub type ResourceList = BTreeMap<String, Quantity>;
 
+/// As the API server stores amounts.
+pub(super) fn round(list: &mut ResourceList) {
+    list.values_mut()
+        .for_each(|amount| *amount = amount.rounded_up_to_milli());
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
     Requests,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::objects::{ClaimSpec, Named, Place, PodSpec, ResourceList, Side, Slot};
 use super::refusal::{Change, Reason, Refusal, Violation};
-use super::{defaults, names, repair};
+use super::{names, objects, repair};
 use crate::model::kubelet::QosClass;
 use crate::model::quantity::Quantity;
 
@@ -71,8 +71,8 @@ impl From<Written> for Quota {
             mut status,
         }: Written,
     ) -> Self {
-        defaults::round(&mut spec.hard);
-        defaults::round(&mut status.used);
+        objects::round(&mut spec.hard);
+        objects::round(&mut status.used);
         Self {
             name: metadata.name,
             // An edited export has an old `status.hard`, which the controller will overwrite.
@@ -217,6 +217,11 @@ fn counted_slot(place: Place, key: &str) -> Slot {
 impl Quota {
     pub fn used_of(&self, key: &str) -> Quantity {
         self.used.get(key).copied().unwrap_or_default()
+    }
+
+    /// A quota with scopes counts only pods and claims.
+    pub fn has_scopes(&self) -> bool {
+        !self.scopes.is_empty() || !self.selector.is_empty()
     }
 
     /// Counts objects that already exist, under the keys for which `status.used` does not.

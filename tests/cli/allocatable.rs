@@ -116,3 +116,53 @@ fn bad_sizes_say_what_to_write() {
         );
     }
 }
+
+/// The sizes of the node in Google's "About GKE node sizing".
+const GKE_CAPACITY: &str = "memory=16393264Ki,ephemeral-storage=98831908Ki";
+
+#[test]
+fn gke_reserves_by_the_nominal_size_and_subtracts_from_the_capacity() {
+    let flags = "--profile gke --cpu 4 --memory 16Gi --disk 100Gi --capacity";
+    let report = report(&format!("{flags} {GKE_CAPACITY}"));
+    assert_eq!(report["kube_reserved"]["memory_bytes"], 2662_u64 << 20);
+    // That node withholds 65Mi more than the published formula gives.
+    assert_eq!(report["memory_bytes"], (13_498_416_u64 << 10) + (65 << 20));
+    let disk = report["ephemeral_bytes"].as_u64().unwrap();
+    assert!(disk.abs_diff(47_060_071_478) < 1024, "{disk}");
+}
+
+#[test]
+fn a_node_gives_its_own_figures() {
+    let node = "kind: Node\nstatus:
+  capacity: {cpu: '4', memory: 16393264Ki, hugepages-1Gi: 2Gi, pods: '17'}
+  allocatable: {cpu: 3920m, memory: 11401264Ki}\n";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, node).unwrap();
+    let flags = format!(
+        "--profile gke --pod cpu=10m --node-file {}",
+        file.path().display()
+    );
+    let own = report(&flags);
+    assert_eq!(own["memory_bytes"], 11_401_264_u64 << 10);
+    assert_eq!(own["kube_reserved"]["memory_bytes"], 2727_u64 << 20);
+    assert_eq!(
+        (&own["cpu_cores"], &own["fit"]["pods"]),
+        (&json!(3.92), &json!(17))
+    );
+    let by_formula = report(&format!("{flags} --memory 16Gi"));
+    assert_eq!(
+        by_formula["memory_bytes"],
+        (11_401_264_u64 << 10) + (65 << 20)
+    );
+}
+
+#[test]
+fn a_guessed_number_of_pods_is_stated() {
+    let says = |flags: &str| {
+        let shown = run(&format!("--profile eks --cpu 2 --memory 4Gi{flags}")).stdout;
+        String::from_utf8(shown)
+            .unwrap()
+            .contains("Assumed: the node takes 110 pods")
+    };
+    assert_eq!((says(""), says(" --max-pods 17")), (true, false));
+}

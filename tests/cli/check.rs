@@ -1,5 +1,6 @@
 //! `cgsight check`: verdicts, quota, cgroup values and warnings.
 
+mod coverage;
 mod input;
 mod live;
 

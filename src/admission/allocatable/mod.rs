@@ -1,6 +1,7 @@
 //! What a node of a given size leaves for pods, once reservations and eviction thresholds are taken.
 
 mod profile;
+mod reported;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,6 +11,7 @@ use anyhow::{Context, bail};
 use serde::Serialize;
 
 pub use profile::Profile;
+pub use reported::Reported;
 
 use crate::model::quantity::Quantity;
 
@@ -29,6 +31,10 @@ impl Resource {
             Self::Memory => "memory",
             Self::Storage => "ephemeral-storage",
         }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|it| it.name() == name.trim())
     }
 
     /// Millicores or bytes.
@@ -77,6 +83,17 @@ impl Amounts {
         self.0.get(&resource).copied()
     }
 
+    /// These, each replaced by that of `others` if it has one.
+    pub fn with(&self, others: &Self) -> Self {
+        Self(
+            self.0
+                .iter()
+                .chain(&others.0)
+                .map(|(&it, &amount)| (it, amount))
+                .collect(),
+        )
+    }
+
     fn as_quantities(&self) -> BTreeMap<&'static str, Quantity> {
         self.0
             .iter()
@@ -93,11 +110,8 @@ impl FromStr for Amounts {
             let (name, amount) = pair
                 .split_once('=')
                 .context("expected a list such as cpu=500m,memory=1Gi")?;
-            let resource = Resource::ALL
-                .into_iter()
-                .find(|resource| resource.name() == name.trim());
-            let resource =
-                resource.context("the resources are cpu, memory and ephemeral-storage")?;
+            let resource = Resource::named(name)
+                .context("the resources are cpu, memory and ephemeral-storage")?;
             Ok((resource, resource.amount(amount)?))
         };
         text.split(',')
@@ -203,6 +217,7 @@ impl FromStr for Eviction {
 #[derive(Debug)]
 pub struct Node {
     pub capacity: Amounts,
+    pub huge_page_bytes: u64,
     pub max_pods: u32,
     pub kube_reserved: Amounts,
     pub system_reserved: Amounts,
@@ -231,14 +246,35 @@ pub struct KubeletConfiguration {
 }
 
 impl Node {
-    pub fn new(profile: Profile, capacity: Amounts, max_pods: u32) -> Self {
+    /// Providers reserve by the machine's `nominal` size, which is above the `capacity` that it reports.
+    pub fn new(profile: Profile, nominal: &Amounts, capacity: Amounts, max_pods: u32) -> Self {
         Self {
-            kube_reserved: profile.kube_reserved(&capacity, max_pods),
+            kube_reserved: profile.kube_reserved(nominal, max_pods),
+            huge_page_bytes: 0,
             system_reserved: Amounts::default(),
             eviction: Eviction::kubelet_defaults(),
             capacity,
             max_pods,
         }
+    }
+
+    /// Books as kube-reserved whatever a real node withholds beyond the default thresholds.
+    pub fn reserve_to_leave(&mut self, allocatable: &Amounts) {
+        for (&resource, &wanted) in &allocatable.0 {
+            self.kube_reserved.0.remove(&resource);
+            let left = |node: &Self| node.allocatable().get(resource).unwrap_or(0);
+            if let Some(signal) = resource.signal().filter(|_| left(self) < wanted) {
+                self.eviction.0.insert(signal, Threshold::Percent(0.0));
+            }
+            let withheld = left(self).saturating_sub(wanted);
+            self.kube_reserved
+                .0
+                .extend((withheld > 0).then_some((resource, withheld)));
+        }
+    }
+
+    pub fn huge_pages(&self) -> Amounts {
+        Amounts(BTreeMap::from([(Resource::Memory, self.huge_page_bytes)]))
     }
 
     pub fn set_thresholds(&mut self, eviction: Eviction) {
@@ -260,6 +296,7 @@ impl Node {
             &self.kube_reserved,
             &self.system_reserved,
             &self.eviction_thresholds(),
+            &self.huge_pages(),
         ];
         let left = |(&resource, &capacity): (&Resource, &u64)| {
             (

@@ -37,6 +37,17 @@ pub enum Profile {
 }
 
 impl Profile {
+    /// Why the kubelet's default for `maxPods` may be far off.
+    pub fn max_pods_caveat(self) -> &'static str {
+        match self {
+            Self::Eks => {
+                ", though on EKS the instance type decides, and a small one takes 17 or fewer"
+            }
+            Self::Aks => ", though on AKS the network plugin's default may be 30 or 250",
+            Self::Gke | Self::Gke137 | Self::Custom => "",
+        }
+    }
+
     pub(super) fn kube_reserved(self, capacity: &Amounts, max_pods: u32) -> Amounts {
         let [cpu, memory, disk] = Resource::ALL.map(|resource| capacity.get(resource));
         let (cpu, memory, pods) = (cpu.unwrap_or(0), memory.unwrap_or(0), u64::from(max_pods));

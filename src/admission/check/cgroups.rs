@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::admission::objects::PodSpec;
-use crate::model::kubelet::memory::{MemoryQos, whole_pages};
+use crate::model::kubelet::memory::{MemoryQos, ReservationPolicy, whole_pages};
 use crate::model::kubelet::{Amounts, QosClass, Resources, cpu};
 
 const PERIOD: u64 = cpu::DEFAULT_PERIOD_USEC;
@@ -43,7 +43,12 @@ pub(super) fn predict(spec: &PodSpec, qos: &MemoryQos) -> Cgroups {
     } else {
         totals.requests.cpu_milli
     };
+    let pod_request = totals.requests.memory_bytes.unwrap_or(0);
+    // `min-for-all` ended with 1.35. Any other policy is taken to mean 1.37 or later.
+    let has_own_high = qos.policy != ReservationPolicy::MinForAll && spec.resources.is_some();
+    let own_high = qos.pod_high_bytes(pod_request, totals.limits.memory_bytes);
     let pod_files = Files {
+        memory_high: Some(or_max(own_high.filter(|_| has_own_high))),
         cpu_weight_quadratic: None,
         ..files(weighed, totals, class, qos)
     };
@@ -63,8 +68,12 @@ pub(super) fn predict(spec: &PodSpec, qos: &MemoryQos) -> Cgroups {
                 memory_bytes: or_pod_level(own.memory_bytes, pod.pod_level.limits.memory_bytes),
             };
             let request = requests.memory_bytes.unwrap_or(0);
-            let memory_high = (!qos.high_needs_node_size(request, own.memory_bytes))
-                .then(|| or_max(qos.high_bytes(request, own.memory_bytes)));
+            let inherits_limit = own.memory_bytes.unwrap_or(0) != limits.memory_bytes.unwrap_or(0);
+            let memory_high = match has_own_high && inherits_limit {
+                true => Some(or_max(None)),
+                false => (!qos.high_needs_node_size(request, own.memory_bytes))
+                    .then(|| or_max(qos.high_bytes(request, own.memory_bytes))),
+            };
             let weighed = requests.cpu_milli.or(limits.cpu_milli);
             (
                 written.name.clone(),

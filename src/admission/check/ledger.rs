@@ -1,30 +1,51 @@
 //! Each namespace's policy, and who holds what of its quotas.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
+use super::details::Rules;
 use super::report::{QuotaUse, Report, Verdict};
 use super::warnings;
-use crate::admission::manifest::{Inventory, Key, Object};
-use crate::admission::{Classes, Demand, Policy, Refusal};
+use crate::admission::manifest::{Inventory, Key, Object, Workload};
+use crate::admission::objects::PodSpec;
+use crate::admission::{Classes, Demand, Policy, Quota, Refusal};
+use crate::model::kubelet::memory::MemoryQos;
 
 pub(super) struct Ledger {
     policies: BTreeMap<String, Policy>,
     /// For a namespace with no LimitRange and no quota.
-    unrestricted: Policy,
+    unrestricted: Rc<Rules>,
+    /// The policies as they were at the start, which is all that defaulting needs.
+    rules: BTreeMap<String, Rc<Rules>>,
+    quota_objects: BTreeMap<Key, Object>,
+    /// The objects that the input applies more than once.
+    repeated: BTreeSet<Key>,
     /// What each object holds, to give back when the input applies it anew.
     holdings: BTreeMap<Key, Vec<(Demand, u64)>>,
 }
 
 impl Ledger {
     /// Policy in the input replaces the cluster's of the same name, unless the API server would refuse it.
-    pub fn open(input: &Inventory, cluster: &Inventory, report: &mut Report) -> Self {
+    pub fn open(
+        input: &Inventory,
+        cluster: &Inventory,
+        memory_qos: MemoryQos,
+        report: &mut Report,
+    ) -> Self {
+        let rules = |policy| Rc::new(Rules { policy, memory_qos });
+        let mut seen = BTreeSet::new();
+        let keys = input.objects().map(|object| &object.key);
+        let repeated = keys.filter(|&key| !seen.insert(key)).cloned().collect();
         let unrestricted = Policy {
             classes: merged(&input.classes, &cluster.classes),
             ..Policy::default()
         };
         let mut ledger = Self {
             policies: BTreeMap::new(),
-            unrestricted,
+            unrestricted: rules(unrestricted),
+            rules: BTreeMap::new(),
+            quota_objects: BTreeMap::new(),
+            repeated,
             holdings: BTreeMap::new(),
         };
         let mut judge = |object: &Object, refusal: Option<Refusal>| {
@@ -64,7 +85,10 @@ impl Ledger {
             quotas.retain(|other| other.name != quota.name);
             report.warnings.extend(warnings::of_quota(object));
             quotas.push(quota.clone());
+            (ledger.quota_objects).insert(object.key.clone(), object.clone());
         }
+        let policies = ledger.policies.clone().into_iter();
+        ledger.rules = policies.map(|(name, it)| (name, rules(it))).collect();
         ledger.count_existing(input, cluster);
         ledger
     }
@@ -72,13 +96,41 @@ impl Ledger {
     pub fn policy(&self, key: &Key) -> &Policy {
         self.policies
             .get(&key.namespace)
-            .unwrap_or(&self.unrestricted)
+            .unwrap_or(&self.unrestricted.policy)
+    }
+
+    pub fn rules(&self, key: &Key) -> Rc<Rules> {
+        Rc::clone(self.rules.get(&key.namespace).unwrap_or(&self.unrestricted))
+    }
+
+    /// Each quota in force, with the object that it was read from.
+    pub fn quotas_mut(&mut self) -> impl Iterator<Item = (&Object, &mut Quota)> {
+        let objects = &self.quota_objects;
+        self.policies
+            .iter_mut()
+            .flat_map(move |(namespace, policy)| {
+                policy.quotas.iter_mut().filter_map(move |quota| {
+                    let key = Key {
+                        namespace: namespace.clone(),
+                        kind: "ResourceQuota".into(),
+                        name: quota.name.clone(),
+                    };
+                    Some((objects.get(&key)?, quota))
+                })
+            })
+    }
+
+    /// How many more replicas of it would fit; `None` if no quota limits them.
+    pub fn room_for(&self, workload: &Workload) -> Option<u64> {
+        let policy = Some(self.policy(&workload.object.key)).filter(|it| !it.quotas.is_empty())?;
+        let pod = policy.admit(&workload.pod()).pod;
+        policy.room(&replica_demands(policy, workload, &pod))
     }
 
     fn policy_mut(&mut self, key: &Key) -> &mut Policy {
         self.policies
             .entry(key.namespace.clone())
-            .or_insert_with(|| self.unrestricted.clone())
+            .or_insert_with(|| self.unrestricted.policy.clone())
     }
 
     /// Gives back what the object holds now, since its new version replaces it.
@@ -90,8 +142,7 @@ impl Ledger {
 
     pub fn charge(&mut self, object: &Object, demand: Demand, count: u64) {
         self.policy_mut(&object.key).charge(&demand, count);
-        // Every use of `generateName` makes another object.
-        if object.node.at("metadata.name").is_some() {
+        if object.has_fixed_name() && self.repeated.contains(&object.key) {
             self.holdings
                 .entry(object.key.clone())
                 .or_default()
@@ -142,7 +193,7 @@ impl Ledger {
                 .rfind(|owner| replicas.contains_key(owner));
             let holder = owner.unwrap_or_else(|| key.clone());
             if holders.insert(key.clone(), holder.clone()).is_none() {
-                let demand = Demand::of_pod(&pod.pod);
+                let demand = Demand::of_pod(&pod.pod());
                 self.hold(
                     holder,
                     if has_ended(phase) {
@@ -188,13 +239,20 @@ impl Ledger {
                 let mut demands: Vec<Demand> = claims
                     .map(|claim| policy.admit_claim(&claim.spec).0)
                     .collect();
-                demands.push(Demand::of_pod(&policy.admit(&workload.pod).pod));
+                demands.push(Demand::of_pod(&policy.admit(&workload.pod()).pod));
                 demands
                     .into_iter()
                     .for_each(|demand| self.hold(key.clone(), demand, workload.existing_replicas));
             }
         }
     }
+}
+
+/// What one replica takes: its claims, then `pod`, which is the workload's after defaulting.
+pub(super) fn replica_demands(policy: &Policy, workload: &Workload, pod: &PodSpec) -> Vec<Demand> {
+    let claims = workload.claims.iter();
+    let claims = claims.map(|claim| policy.admit_claim(&claim.spec).0);
+    claims.chain([Demand::of_pod(pod)]).collect()
 }
 
 pub(super) fn has_ended(phase: &str) -> bool {

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::Settings;
-use super::cgroups::{self, Cgroups};
+use super::details::Recipe;
 use super::surge::Surge;
-use super::warnings::Warning;
+use super::warning::Warning;
+use crate::admission::Quota;
 use crate::admission::manifest::{Location, Object, Problem};
-use crate::admission::objects::{Requirements, ResourceList, Slot};
-use crate::admission::{Admission, Origin, Quota};
-use crate::model::kubelet::{ContainerKind, QosClass};
+use crate::admission::objects::ResourceList;
+use crate::model::kubelet::QosClass;
 use crate::model::quantity::Quantity;
 
 #[derive(Debug, Default, Serialize)]
@@ -21,9 +20,14 @@ pub struct Report {
     pub claims: Vec<ClaimReport>,
     /// The LimitRanges and ResourceQuotas of the input, which the API server may refuse too.
     pub policies: Vec<Verdict>,
+    /// The other objects that a quota counts.
+    pub objects: Vec<Verdict>,
     pub quotas: Vec<QuotaUse>,
     /// Namespaces of the input that have no LimitRange and no quota, so admit anything valid.
     pub namespaces_without_policy: BTreeSet<String>,
+    /// How many objects of each kind showed no sign of making pods.
+    pub passed_over: BTreeMap<String, usize>,
+    pub assumptions: Vec<String>,
     pub warnings: Vec<Warning>,
     pub errors: Vec<Problem>,
 }
@@ -33,6 +37,11 @@ impl Report {
         let pods = self.pods.iter().map(|pod| &pod.verdict);
         pods.chain(self.claims.iter().map(|claim| &claim.verdict))
             .chain(&self.policies)
+            .chain(&self.objects)
+    }
+
+    pub fn has_checked_nothing(&self) -> bool {
+        self.pods.is_empty() && self.claims.is_empty() && self.objects.is_empty()
     }
 }
 
@@ -66,14 +75,14 @@ impl Verdict {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Fix {
     pub text: String,
     /// Edits to the manifest; empty if only a change of policy helps.
     pub changes: Vec<Change>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Change {
     /// `None` for a claim, or for the pod's own `resources`.
     pub container: Option<String>,
@@ -90,89 +99,24 @@ pub struct PodReport {
     /// The pod exists, and the verdict is on its replacement.
     pub running: bool,
     pub qos: QosClass,
-    /// By container, after defaulting.
-    pub resources: BTreeMap<String, Requirements>,
-    /// Init containers and sidecars in their order, then app containers.
-    pub containers: Vec<ContainerName>,
-    pub pod_resources: Option<Requirements>,
-    pub overhead: ResourceList,
-    /// What quota and the scheduler count.
-    pub totals: Requirements,
-    /// The values that the manifest does not give.
-    pub defaults: Vec<Defaulted>,
     pub replicas: Replicas,
     pub surge: Option<Surge>,
-    pub cgroups: Cgroups,
+    #[serde(flatten)]
+    pub recipe: Recipe,
 }
 
-#[derive(Debug, Serialize)]
-pub struct ContainerName {
-    pub name: String,
-    pub kind: ContainerKind,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Defaulted {
-    /// `None` for the pod's own `resources`.
-    pub container: Option<String>,
-    pub field: String,
-    /// `limit`, `containers`, or `LimitRange NAME`.
-    pub from: String,
-}
-
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Replicas {
     pub wanted: u64,
     pub fit: u64,
     /// The most that the quota would take; `None` if no quota limits them, or none can be made.
     pub room: Option<u64>,
-}
-
-impl PodReport {
-    /// The report on a single pod.
-    pub(super) fn new(verdict: Verdict, admission: &Admission, settings: &Settings) -> Self {
-        let (pod, origins) = admission.stored();
-        let mut containers: Vec<_> = pod
-            .all_containers()
-            .map(|(at, c)| ContainerName {
-                name: c.name.clone(),
-                kind: pod.kind(at),
-            })
-            .collect();
-        containers.sort_by_key(|container| container.kind == ContainerKind::App);
-        let defaulted = |(slot, origin): (&Slot, &Origin)| Defaulted {
-            container: pod
-                .container(slot.place)
-                .map(|container| container.name.clone()),
-            field: format!("{}.{}", slot.side.key(), slot.resource),
-            from: match origin {
-                Origin::Limit => "limit".into(),
-                Origin::Containers => "containers".into(),
-                Origin::LimitRange(name) => format!("LimitRange {name}"),
-            },
-        };
-        Self {
-            replicas: Replicas {
-                wanted: 1,
-                fit: verdict.admitted.into(),
-                room: None,
-            },
-            verdict,
-            running: false,
-            qos: admission.pod.qos_class(),
-            resources: pod
-                .all_containers()
-                .map(|(_, c)| (c.name.clone(), c.resources.clone()))
-                .collect(),
-            containers,
-            pod_resources: pod.resources.clone(),
-            overhead: pod.overhead.clone(),
-            totals: pod.totals(),
-            defaults: origins.iter().map(defaulted).collect(),
-            surge: None,
-            cgroups: cgroups::predict(&admission.pod, &settings.memory_qos),
-        }
-    }
+    /// How far an autoscaler may raise them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub most: Option<u64>,
+    /// Why none is wanted, whatever the manifest's count says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_because: Option<&'static str>,
 }
 
 #[derive(Debug, Serialize)]

@@ -1,10 +1,9 @@
 //! Judging one workload, claim or running pod.
 
-use super::ledger::{Ledger, has_ended};
+use super::details::Recipe;
+use super::ledger::{Ledger, has_ended, replica_demands};
 use super::report::{ClaimReport, Fix, PodReport, Replicas, Report, Verdict};
-use super::surge::Surge;
-use super::warnings::{self, Warning};
-use super::{Settings, advice};
+use super::{Settings, advice, warnings};
 use crate::admission::manifest::{Claim, Object, Workload};
 use crate::admission::objects::{Place, PodSpec, Slot};
 use crate::admission::{self, Admission, Demand, Policy, Reason, Refusal};
@@ -49,20 +48,18 @@ pub(super) fn of_claim(ledger: &mut Ledger, object: &Object, claim: &Claim) -> C
 }
 
 /// What the pod's replacement would be told. It takes over the pod's quota, so room is not in question.
-pub(super) fn of_running_pod(
-    ledger: &Ledger,
-    running: &Workload,
-    settings: &Settings,
-) -> Option<PodReport> {
+pub(super) fn of_running_pod(ledger: &Ledger, running: &Workload) -> Option<PodReport> {
     let object = &running.object;
     if object.phase().is_some_and(has_ended) {
         return None;
     }
-    let injected = object
-        .annotation("kubernetes.io/limit-ranger")
-        .unwrap_or_default();
-    let written = admission::without_injected_defaults(&running.pod, injected);
-    let policy = ledger.policy(&object.key);
+    let injected = object.annotation("kubernetes.io/limit-ranger");
+    let recipe = Recipe {
+        spec: running.spec_node().clone(),
+        injected: Some(injected.unwrap_or_default().into()),
+        rules: ledger.rules(&object.key),
+    };
+    let (policy, written) = (ledger.policy(&object.key), recipe.written());
     let admission = policy.admit(&written);
     let rejection = admission.refusal.as_ref().map(|refusal| Rejection {
         message: refusal.message("Pod", &object.key.name),
@@ -70,36 +67,48 @@ pub(super) fn of_running_pod(
         fix: advice::for_pod(policy, &written, refusal, 0),
     });
     Some(PodReport {
+        replicas: Replicas {
+            wanted: 1,
+            fit: rejection.is_none().into(),
+            ..Replicas::default()
+        },
+        verdict: verdict(object, rejection),
         running: true,
-        ..PodReport::new(verdict(object, rejection), &admission, settings)
+        qos: admission.pod.qos_class(),
+        surge: None,
+        recipe,
     })
 }
 
-/// Takes quota for as many replicas as fit, and reports on the first that does not.
+/// Takes quota for as many replicas as fit, and reports on the first that does not. `over_count` is
+/// the refusal of the object itself, by a quota on how many there may be.
 pub(super) fn of_workload(
     ledger: &mut Ledger,
     workload: &Workload,
+    over_count: Option<(String, Fix)>,
     settings: &Settings,
     report: &mut Report,
 ) {
     let object = &workload.object;
     ledger.release(&object.key);
-    let policy = ledger.policy(&object.key);
-    let wanted = workload.replicas.unwrap_or(settings.nodes);
+    let (policy, written) = (ledger.policy(&object.key), workload.pod());
+    let wanted = workload.replicas.or(settings.nodes).unwrap_or(1);
     let trial = Trial {
         policy,
         workload,
-        admission: policy.admit(&workload.pod),
+        admission: policy.admit(&written),
+        written,
         wanted,
     };
 
-    let mut replica: Vec<Demand> = workload
-        .claims
-        .iter()
-        .map(|claim| policy.admit_claim(&claim.spec).0)
-        .collect();
-    replica.push(Demand::of_pod(&trial.admission.pod));
-    let barred = trial.barred();
+    let pod = &trial.admission.pod;
+    let replica = replica_demands(policy, workload, pod);
+    let over_count = over_count.map(|(message, fix)| Rejection {
+        message,
+        line: object.node.line,
+        fix: Some(fix),
+    });
+    let barred = over_count.or_else(|| trial.barred());
     let room = policy.room(&replica);
     let fit = if barred.is_some() {
         0
@@ -110,6 +119,8 @@ pub(super) fn of_workload(
         wanted,
         fit,
         room: room.filter(|_| barred.is_none()),
+        most: None,
+        idle_because: workload.idle_because,
     };
     let rejection = barred.or_else(|| {
         (fit < wanted)
@@ -117,13 +128,20 @@ pub(super) fn of_workload(
             .flatten()
     });
 
-    report.warnings.extend(warnings::of_workload(
-        workload,
-        &trial.admission.pod,
-        policy,
-    ));
-    let pod = PodReport::new(verdict(object, rejection), &trial.admission, settings);
-    report.pods.push(PodReport { replicas, ..pod });
+    let warnings = warnings::of_workload(workload, pod, policy);
+    report.warnings.extend(warnings);
+    report.pods.push(PodReport {
+        verdict: verdict(object, rejection),
+        running: false,
+        qos: pod.qos_class(),
+        replicas,
+        surge: None,
+        recipe: Recipe {
+            spec: workload.spec_node().clone(),
+            injected: None,
+            rules: ledger.rules(&object.key),
+        },
+    });
     replica
         .into_iter()
         .for_each(|demand| ledger.charge(object, demand, fit));
@@ -132,6 +150,7 @@ pub(super) fn of_workload(
 struct Trial<'a> {
     policy: &'a Policy,
     workload: &'a Workload,
+    written: PodSpec,
     admission: Admission,
     wanted: u64,
 }
@@ -139,23 +158,14 @@ struct Trial<'a> {
 impl Trial<'_> {
     /// Why not even one replica can be made, however large the quota.
     fn barred(&self) -> Option<Rejection> {
-        let Workload {
-            object,
-            pod,
-            field,
-            claims,
-            ..
-        } = self.workload;
-        let group = if object.key.kind.ends_with("Job") {
-            "batch"
-        } else {
-            "apps"
-        };
-        if let Some(refusal) =
-            admission::template_refusal(pod, field).filter(|_| object.key.kind != "Pod")
-        {
+        let (shape, claims) = (self.workload.shape, &self.workload.claims);
+        // The API server looks into the templates of its own kinds only.
+        let is_validated = shape.is_built_in() && shape.kind != "Pod";
+        let refusal = admission::template_refusal(&self.written, shape.pod_spec);
+        if let Some(refusal) = refusal.filter(|_| is_validated) {
+            let kind = format!("{}.{}", shape.kind, shape.group());
             let message =
-                refusal.message(&format!("{}.{group}", object.key.kind), &object.key.name);
+                refusal.message(kind.trim_end_matches('.'), &self.workload.object.key.name);
             return Some(Rejection {
                 message,
                 ..self.pod_rejection(&refusal, 0)
@@ -208,7 +218,7 @@ impl Trial<'_> {
         Rejection {
             message: refusal.message("Pod", &self.pod_name(ordinal)),
             line: culprit_line(self.workload, refusal),
-            fix: advice::for_pod(self.policy, &self.workload.pod, refusal, self.wanted),
+            fix: advice::for_pod(self.policy, &self.written, refusal, self.wanted),
         }
     }
 
@@ -230,7 +240,7 @@ impl Trial<'_> {
 fn culprit_line(workload: &Workload, refusal: &Refusal) -> usize {
     match refusal.culprit() {
         Some(slot) if slot.place == Place::Total => {
-            workload.line_of(&largest_part(&workload.pod, slot))
+            workload.line_of(&largest_part(&workload.pod(), slot))
         }
         Some(slot) => workload.line_of(slot),
         None if refusal.reason == Reason::Overhead => {
@@ -253,35 +263,4 @@ fn largest_part(pod: &PodSpec, total: &Slot) -> Slot {
         place: Place::Container(0),
         ..total.clone()
     })
-}
-
-/// Whether the extra pods of a rolling update fit in what is left.
-pub(super) fn add_surge(
-    ledger: &Ledger,
-    workload: &Workload,
-    pod: &mut PodReport,
-    warnings: &mut Vec<Warning>,
-) {
-    let Some(rollout) = workload.rollout.filter(|_| pod.verdict.admitted) else {
-        return;
-    };
-    let wanted = rollout.surge(pod.replicas.wanted);
-    if wanted == 0 {
-        return;
-    }
-    let policy = ledger.policy(&workload.object.key);
-    let mut extra: Vec<Demand> = workload
-        .claims
-        .iter()
-        .map(|claim| policy.admit_claim(&claim.spec).0)
-        .collect();
-    extra.push(Demand::of_pod(&policy.admit(&workload.pod).pod));
-    let fit = policy.room(&extra).map_or(wanted, |room| room.min(wanted));
-    let surge = Surge {
-        wanted,
-        fit,
-        stalls: fit == 0 && !rollout.may_stop_first(pod.replicas.wanted),
-    };
-    warnings.extend(warnings::of_surge(workload, &surge));
-    pod.surge = Some(surge);
 }

@@ -1,53 +1,16 @@
-//! Things that the API server lets through, or reports poorly, and that are seldom meant.
-
-use serde::Serialize;
+//! Resources and policy that the API server lets through, or reports poorly, and that are seldom meant.
 
 use super::heap;
-use super::surge::Surge;
-use crate::admission::manifest::{Location, Node, Object, Workload};
+use super::warning::{Warning, WarningKind};
+use crate::admission::manifest::{Node, Object, Workload};
 use crate::admission::objects::{Place, PodSpec, Requirements, Side, Slot};
-use crate::admission::{LimitRange, Policy, is_size, nearest, resource_meant};
+use crate::admission::{LimitRange, Policy, is_size, resource_meant};
 use crate::model::quantity::Quantity;
-use crate::model::text;
+use crate::model::text::{self, nearest};
 
 /// A limit more than this many times its request draws a warning. Memory cannot be taken back, so less.
 const WIDEST_RATIOS: [(&str, u64); 2] = [("cpu", 10), ("memory", 4)];
 const SMALLEST_LIKELY_SIZE: i64 = 1_000_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum WarningKind {
-    /// A container has no CPU or no memory request
-    NoRequests,
-    /// A limit is over 10 times the CPU request, or 4 times the memory request
-    LimitRatio,
-    /// A size is under a megabyte, such as 400m or 512
-    MemoryUnit,
-    /// A key in or near resources, or in a policy, is misspelt or misplaced
-    UnknownKey,
-    /// A JVM, Node.js or Go heap setting is at or above the memory limit
-    HeapSize,
-    /// A LimitRange's own defaults break its ratio
-    DefaultRatio,
-    /// Two LimitRanges give different defaults
-    AmbiguousDefaults,
-    /// A rolling update's extra pods do not fit the quota
-    Surge,
-    /// A RuntimeClass is not in the input, so its overhead is not counted
-    UnknownOverhead,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Warning {
-    #[serde(rename = "warning")]
-    pub id: WarningKind,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-    #[serde(flatten)]
-    pub location: Location,
-    pub message: String,
-}
 
 struct Findings<'a> {
     object: &'a Object,
@@ -63,16 +26,7 @@ impl<'a> Findings<'a> {
     }
 
     fn add(&mut self, id: WarningKind, line: usize, message: String) {
-        let key = self.object.key.clone();
-        let location = self.object.line(line);
-        self.found.push(Warning {
-            id,
-            kind: key.kind,
-            namespace: key.namespace,
-            name: key.name,
-            location,
-            message,
-        });
+        self.found.push(id.at(self.object, line, message));
     }
 
     fn unknown_keys(&mut self, mapping: &Node, known: &[&str]) {
@@ -114,6 +68,11 @@ impl<'a> Findings<'a> {
                 );
             }
             let written = node.text().unwrap_or_default();
+            if key == "cpu" && lacks_its_milli(written) {
+                let number = written.trim_end_matches(char::is_alphabetic);
+                let message = format!("cpu: {written} is in whole cores; did you mean {number}m?");
+                self.add(WarningKind::CpuUnit, node.line, message);
+            }
             let size = written
                 .parse::<Quantity>()
                 .ok()
@@ -210,6 +169,12 @@ impl<'a> Findings<'a> {
             self.add(WarningKind::HeapSize, setting.line, message);
         }
     }
+}
+
+/// Large machines have 64, 96, 128 or 192 cores, while millicores come in round numbers.
+fn lacks_its_milli(cpu: &str) -> bool {
+    let cores = cpu.parse().map_or(0.0, Quantity::as_f64);
+    cores >= 200.0 || (cores >= 50.0 && cores % 5.0 == 0.0)
 }
 
 /// `pod` is the workload's after defaulting.
@@ -313,37 +278,6 @@ pub(super) fn of_quota(object: &Object) -> Vec<Warning> {
     let mut findings = Findings::new(object);
     if let Some(spec) = object.node.at("spec") {
         findings.unknown_keys(spec, &["hard", "scopes", "scopeSelector"]);
-    }
-    findings.found
-}
-
-pub(super) fn of_surge(
-    workload: &Workload,
-    &Surge {
-        wanted,
-        fit,
-        stalls,
-    }: &Surge,
-) -> Vec<Warning> {
-    let mut findings = Findings::new(&workload.object);
-    let effect = match stalls {
-        true => {
-            "no old pod may stop first, so it will stall; raise the quota, or let maxUnavailable be 1"
-        }
-        false => "it will go on, more slowly",
-    };
-    if fit < wanted {
-        let strategy = ["spec.strategy", "spec.updateStrategy"]
-            .iter()
-            .find_map(|path| workload.object.node.at(path));
-        let message = format!(
-            "the quota has room for {fit} of a rolling update's surge of {wanted}: {effect}"
-        );
-        findings.add(
-            WarningKind::Surge,
-            strategy.unwrap_or(&workload.object.node).line,
-            message,
-        );
     }
     findings.found
 }

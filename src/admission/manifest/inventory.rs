@@ -1,95 +1,15 @@
 //! Sorting documents into workloads, policy, and kinds that do not bear on resources.
 
-use std::fmt;
+use std::rc::Rc;
 
 use serde::de::IgnoredAny;
 
 use super::node::{Error, Node, Value};
+use super::scaler::Scaler;
 use super::workload::{self, Claim, Workload};
-use super::{CLUSTER, Location, Problem, yaml};
-use crate::admission::{Classes, LimitRange, Quota, nearest};
-
-/// What identifies an object in a cluster.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
-    pub namespace: String,
-    pub kind: String,
-    pub name: String,
-}
-
-impl Key {
-    /// Another object in the same namespace.
-    pub fn sibling(&self, kind: &str, name: &str) -> Self {
-        Self {
-            namespace: self.namespace.clone(),
-            kind: kind.into(),
-            name: name.into(),
-        }
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Object {
-    pub key: Key,
-    pub file: String,
-    pub node: Node,
-}
-
-impl Object {
-    pub fn line(&self, line: usize) -> Location {
-        Location {
-            file: self.file.clone(),
-            line: Some(line).filter(|_| self.file != CLUSTER),
-        }
-    }
-
-    pub fn location(&self) -> Location {
-        self.line(self.node.line)
-    }
-
-    pub fn annotation(&self, name: &str) -> Option<&str> {
-        self.node.at("metadata.annotations")?.get(name)?.text()
-    }
-
-    /// Its controller, and for a ReplicaSet's pod also the Deployment that the names point to.
-    pub fn owners(&self) -> Vec<Key> {
-        let references = self.node.items_at("metadata.ownerReferences").iter();
-        let mut owners: Vec<Key> = references
-            .filter(|owner| owner.text_at("controller") == Some("true"))
-            .filter_map(|owner| {
-                Some(
-                    self.key
-                        .sibling(owner.text_at("kind")?, owner.text_at("name")?),
-                )
-            })
-            .collect();
-        let deployment = owners
-            .iter()
-            .find(|owner| owner.kind == "ReplicaSet")
-            .and_then(|set| {
-                let hash = self.node.text_at("metadata.labels.pod-template-hash")?;
-                Some(set.sibling(
-                    "Deployment",
-                    set.name.strip_suffix(hash)?.strip_suffix('-')?,
-                ))
-            });
-        owners.extend(deployment);
-        owners
-    }
-
-    /// `status.phase`, which only an object exported from a cluster has.
-    pub fn phase(&self) -> Option<&str> {
-        self.node
-            .text_at("status.phase")
-            .filter(|phase| !phase.is_empty())
-    }
-}
+use super::{Key, Location, Object, Problem, yaml};
+use crate::admission::{Classes, LimitRange, Quota};
+use crate::model::text::nearest;
 
 /// Everything read so far. Workloads and claims keep their order.
 #[derive(Debug, Default)]
@@ -100,6 +20,11 @@ pub struct Inventory {
     pub limit_ranges: Vec<(Object, LimitRange)>,
     pub quotas: Vec<(Object, Quota)>,
     pub classes: Classes,
+    pub scalers: Vec<Scaler>,
+    /// Objects of every other kind.
+    pub others: Vec<Object>,
+    /// Files in a directory that become manifests only through some other program.
+    pub unread_templates: Vec<String>,
     /// Whether there was any object, even of a kind that is passed over.
     pub has_seen_objects: bool,
     pub problems: Vec<Problem>,
@@ -117,11 +42,16 @@ impl Inventory {
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         (self.workloads.iter().map(|workload| &workload.object))
             .chain(self.claims.iter().map(|(object, _)| object))
-            .chain(self.limit_ranges.iter().map(|(object, _)| object))
+            .chain(self.policies())
+    }
+
+    pub fn policies(&self) -> impl Iterator<Item = &Object> {
+        (self.limit_ranges.iter().map(|(object, _)| object))
             .chain(self.quotas.iter().map(|(object, _)| object))
     }
 
     pub fn read_text(&mut self, file: &str, text: &str) {
+        let file = &file.into();
         for document in yaml::documents(text) {
             match document {
                 Ok(node) => self.read_node(file, &node, None),
@@ -130,10 +60,10 @@ impl Inventory {
         }
     }
 
-    fn note(&mut self, file: &str, Error { line, message }: Error) {
+    fn note(&mut self, file: &Rc<str>, Error { line, message }: Error) {
         self.problems.push(Problem {
             location: Location {
-                file: file.into(),
+                file: Rc::clone(file),
                 line,
             },
             message,
@@ -141,7 +71,7 @@ impl Inventory {
     }
 
     /// The items of a `PodList` or the like do not repeat their kind, so it is `implied`.
-    fn read_node(&mut self, file: &str, node: &Node, implied: Option<&str>) {
+    fn read_node(&mut self, file: &Rc<str>, node: &Node, implied: Option<&str>) {
         let kind = node
             .text_at("kind")
             .or(implied)
@@ -165,7 +95,7 @@ impl Inventory {
                 }
                 None => self.read_object(file, node, kind),
             },
-            (Value::Map(map), None) if map.contains_key("metadata") && map.contains_key("spec") => {
+            (Value::Map(_), None) if node.get("metadata").and(node.get("spec")).is_some() => {
                 Err(Error::at(node.line, "this object has no kind"))
             }
             // Other settings, such as a chart's values, often lie beside manifests.
@@ -178,17 +108,8 @@ impl Inventory {
         outcome.unwrap_or_else(|error| self.note(file, error));
     }
 
-    fn read_object(&mut self, file: &str, node: &Node, kind: &str) -> Result<(), Error> {
+    fn read_object(&mut self, file: &Rc<str>, node: &Node, kind: &str) -> Result<(), Error> {
         self.has_seen_objects = true;
-        if !is_built_in(node.text_at("apiVersion").unwrap_or_default()) {
-            return Ok(());
-        }
-        if let Some(advice) = misspelling(kind) {
-            return Err(Error::at(
-                node.nearest_line("kind", &[]),
-                format!("{kind:?} is not a kind; {advice}"),
-            ));
-        }
         let text = |path| node.text_at(path).filter(|text| !text.is_empty());
         let key = Key {
             namespace: text("metadata.namespace")
@@ -202,9 +123,25 @@ impl Inventory {
         };
         let object = Object {
             key,
-            file: file.into(),
+            file: Rc::clone(file),
             node: node.clone(),
         };
+        if kind == "Kustomization" && matches!(object.group(), "" | "kustomize.config.k8s.io") {
+            let advice = "check the output of `kubectl kustomize` on its directory";
+            return Err(Error::at(
+                node.line,
+                format!("this is a kustomization; {advice}"),
+            ));
+        }
+        if !is_built_in(object.group()) {
+            return self.read_other(object);
+        }
+        if let Some(advice) = misspelling(kind) {
+            return Err(Error::at(
+                node.nearest_line("kind", &[]),
+                format!("{kind:?} is not a kind; {advice}"),
+            ));
+        }
         match kind {
             "LimitRange" => self.limit_ranges.push((object, node.decode()?)),
             "ResourceQuota" => self.quotas.push((object, node.decode()?)),
@@ -224,7 +161,18 @@ impl Inventory {
             "StorageClass" if object.annotation(DEFAULT_STORAGE_CLASS) == Some("true") => {
                 self.classes.default_storage_class = Some(object.key.name);
             }
-            _ => self.workloads.extend(workload::read(object)?),
+            _ => self.read_other(object)?,
+        }
+        Ok(())
+    }
+
+    fn read_other(&mut self, object: Object) -> Result<(), Error> {
+        if let Some(scaler) = Scaler::read(&object)? {
+            self.scalers.push(scaler);
+        } else if let Some(workload) = workload::read(&object)? {
+            self.workloads.push(workload);
+        } else {
+            self.others.push(object);
         }
         Ok(())
     }
@@ -240,6 +188,8 @@ fn misspelling(kind: &str) -> Option<String> {
         "StatefulSet",
         "DaemonSet",
         "ReplicaSet",
+        "ReplicationController",
+        "HorizontalPodAutoscaler",
         "Job",
         "CronJob",
     ];
@@ -257,8 +207,10 @@ fn misspelling(kind: &str) -> Option<String> {
 }
 
 /// Custom resources reuse kinds such as `Job` and `StatefulSet`, in groups of their own.
-fn is_built_in(api_version: &str) -> bool {
+fn is_built_in(group: &str) -> bool {
     let groups = [
+        "",
+        "autoscaling",
         "apps",
         "batch",
         "extensions",
@@ -266,7 +218,5 @@ fn is_built_in(api_version: &str) -> bool {
         "scheduling.k8s.io",
         "storage.k8s.io",
     ];
-    api_version
-        .split_once('/')
-        .is_none_or(|(group, _)| groups.contains(&group))
+    groups.contains(&group)
 }

@@ -1,6 +1,5 @@
 //! A YAML or JSON value that knows its line.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// Cheap to clone: an alias shares its anchor's value.
@@ -15,29 +14,29 @@ pub struct Node {
 pub(super) enum Value {
     Null,
     /// Unquoted, so it may be a number or a boolean as well as text.
-    Plain(String),
-    Quoted(String),
-    List(Vec<Node>),
-    Map(BTreeMap<String, Node>),
+    Plain(Box<str>),
+    Quoted(Box<str>),
+    List(Box<[Node]>),
+    /// Sorted by key, and each key is text. A tree map would take ten times the memory.
+    Map(Box<[(Rc<Value>, Node)]>),
+}
+
+impl Value {
+    pub(super) fn text(&self) -> Option<&str> {
+        match self {
+            Self::Plain(text) | Self::Quoted(text) => Some(text),
+            _ => None,
+        }
+    }
 }
 
 impl Node {
-    pub(super) fn new(line: usize, value: Value) -> Self {
-        Self {
-            line,
-            value: Rc::new(value),
-        }
-    }
-
     pub(super) fn is_null(&self) -> bool {
         matches!(*self.value, Value::Null)
     }
 
     pub fn text(&self) -> Option<&str> {
-        match &*self.value {
-            Value::Plain(text) | Value::Quoted(text) => Some(text),
-            _ => None,
-        }
+        self.value.text()
     }
 
     /// A list's items; none for anything else.
@@ -51,20 +50,24 @@ impl Node {
 
     /// A mapping's entries; none for anything else.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
-        let map = if let Value::Map(map) = &*self.value {
-            Some(map)
-        } else {
-            None
-        };
-        map.into_iter()
-            .flatten()
-            .map(|(key, node)| (key.as_str(), node))
+        let pairs = self.pairs().iter();
+        pairs.filter_map(|(key, node)| Some((key.text()?, node)))
+    }
+
+    pub(super) fn pairs(&self) -> &[(Rc<Value>, Node)] {
+        match &*self.value {
+            Value::Map(pairs) => pairs,
+            _ => &[],
+        }
     }
 
     /// The value under one key, which may hold dots.
     pub fn get(&self, key: &str) -> Option<&Node> {
         match &*self.value {
-            Value::Map(map) => map.get(key),
+            Value::Map(pairs) => {
+                let found = pairs.binary_search_by_key(&Some(key), |(name, _)| name.text());
+                Some(&pairs[found.ok()?].1)
+            }
             Value::List(items) => items.get(key.parse::<usize>().ok()?),
             _ => None,
         }
@@ -79,6 +82,13 @@ impl Node {
 
     pub fn text_at(&self, path: &str) -> Option<&str> {
         self.at(path)?.text()
+    }
+
+    pub fn is_true_at(&self, path: &str) -> bool {
+        matches!(
+            self.text_at(path),
+            Some("true" | "True" | "TRUE" | "yes" | "on")
+        )
     }
 
     pub fn items_at(&self, path: &str) -> &[Node] {

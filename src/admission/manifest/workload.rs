@@ -1,6 +1,7 @@
 //! The kinds that make pods: their template, how many they make, and the claims that come with each.
 
 use super::Object;
+use super::kinds::{self, Count, Shape, Strategy};
 use super::node::{Error, Node};
 use crate::admission::objects::{ClaimSpec, PodSpec, Slot};
 
@@ -9,11 +10,11 @@ const MAX_CONTAINERS: usize = 500;
 #[derive(Debug)]
 pub struct Workload {
     pub object: Object,
-    /// The path to the pod's spec.
-    pub field: &'static str,
-    pub pod: PodSpec,
+    pub shape: &'static Shape,
     /// How many pods run at once; `None` is one on each node.
     pub replicas: Option<u64>,
+    /// Why it has no pods, whatever its count says.
+    pub idle_because: Option<&'static str>,
     /// How many pods it already has, if it was exported from a cluster.
     pub existing_replicas: u64,
     pub rollout: Option<Rollout>,
@@ -37,8 +38,6 @@ pub struct Claim {
 pub struct Rollout {
     surge: Share,
     unavailable: Share,
-    /// A DaemonSet that surges takes no old pod down first, whatever `maxUnavailable` says.
-    is_daemon_set: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +57,6 @@ impl Rollout {
     /// Whether an old pod may stop before any new one has started.
     pub fn may_stop_first(self, replicas: u64) -> bool {
         match self.unavailable {
-            _ if self.is_daemon_set => false,
             Share::Pods(count) => count > 0,
             Share::Percent(percent) => percent.saturating_mul(replicas) >= 100,
         }
@@ -66,14 +64,27 @@ impl Rollout {
 }
 
 impl Workload {
+    /// Decoded anew each time, since a `PodSpec` is larger than the tree that it comes from.
+    pub fn pod(&self) -> PodSpec {
+        self.spec_node().pod_spec()
+    }
+
     pub fn spec_node(&self) -> &Node {
-        self.object.node.at(self.field).unwrap_or(&self.object.node)
+        let node = &self.object.node;
+        node.at(self.shape.pod_spec).unwrap_or(node)
     }
 
     /// The line of a request or limit, or of the nearest thing around it that is written.
     pub fn line_of(&self, slot: &Slot) -> usize {
         self.spec_node()
             .nearest_line(&slot.place.field(), &[slot.side.key(), &slot.resource])
+    }
+}
+
+impl Node {
+    /// For a [`Workload::spec_node`], which is known to decode.
+    pub fn pod_spec(&self) -> PodSpec {
+        self.decode().unwrap_or_default()
     }
 }
 
@@ -97,68 +108,60 @@ impl Claim {
     }
 }
 
-/// `None` for a kind that makes no pods.
-pub(super) fn read(object: Object) -> Result<Option<Workload>, Error> {
-    let node = &object.node;
-    let (field, replicas, status) = match object.key.kind.as_str() {
-        "Pod" => ("spec", Some(1), None),
-        "Deployment" | "StatefulSet" | "ReplicaSet" => (
-            "spec.template.spec",
-            Some(count(node, "spec.replicas")?.unwrap_or(1)),
-            Some("status.replicas"),
-        ),
-        "DaemonSet" => (
-            "spec.template.spec",
-            None,
-            Some("status.currentNumberScheduled"),
-        ),
-        "Job" if node.at("status.completionTime").is_some() => {
-            ("spec.template.spec", Some(0), None)
-        }
-        "Job" => (
-            "spec.template.spec",
-            Some(job_width(node, "spec")?),
-            Some("status.active"),
-        ),
-        "CronJob" => (
-            "spec.jobTemplate.spec.template.spec",
-            Some(job_width(node, "spec.jobTemplate.spec")?),
-            None,
-        ),
-        _ => return Ok(None),
+/// `None` for a kind whose pods, if it makes any, are not understood.
+pub(super) fn read(object: &Object) -> Result<Option<Workload>, Error> {
+    let Some(shape) = kinds::shape_of(object) else {
+        return Ok(None);
     };
-    let missing = || {
-        Error::at(
-            node.nearest_line(field, &[]),
-            format!("{} has no {field}", object.key),
-        )
-    };
-    let spec = node.at(field).ok_or_else(missing)?;
-    let pod: PodSpec = spec.decode()?;
-    if pod.all_containers().count() > MAX_CONTAINERS {
+    let (node, field) = (&object.node, shape.pod_spec);
+    let spec = node.at(field).ok_or_else(|| {
+        let message = format!("{} has no {field}", object.key);
+        Error::at(node.nearest_line(field, &[]), message)
+    })?;
+    if spec.decode::<PodSpec>()?.all_containers().count() > MAX_CONTAINERS {
         return Err(Error::at(
             spec.line,
             format!("more containers than the limit of {MAX_CONTAINERS}"),
         ));
     }
-    let existing_replicas = status
-        .map(|path| count(node, path))
-        .transpose()?
-        .flatten()
-        .unwrap_or(0);
-    let (rollout, claims) = (rollout(&object)?, claims(node, spec)?);
+    let (replicas, existing) = match shape.count {
+        Count::One => (Some(1), None),
+        Count::Replicas => (
+            count(node, "spec.replicas")?.or(Some(1)),
+            count(node, "status.replicas")?,
+        ),
+        Count::PerNode => (None, count(node, "status.currentNumberScheduled")?),
+        Count::Job(spec) if object.key.kind == "Job" => {
+            (Some(job_width(node, spec)?), count(node, "status.active")?)
+        }
+        Count::Job(spec) => (Some(job_width(node, spec)?), None),
+    };
+    let idle_because = idle_because(object, shape);
     Ok(Some(Workload {
-        object,
-        field,
-        pod,
-        replicas,
-        existing_replicas,
-        rollout,
-        claims,
+        object: object.clone(),
+        shape,
+        replicas: idle_because.map_or(replicas, |_| Some(0)),
+        idle_because,
+        existing_replicas: existing.unwrap_or(0),
+        rollout: rollout(node, shape.strategy)?,
+        claims: claims(node, spec)?,
     }))
 }
 
-fn count(node: &Node, path: &str) -> Result<Option<u64>, Error> {
+fn idle_because(object: &Object, shape: &Shape) -> Option<&'static str> {
+    let hooks = object.annotation("helm.sh/hook").unwrap_or("install");
+    let runs_on_apply = hooks.contains("install") || hooks.contains("upgrade");
+    match shape.count {
+        _ if !runs_on_apply => Some("it is a Helm hook that no install or upgrade runs"),
+        Count::Job(_) if object.node.is_true_at("spec.suspend") => Some("it is suspended"),
+        Count::Job(_) if object.node.at("status.completionTime").is_some() => {
+            Some("it has finished")
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn count(node: &Node, path: &str) -> Result<Option<u64>, Error> {
     let negative = |_| {
         Error::at(
             node.nearest_line(path, &[]),
@@ -176,40 +179,44 @@ fn job_width(node: &Node, spec: &str) -> Result<u64, Error> {
         .map_or(parallelism, |total| total.min(parallelism)))
 }
 
-fn rollout(object: &Object) -> Result<Option<Rollout>, Error> {
-    let (strategy, default, is_daemon_set) = match object.key.kind.as_str() {
-        "Deployment" => ("spec.strategy", Share::Percent(25), false),
-        "DaemonSet" => ("spec.updateStrategy", Share::Pods(0), true),
+fn rollout(node: &Node, strategy: Strategy) -> Result<Option<Rollout>, Error> {
+    const QUARTER: Share = Share::Percent(25);
+    const NONE: Share = Share::Pods(0);
+    let rolls = |path| matches!(node.text_at(path), None | Some("RollingUpdate" | "Rolling"));
+    let keeps_both_versions = node.at("spec.strategy.blueGreen").is_some()
+        || (node.at("spec.strategy.canary.trafficRouting").is_some()
+            && !node.is_true_at("spec.strategy.canary.dynamicStableScale"));
+    let (surge, unavailable) = match strategy {
+        Strategy::Argo if keeps_both_versions => (Share::Percent(100), NONE),
+        Strategy::Argo => (
+            share(node, "spec.strategy.canary", "maxSurge")?.unwrap_or(QUARTER),
+            share(node, "spec.strategy.canary", "maxUnavailable")?.unwrap_or(QUARTER),
+        ),
+        Strategy::Rolling(settings) if rolls("spec.strategy.type") => (
+            share(node, settings, "maxSurge")?.unwrap_or(QUARTER),
+            share(node, settings, "maxUnavailable")?.unwrap_or(QUARTER),
+        ),
+        // One that surges takes no old pod down first, whatever `maxUnavailable` says.
+        Strategy::DaemonSet if rolls("spec.updateStrategy.type") => (
+            share(node, "spec.updateStrategy.rollingUpdate", "maxSurge")?.unwrap_or(NONE),
+            NONE,
+        ),
         _ => return Ok(None),
     };
-    if object
-        .node
-        .text_at(&format!("{strategy}.type"))
-        .is_some_and(|kind| kind != "RollingUpdate")
-    {
+    Ok(Some(Rollout { surge, unavailable }))
+}
+
+fn share(object: &Node, settings: &str, key: &str) -> Result<Option<Share>, Error> {
+    let Some(node) = object.at(settings).and_then(|settings| settings.at(key)) else {
         return Ok(None);
-    }
-    let share = |key: &str| {
-        let Some(node) = object.node.at(&format!("{strategy}.rollingUpdate.{key}")) else {
-            return Ok(default);
-        };
-        let text = node.text().unwrap_or_default();
-        let parsed = match text.strip_suffix('%') {
-            Some(percent) => percent.parse().map(Share::Percent),
-            None => text.parse().map(Share::Pods),
-        };
-        parsed.map_err(|_| {
-            Error::at(
-                node.line,
-                format!("{key} must be a whole number, or a percentage such as 25%"),
-            )
-        })
     };
-    Ok(Some(Rollout {
-        surge: share("maxSurge")?,
-        unavailable: share("maxUnavailable")?,
-        is_daemon_set,
-    }))
+    let text = node.text().unwrap_or_default();
+    let parsed = match text.strip_suffix('%') {
+        Some(percent) => percent.parse().map(Share::Percent),
+        None => text.parse().map(Share::Pods),
+    };
+    let message = |_| format!("{key} must be a whole number, or a percentage such as 25%");
+    (parsed.map(Some)).map_err(|error| Error::at(node.line, message(error)))
 }
 
 fn claims(object: &Node, pod_spec: &Node) -> Result<Vec<Claim>, Error> {

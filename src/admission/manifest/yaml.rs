@@ -1,6 +1,8 @@
 //! From text to one tree for each document, within limits of depth and alias expansion.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, StrInput};
@@ -12,15 +14,19 @@ const MAX_DEPTH: usize = 200;
 const MAX_ALIASED_VALUES: usize = 1_000_000;
 const BYTES_PER_VALUE: usize = 64;
 const MAX_BROKEN_DOCUMENTS: usize = 20;
+const MAX_SHARED_SCALARS: usize = 4096;
 
 /// Each document, or what is wrong with it. A broken one does not hide those after it.
 pub(super) fn documents(text: &str) -> Vec<Result<Node, Error>> {
     // `cat` leaves each file's byte order mark in the stream.
-    let text = &text.replace("\n\u{feff}", "\n");
-    let mut found = Vec::new();
+    let text = &match text.contains("\n\u{feff}") {
+        true => Cow::Owned(text.replace("\n\u{feff}", "\n")),
+        false => Cow::Borrowed(text),
+    };
+    let (mut found, mut scalars) = (Vec::new(), Scalars::default());
     let mut lines_before = 0;
     for piece in json_values(text).unwrap_or_else(|| vec![text]) {
-        Reader::new(piece, lines_before).read_into(&mut found);
+        Reader::new(piece, lines_before, &mut scalars).read_into(&mut found);
         lines_before += piece.matches('\n').count();
     }
     found
@@ -49,7 +55,33 @@ struct Measured {
     height: usize,
 }
 
+/// Manifests repeat the same few words, so the recent ones are stored once.
+#[derive(Default)]
+struct Scalars([HashMap<Box<str>, Rc<Value>>; 2]);
+
+impl Scalars {
+    fn share(&mut self, text: &str, is_plain: bool) -> Rc<Value> {
+        let known = &mut self.0[usize::from(is_plain)];
+        if let Some(value) = known.get(text) {
+            return Rc::clone(value);
+        }
+        let value = Rc::new(match text {
+            _ if !is_plain => Value::Quoted(text.into()),
+            "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+            _ => Value::Plain(text.into()),
+        });
+        if known.len() == MAX_SHARED_SCALARS {
+            known.clear();
+        }
+        if text.len() <= BYTES_PER_VALUE {
+            known.insert(text.into(), Rc::clone(&value));
+        }
+        value
+    }
+}
+
 struct Reader<'a> {
+    scalars: &'a mut Scalars,
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     lines_before: usize,
@@ -58,10 +90,11 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a str, lines_before: usize) -> Self {
+    fn new(text: &'a str, lines_before: usize, scalars: &'a mut Scalars) -> Self {
         let options = granit_parser::options! { emit_comments: false };
         let parser = Parser::new_from_str_with_options(text, options);
         Self {
+            scalars,
             text,
             parser,
             lines_before,
@@ -147,15 +180,15 @@ impl<'a> Reader<'a> {
                 let is_plain =
                     style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix() != "str");
                 let size = 1 + text.len() / BYTES_PER_VALUE;
-                (scalar(text.into_owned(), is_plain), size, 0)
+                (self.scalars.share(&text, is_plain), size, 0)
             }
             Event::SequenceStart(..) => {
                 let (items, size, height) = self.children(depth)?;
-                (Value::List(items), size, height)
+                (Value::List(items.into()).into(), size, height)
             }
             Event::MappingStart(..) => {
                 let (children, size, height) = self.children(depth)?;
-                (mapping(&children, depth == 0)?, size, height)
+                (mapping(&children, depth == 0)?.into(), size, height)
             }
             _ => {
                 return Err(Error::at(
@@ -165,7 +198,7 @@ impl<'a> Reader<'a> {
             }
         };
         let measured = Measured {
-            node: Node::new(line, value),
+            node: Node { line, value },
             size,
             height,
         };
@@ -210,42 +243,29 @@ fn too_deep(line: usize) -> Error {
     )
 }
 
-fn scalar(text: String, is_plain: bool) -> Value {
-    match text.as_str() {
-        _ if !is_plain => Value::Quoted(text),
-        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        _ => Value::Plain(text),
-    }
-}
-
 /// As kubectl reads a mapping: `<<` merges others in, and of two equal keys the later wins.
 fn mapping(keys_and_values: &[Node], is_document: bool) -> Result<Value, Error> {
     let mut map = BTreeMap::new();
     for [key, value] in keys_and_values.as_chunks().0 {
-        let name = match &*key.value {
-            Value::Plain(name) if name == "<<" => {
-                for source in value.items().iter().rev().chain([value]) {
-                    map.extend(
-                        source
-                            .entries()
-                            .map(|(name, node)| (name.to_owned(), node.clone())),
-                    );
-                }
+        let shared_key = match &*key.value {
+            Value::Plain(name) if &**name == "<<" => {
+                let sources = value.items().iter().rev().chain([value]);
+                let pairs = sources.flat_map(Node::pairs);
+                map.extend(pairs.map(|pair| (pair.0.text(), pair.clone())));
                 continue;
             }
-            Value::Plain(name) | Value::Quoted(name) => name.as_str(),
-            Value::Null => "null",
+            Value::Plain(_) | Value::Quoted(_) => Rc::clone(&key.value),
+            Value::Null => Rc::new(Value::Plain("null".into())),
             Value::List(_) | Value::Map(_) => {
                 return Err(Error::at(key.line, "a key must be text"));
             }
         };
-        let earlier = map.insert(
-            name.to_owned(),
-            Node {
-                line: key.line,
-                ..value.clone()
-            },
-        );
+        let name = key.text().unwrap_or("null");
+        let value = Node {
+            line: key.line,
+            ..value.clone()
+        };
+        let earlier = map.insert(Some(name), (shared_key, value));
         let is_merged = || keys_and_values.iter().any(|node| node.text() == Some("<<"));
         if is_document && name == "kind" && earlier.is_some() && !is_merged() {
             return Err(Error::at(
@@ -254,7 +274,7 @@ fn mapping(keys_and_values: &[Node], is_document: bool) -> Result<Value, Error> 
             ));
         }
     }
-    Ok(Value::Map(map))
+    Ok(Value::Map(map.into_values().collect()))
 }
 
 #[cfg(test)]

@@ -22,7 +22,8 @@ Examples:
   cgsight check --live -n shop deploy/           against the namespace's policy and quota use
   cgsight check --live -n shop limitrange.yaml   which running pods would it refuse?
 
-Exit status: 0 all admitted, 1 a refusal (or a warning, with --strict), 2 unreadable input.";
+Exit status: 0 all admitted, 1 a refusal (or a warning, with --strict), 2 unreadable input or
+nothing to check.";
 
 /// The kubelet's default up to 1.36.
 const OLD_THROTTLING_FACTOR: f64 = 0.9;
@@ -38,9 +39,17 @@ pub struct Args {
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
 
-    /// How many pods a DaemonSet makes
-    #[arg(long, value_name = "COUNT", default_value_t = 1)]
-    nodes: u64,
+    /// Leave out the files and directories whose path ends like this, such as charts or '*-values.yaml'
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<String>,
+
+    /// Pass even if the input has no workload or claim to check
+    #[arg(long)]
+    allow_empty: bool,
+
+    /// How many pods a DaemonSet makes [default: 1]
+    #[arg(long, value_name = "COUNT")]
+    nodes: Option<u64>,
 
     /// The form of the report
     #[arg(short, long, value_enum, default_value = "text")]
@@ -168,21 +177,28 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             printable(&format!("{}: error: {}", error.location, error.message))
         );
     }
-    Ok(if !report.errors.is_empty() {
-        Outcome::BadInput
-    } else if report.verdicts().any(|verdict| !verdict.admitted)
+    if !report.errors.is_empty() {
+        return Ok(Outcome::BadInput);
+    }
+    if report.verdicts().any(|verdict| !verdict.admitted)
         || (args.strict && !report.warnings.is_empty())
     {
-        Outcome::Findings
-    } else {
-        Outcome::Fine
-    })
+        return Ok(Outcome::Findings);
+    }
+    // A new policy that meets no running pod has its answer.
+    let is_answered = args.live && !report.policies.is_empty();
+    if report.has_checked_nothing() && !is_answered && !args.allow_empty {
+        bail!("nothing was checked; pass the workloads too, or --allow-empty");
+    }
+    Ok(Outcome::Fine)
 }
 
 fn read_files(args: &Args, namespace: &str) -> anyhow::Result<Inventory> {
     kubernetes::check_namespace_name(namespace)?;
     let mut input = Inventory::new(namespace);
-    args.files.iter().for_each(|path| input.read_path(path));
+    for path in &args.files {
+        input.read_path(path, &args.exclude);
+    }
     // Otherwise a failed `helm template` in front of the pipe would pass.
     if !input.has_seen_objects && input.problems.is_empty() {
         bail!(

@@ -5,15 +5,19 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 
-use crate::admission::check::{Files, PodReport, Report, Verdict};
+use crate::admission::check::{Details, Files, PodReport, Report, Verdict};
 use crate::admission::objects::{Requirements, Side};
 use crate::model::kubelet::ContainerKind;
-use crate::model::text::{self, printable};
+use crate::model::text::{self, count, printable};
 
 /// With `quiet`, only refusals, warnings and the summary.
 pub fn write_text(out: &mut impl Write, report: &Report, quiet: bool) -> io::Result<()> {
     for policy in report.policies.iter().filter(|policy| !policy.admitted) {
         write_verdict(out, policy, "REFUSED, and left out of this check")?;
+        writeln!(out)?;
+    }
+    for object in report.objects.iter().filter(|object| !object.admitted) {
+        write_verdict(out, object, "REFUSED")?;
         writeln!(out)?;
     }
     for claim in report
@@ -108,7 +112,9 @@ fn write_pod(out: &mut impl Write, pod: &PodReport, quiet: bool) -> io::Result<(
         &pod.verdict,
         &format!("{}, {}", outcome(&pod.verdict), pod.qos),
     )?;
-    if let Some(room) = pod.replicas.room.filter(|_| pod.verdict.kind != "Pod") {
+    if let Some(reason) = pod.replicas.idle_because {
+        writeln!(out, "  Takes no quota, since {reason}")?;
+    } else if let Some(room) = pod.replicas.room.filter(|_| pod.verdict.kind != "Pod") {
         let (fit, wanted) = (pod.replicas.fit, pod.replicas.wanted);
         let spare = if room > fit {
             format!(", which has room for {room}")
@@ -116,6 +122,9 @@ fn write_pod(out: &mut impl Write, pod: &PodReport, quiet: bool) -> io::Result<(
             String::new()
         };
         writeln!(out, "  Replicas: {fit} of {wanted} fit the quota{spare}")?;
+        if let Some(most) = pod.replicas.most {
+            writeln!(out, "  Autoscaling: up to {most}")?;
+        }
         if let Some(surge) = &pod.surge {
             writeln!(
                 out,
@@ -125,8 +134,9 @@ fn write_pod(out: &mut impl Write, pod: &PodReport, quiet: bool) -> io::Result<(
         }
     }
     if !quiet {
-        write_resources(out, pod)?;
-        write_cgroups(out, pod)?;
+        let details = pod.recipe.details();
+        write_resources(out, &details)?;
+        write_cgroups(out, &details)?;
     }
     writeln!(out)
 }
@@ -144,7 +154,7 @@ fn write_indented_table(
         .try_for_each(|line| writeln!(out, "  {line}"))
 }
 
-fn write_resources(out: &mut impl Write, pod: &PodReport) -> io::Result<()> {
+fn write_resources(out: &mut impl Write, pod: &Details) -> io::Result<()> {
     let mut rows = Vec::new();
     let mut add = |label: &str, block: &Requirements, origin: &dyn Fn(&str) -> Option<String>| {
         let names: BTreeSet<&str> = block.names().map(String::as_str).collect();
@@ -205,7 +215,7 @@ fn write_resources(out: &mut impl Write, pod: &PodReport) -> io::Result<()> {
     write_indented_table(out, &["CONTAINER", "RESOURCE", "REQUEST", "LIMIT"], &rows)
 }
 
-fn write_cgroups(out: &mut impl Write, pod: &PodReport) -> io::Result<()> {
+fn write_cgroups(out: &mut impl Write, pod: &Details) -> io::Result<()> {
     let containers = pod
         .containers
         .iter()
@@ -283,11 +293,13 @@ fn write_quotas(out: &mut impl Write, report: &Report) -> io::Result<()> {
 
 fn summary(report: &Report) -> String {
     let running = report.pods.iter().filter(|pod| pod.running).count();
-    let counted =
-        |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let mut checked = vec![counted(report.pods.len() - running, "workload")];
-    for (count, noun) in [(report.claims.len(), "claim"), (running, "running pod")] {
-        checked.extend((count > 0).then(|| counted(count, noun)));
+    let mut checked = vec![count(report.pods.len() - running, "workload")];
+    for (number, noun) in [
+        (report.claims.len(), "claim"),
+        (running, "running pod"),
+        (report.objects.len(), "other object"),
+    ] {
+        checked.extend((number > 0).then(|| count(number, noun)));
     }
     let refused = report
         .verdicts()
@@ -295,15 +307,24 @@ fn summary(report: &Report) -> String {
         .count();
     let mut found = vec![
         format!("{refused} refused"),
-        counted(report.warnings.len(), "warning"),
+        count(report.warnings.len(), "warning"),
     ];
-    found.extend((!report.errors.is_empty()).then(|| counted(report.errors.len(), "input error")));
+    found.extend((!report.errors.is_empty()).then(|| count(report.errors.len(), "input error")));
     let mut text = format!("Checked {}: {}.", checked.join(", "), found.join(", "));
     for namespace in &report.namespaces_without_policy {
         text += &format!(
             "\nNo LimitRange or ResourceQuota was found for namespace {}.",
             printable(namespace)
         );
+    }
+    if !report.passed_over.is_empty() {
+        let kinds = report.passed_over.iter();
+        let kinds = Vec::from_iter(kinds.map(|(kind, number)| format!("{number} {kind}")));
+        let kinds = kinds.join(", ");
+        text += &format!("\nPassed over, as making no pods: {}.", printable(&kinds));
+    }
+    for assumption in &report.assumptions {
+        text += &format!("\nAssumed: {}.", printable(assumption));
     }
     text
 }

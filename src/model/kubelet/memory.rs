@@ -79,6 +79,11 @@ impl MemoryQos {
         Some((pages as u64).saturating_mul(self.page_bytes)).filter(|&high| high > request_bytes)
     }
 
+    /// The `memory.high` of a pod with resources of its own, from its totals. It needs a limit.
+    pub fn pod_high_bytes(&self, request_bytes: u64, limit_bytes: Option<u64>) -> Option<u64> {
+        self.high_bytes(request_bytes, Some(limit_bytes.filter(|&limit| limit > 0)?))
+    }
+
     pub fn high_needs_node_size(&self, request_bytes: u64, limit_bytes: Option<u64>) -> bool {
         self.throttling_factor.is_some()
             && self.throttles(request_bytes, limit_bytes)

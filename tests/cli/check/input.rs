@@ -118,7 +118,7 @@ fn input_without_objects_does_not_pass() {
     ] {
         assert_eq!(run(&["-"], input).status, 2, "{input:?}");
     }
-    assert_eq!(run(&["-"], "kind: Service\n").status, 0);
+    assert_eq!(run(&["-", "--allow-empty"], "kind: Service\n").status, 0);
 }
 
 #[test]
