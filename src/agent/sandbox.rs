@@ -55,7 +55,17 @@ impl Sandbox {
     pub fn allow_api(&mut self, config: &kube::Config) {
         self.may_connect = true;
         self.readable.extend(FOR_THE_API.iter().map(PathBuf::from));
+        self.readable
+            .extend(std::env::var_os("SSL_CERT_FILE").map(PathBuf::from));
+        let directories = std::env::var_os("SSL_CERT_DIR").unwrap_or_default();
+        self.readable.extend(std::env::split_paths(&directories));
         let auth = &config.auth_info;
+        if auth.exec.is_some() {
+            tracing::warn!(
+                "the kubeconfig runs a credential plugin, which a confined agent cannot; \
+                 use a token or a certificate, or pass --no-landlock"
+            );
+        }
         let files = [&auth.token_file, &auth.client_certificate, &auth.client_key]
             .into_iter()
             .flatten();
@@ -103,7 +113,16 @@ impl Sandbox {
 mod tests {
     use std::fs;
 
+    use landlock::{CompatLevel, Compatible};
+
     use super::*;
+
+    /// Asked apart from the sandbox, so that one that confines nothing cannot pass for an old kernel.
+    fn kernel_has_landlock() -> bool {
+        let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+        let ruleset = strict.handle_access(AccessFs::from_all(ABI::V1));
+        ruleset.and_then(Ruleset::create).is_ok()
+    }
 
     #[test]
     fn a_confined_thread_reads_its_root_and_nothing_else() {
@@ -118,6 +137,7 @@ mod tests {
         let sandbox = Sandbox::new(root.path());
         let confined = std::thread::spawn(move || {
             let is_enforced = sandbox.restrict().unwrap() != RulesetStatus::NotEnforced;
+            assert_eq!(is_enforced, kernel_has_landlock());
             assert!(fs::read(&inside).is_ok());
             assert_eq!(
                 (

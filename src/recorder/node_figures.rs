@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::kubelet::cpu;
+use crate::model::kubelet::{cpu, version};
 use crate::model::{Amounts, Cgroup, Field, Host, Level, NodeFigures, Pod, Reading};
 
 /// The kubelet's default hard threshold for `memory.available`.
@@ -60,7 +60,10 @@ pub fn of<'a>(
     };
     let (used, used_by_pods) = (used(root), used(kubepods));
     let left = |total: Option<u64>, used: Amounts| Some(total?.saturating_sub(used.memory_bytes?));
-    let available = left(capacity.memory_bytes, used);
+    let huge_pages = object
+        .filter(|_| version::of(host).is_some_and(version::evicts_without_huge_pages))
+        .map_or(0, |node| node.hugepages_bytes);
+    let available = left(capacity.memory_bytes, used).map(|left| left.saturating_sub(huge_pages));
     let nearest = available
         .into_iter()
         .chain(left(pods_limit, used_by_pods))

@@ -312,6 +312,7 @@ impl Discovery {
             Some((id, _)) => self.remove(id),
             None => {}
         }
+        let place = place.unless_it_wraps_a_tree(|| self.mount.names_in(relative(&path)));
         match inode {
             Some(inode) if self.admits(parent, &path, &place) => {
                 self.add(Some(parent), path.into(), inode, place)

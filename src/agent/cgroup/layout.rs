@@ -93,6 +93,24 @@ impl Place {
         )
     }
 
+    /// A kubelet with `--cgroup-root=/kubepods` makes its tree, limit and all, one level further
+    /// down. The outer directory is then a plain slice. `children` are its children's names.
+    pub fn unless_it_wraps_a_tree(self, children: impl FnOnce() -> Vec<String>) -> Self {
+        let Self::Kubepods { within } = &self else {
+            return self;
+        };
+        let children = children();
+        let is_in_use = children.iter().any(|name| tier(name).is_some());
+        if is_in_use || !children.iter().any(|name| is_kubepods(name)) {
+            return self;
+        }
+        Self::Outside {
+            level: (*within == Within::Host).then_some(Level::Slice),
+            depth: 1,
+            within: within.clone(),
+        }
+    }
+
     /// The place of this directory's child `name`, or `None` if it is of no interest.
     pub fn child(&self, name: &str) -> Option<Self> {
         match self {
@@ -101,6 +119,7 @@ impl Place {
             _ if name.contains("conmon") => None,
             _ if name.contains(".slice:") => colon_form(name),
             Self::Outside { depth, within, .. } => outside(name, depth + 1, within),
+            Self::Kubepods { .. } if is_kubepods(name) => Some(self.clone()),
             Self::Kubepods { .. } => tier(name)
                 .map(Self::Tier)
                 .or_else(|| pod(name, QosClass::Guaranteed)),
@@ -250,6 +269,24 @@ mod tests {
             Some(Level::Container)
         );
         assert_eq!(place(&format!("{container}/kubepods.slice")), None);
+    }
+
+    #[test]
+    fn a_kubelet_with_its_own_root_has_its_tree_one_level_down() {
+        let outer = |children: [&str; 2]| {
+            let kubepods = place("kubepods").unwrap();
+            kubepods.unless_it_wraps_a_tree(|| children.map(String::from).into())
+        };
+        let (wrapper, shared) = (
+            outer(["cpu.stat", "kubepods"]),
+            outer(["burstable", "kubepods"]),
+        );
+        assert_eq!(wrapper.level(), Some(Level::Slice));
+        assert_eq!(shared.level(), Some(Level::Kubepods));
+        for (outer, inner) in [(wrapper, "kubepods"), (shared, "kubepods-kubepods.slice")] {
+            let pod = outer.child(inner).unwrap().child("pod1").unwrap();
+            assert_eq!(pod.level(), Some(Level::Pod));
+        }
     }
 
     #[test]

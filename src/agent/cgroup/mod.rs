@@ -1,5 +1,6 @@
 //! The cgroup v2 filesystem: finding the mount and its cgroups, and reading their files.
 
+mod block_devices;
 pub mod discovery;
 pub mod files;
 pub mod layout;

@@ -63,6 +63,9 @@ impl Mount {
         let dir =
             open(&path, flags, Mode::empty()).with_context(|| format!("cannot read {shown}"))?;
         let is_kernel = is_type(&path, CGROUP2_SUPER_MAGIC);
+        if is_kernel {
+            super::block_devices::learn_this_machine();
+        }
         let controllers = fs::read_to_string(path.join("cgroup.controllers")).ok();
         Ok(Self {
             controllers: controllers
@@ -77,6 +80,14 @@ impl Mount {
             is_kernel,
             is_hybrid,
         })
+    }
+
+    pub fn names_in(&self, cgroup: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path.join(cgroup)).into_iter().flatten();
+        let names = entries
+            .flatten()
+            .map(|entry| entry.file_name().into_string());
+        names.flatten().collect()
     }
 
     pub fn has_option(&self, name: &str) -> bool {

@@ -1,9 +1,12 @@
 //! The text of a cgroup file, as numbers. Nothing here allocates.
 
+use super::block_devices;
 use super::files::{Spec, Syntax};
 use crate::model::{DeviceIo, Limit};
 
 const MAX_FIELDS: usize = 9;
+/// Runtimes and sandboxes that keep cgroup v1's habit write "no limit" as 2^63, less a page.
+const UNLIMITED_FROM: u64 = 1 << 62;
 
 /// One file's values, in the order of its [`Spec::fields`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,16 +36,7 @@ pub fn parse(spec: &Spec, text: &[u8]) -> Parsed {
         Syntax::Keyed(keys) => keyed(text, keys, &mut parsed),
         Syntax::Pressure => pressure(text, &mut parsed),
         Syntax::IoStat => {
-            let mut totals = None::<[u64; 4]>;
-            for io in devices(text) {
-                let totals = totals.get_or_insert_default();
-                for (total, part) in totals
-                    .iter_mut()
-                    .zip([io.rbytes, io.wbytes, io.rios, io.wios])
-                {
-                    *total = total.saturating_add(part);
-                }
-            }
+            let totals = block_devices::totals(devices(text));
             // An empty file is a true zero. A device with no fields is a cgroup still being set up.
             let totals = totals.or_else(|| text.trim_ascii().is_empty().then_some([0; 4]));
             for (index, total) in totals.into_iter().flatten().enumerate() {
@@ -130,10 +124,10 @@ fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 }
 
 fn limit(word: &[u8]) -> Option<Limit> {
-    if word == b"max" {
-        Some(Limit::Max)
-    } else {
-        number(word).map(Limit::At)
+    match number(word) {
+        Some(UNLIMITED_FROM..) => Some(Limit::Max),
+        Some(number) => Some(Limit::At(number)),
+        None => (word == b"max").then_some(Limit::Max),
     }
 }
 
@@ -187,6 +181,17 @@ mod tests {
             values(File::MemoryCurrent, "18446744073709551616\n"),
             (vec![None], true)
         );
+    }
+
+    #[test]
+    fn the_largest_limit_is_none_whatever_the_page_size() {
+        for text in [
+            "9223372036854771712",
+            "9223372036854710272",
+            "9223372036854775807",
+        ] {
+            assert_eq!(values(File::MemoryMax, text), (vec![Some(Max)], false));
+        }
     }
 
     #[test]

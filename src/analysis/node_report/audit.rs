@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::protection::{Chain, setting};
-use super::{Running, Tree, policy};
+use super::{Running, Tree, pod_high, policy};
 use crate::model::kubelet::memory::{MemoryQos, ReservationPolicy};
 use crate::model::text::size;
 use crate::model::{Cgroup, Field, Level, Pod, Subject};
@@ -72,6 +72,12 @@ pub fn audit(tree: &Tree) -> Audit {
             pod.requests.memory_bytes.unwrap_or(0),
             qos,
         ));
+        if !pod_high::is_as_expected(tree, pod, cgroup, qos) {
+            let is_written = pod_high::is_written(tree) != Some(false);
+            let expected = pod_high::expected(pod, qos).filter(|_| is_written);
+            let (bytes, is_written) = (expected.unwrap_or(u64::MAX), expected.is_some());
+            findings.push(mismatch(cgroup, Field::MemoryHigh, bytes, is_written));
+        }
     }
     for container in &containers {
         findings.extend(wrong_protection(
@@ -83,10 +89,10 @@ pub fn audit(tree: &Tree) -> Audit {
         findings.extend(wrong_high(container, qos));
         findings.extend(pinned_cache(container.cgroup));
     }
-    if containers
-        .iter()
-        .any(|container| container.cgroup.kernel.get(Field::MemoryHigh).is_some())
-    {
+    let mut workloads = tree
+        .at_level(Level::Pod)
+        .chain(tree.at_level(Level::Container));
+    if workloads.any(|cgroup| cgroup.kernel.get(Field::MemoryHigh).is_some()) {
         findings.extend(old_kernel(tree));
     }
 
@@ -251,6 +257,7 @@ mod tests {
 
     use super::*;
     use crate::analysis::node_report::fixture::{CAPACITY, MIB, Node, seconds_ago};
+    use crate::model::Limit;
 
     fn node(policy: ReservationPolicy, throttling_factor: Option<f64>) -> Node {
         let mut node = Node::new();
@@ -288,6 +295,24 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn a_pod_with_its_own_limit_has_its_own_high_from_1_37() {
+        let judged = |version: &str, high: Limit| {
+            let mut node = Node::new();
+            node.add_with_own_resources("shared", 256, 512, 100);
+            node.set_kubelet_version(version);
+            node.at("/pod-shared")
+                .set_limit(Field::MemoryHigh, Some(high));
+            let audit = audit(&Tree::new(&node.snapshot));
+            (audit.throttling_factor, audit.findings.len())
+        };
+        let high = Limit::At(510_025_728);
+        assert_eq!(judged("v1.37.0", high), (Some(0.9), 0));
+        assert_eq!(judged("unknown", high), (Some(0.9), 0));
+        assert_eq!(judged("v1.37.0", Limit::Max), (None, 0));
+        assert_eq!(judged("v1.36.2", high), (None, 1));
     }
 
     #[test]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Tree, audit, policy};
+use super::{Tree, audit, pod_high, policy};
 use crate::model::kubelet::memory::{MemoryQos, ReservationPolicy};
-use crate::model::{Container, Field, Level, Pod, Series};
+use crate::model::{Field, Level, Pod, Series};
 
 #[derive(Debug, Serialize)]
 pub struct DryRun {
@@ -16,6 +16,8 @@ pub struct DryRun {
     /// How far back the peaks reach.
     pub history_seconds: f64,
     pub containers: Vec<Proposal>,
+    /// Pods with resources of their own, which get a `memory.high` from 1.37.
+    pub pods: Vec<Proposal>,
     pub warnings: Vec<String>,
 }
 
@@ -23,7 +25,8 @@ pub struct DryRun {
 pub struct Proposal {
     pub namespace: Arc<str>,
     pub pod: Arc<str>,
-    pub container: Arc<str>,
+    /// `None` for a whole pod.
+    pub container: Option<Arc<str>>,
     pub min_bytes: u64,
     pub low_bytes: u64,
     pub high_bytes: Option<u64>,
@@ -41,7 +44,7 @@ struct Peaks {
     working_set: Option<u64>,
 }
 
-/// `history` holds the samples of the node's containers, those that have ended included.
+/// `history` holds the samples of the node's pods and containers, those that have ended included.
 pub fn dry_run(
     tree: &Tree,
     policy: ReservationPolicy,
@@ -57,7 +60,7 @@ pub fn dry_run(
     let containers = snapshot
         .cgroups
         .iter()
-        .filter(|cgroup| cgroup.level == Level::Container);
+        .filter(|cgroup| matches!(cgroup.level, Level::Pod | Level::Container));
     let latest = containers.map(|c| {
         (
             &c.subject,
@@ -76,6 +79,7 @@ pub fn dry_run(
     });
     let mut peaks: FxHashMap<_, Peaks> = FxHashMap::default();
     for (subject, usage, working_set) in latest.chain(earlier) {
+        // A sandbox has no name either, and shows less than its pod.
         let peak = peaks
             .entry((subject.uid.as_deref(), subject.container.as_deref()))
             .or_default();
@@ -85,16 +89,36 @@ pub fn dry_run(
         };
     }
 
-    let specs = tree
-        .active_pods()
-        .flat_map(|pod| pod.containers.iter().map(move |spec| (pod, spec)));
-    let proposals = specs.map(|(pod, spec)| {
-        let peaks = peaks
-            .get(&(Some(&*pod.uid), Some(&*spec.name)))
-            .copied()
-            .unwrap_or_default();
-        propose(pod, spec, peaks, qos)
-    });
+    let peaks_of = |pod: &Pod, container: Option<&str>| {
+        let known = peaks.get(&(Some(&*pod.uid), container));
+        known.copied().unwrap_or_default()
+    };
+    let pods_get_high = pod_high::is_written(tree) != Some(false);
+    let (mut containers, mut pods) = (Vec::new(), Vec::new());
+    for pod in tree.active_pods() {
+        for spec in &pod.containers {
+            let request = spec.requests.memory_bytes.unwrap_or(0);
+            let is_left_to_the_pod = pods_get_high
+                && spec.limits.memory_bytes.is_none()
+                && pod.pod_level_limits.memory_bytes.is_some();
+            let high = qos.high_bytes(request, spec.limits.memory_bytes);
+            let high = high.filter(|_| !is_left_to_the_pod);
+            containers.push(Proposal {
+                container: Some(spec.name.clone()),
+                ..propose(pod, request, high, peaks_of(pod, Some(&spec.name)), qos)
+            });
+        }
+        if pods_get_high && pod_high::has_own_resources(pod) {
+            let request = pod.requests.memory_bytes.unwrap_or(0);
+            let high = pod_high::expected(pod, qos);
+            pods.push(propose(pod, request, high, peaks_of(pod, None), qos));
+        }
+    }
+    let mut warnings = Vec::from_iter(factor.and(audit::old_kernel(tree)).map(|it| it.message));
+    if factor.is_some() && !pods.is_empty() && pod_high::is_written(tree).is_none() {
+        let warning = "The kubelet's version is unknown, so pods are treated as 1.37 treats them.";
+        warnings.push(warning.into());
+    }
     DryRun {
         policy,
         throttling_factor: factor,
@@ -103,28 +127,25 @@ pub fn dry_run(
             .duration_since(snapshot.since)
             .as_secs_f64()
             .min(crate::model::HISTORY.as_secs_f64()),
-        containers: proposals.collect(),
-        warnings: factor
-            .and(audit::old_kernel(tree))
-            .map(|finding| finding.message)
-            .into_iter()
-            .collect(),
+        containers,
+        pods,
+        warnings,
     }
 }
 
-fn propose(pod: &Pod, spec: &Container, peaks: Peaks, qos: MemoryQos) -> Proposal {
-    let request = spec.requests.memory_bytes.unwrap_or(0);
+fn propose(
+    pod: &Pod,
+    request: u64,
+    high_bytes: Option<u64>,
+    peaks: Peaks,
+    qos: MemoryQos,
+) -> Proposal {
     let protection = qos.protection(pod.qos_class, request);
-    let is_left_to_the_pod =
-        spec.limits.memory_bytes.is_none() && pod.pod_level_limits.memory_bytes.is_some();
-    let high_bytes = qos
-        .high_bytes(request, spec.limits.memory_bytes)
-        .filter(|_| !is_left_to_the_pod);
     let crosses = |peak: Option<u64>| peak.zip(high_bytes).is_some_and(|(peak, high)| peak > high);
     Proposal {
         namespace: pod.namespace.clone(),
         pod: pod.name.clone(),
-        container: spec.name.clone(),
+        container: None,
         min_bytes: protection.min_bytes,
         low_bytes: protection.low_bytes,
         high_bytes,
@@ -140,6 +161,21 @@ mod tests {
     use super::*;
     use crate::analysis::node_report::fixture::{MIB, Node};
     use crate::model::Point;
+
+    #[test]
+    fn a_pod_with_its_own_limit_stalls_as_a_whole_from_1_37() {
+        let stalls = |version| {
+            let mut node = Node::new();
+            node.add_with_own_resources("shared", 256, 512, 500);
+            node.set_kubelet_version(version);
+            let tree = Tree::new(&node.snapshot);
+            let run = dry_run(&tree, ReservationPolicy::None, Some(0.9), &[]);
+            let all = run.containers.iter().chain(&run.pods);
+            Vec::from_iter(all.map(|it| (it.high_bytes.is_some(), it.would_stall)))
+        };
+        assert_eq!(stalls("v1.37.0"), [(false, false), (true, true)]);
+        assert_eq!(stalls("v1.36.0"), [(true, false)]);
+    }
 
     #[test]
     fn a_past_peak_crosses_high_and_idle_cache_alone_does_not_stall() {

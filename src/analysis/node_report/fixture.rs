@@ -142,6 +142,18 @@ impl Node {
         Arc::make_mut(self.snapshot.pods.last_mut().unwrap())
     }
 
+    /// As [`Self::add`], with the request and limit on the pod and none on its container.
+    pub fn add_with_own_resources(&mut self, name: &str, request: u64, limit: u64, used: u64) {
+        let pod = self.add(name, request, limit, used);
+        pod.pod_level_requests = std::mem::take(&mut pod.containers[0].requests);
+        pod.pod_level_limits = std::mem::take(&mut pod.containers[0].limits);
+    }
+
+    pub fn set_kubelet_version(&mut self, version: &str) {
+        let node = self.snapshot.host.node_object.get_or_insert_default();
+        node.kubelet_version = Some(version.into());
+    }
+
     /// Writes what a kubelet with these settings would, for the pods added so far.
     pub fn apply(&mut self, qos: MemoryQos) {
         for pod in self.snapshot.pods.clone() {

@@ -5,6 +5,7 @@ mod dry_run;
 pub mod eviction;
 #[cfg(test)]
 pub mod fixture;
+mod pod_high;
 mod policy;
 mod protection;
 mod tree;
@@ -17,6 +18,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 pub use tree::{Running, Tree};
 
+use crate::model::kubelet::version;
 use crate::model::{Amounts, Cgroup, Level, RecordingSpan};
 
 #[derive(Debug, Serialize)]
@@ -39,6 +41,8 @@ pub struct Report {
     /// Used by pods over allocatable.
     pub utilisation_ratio: Ratios,
     pub memory_available_bytes: Option<u64>,
+    /// Huge pages that a kubelet before 1.37 counts as available, though no pod can use them as memory.
+    pub huge_pages_counted_bytes: u64,
     pub eviction_threshold_bytes: Option<u64>,
     pub eviction_headroom_bytes: Option<i64>,
     pub eviction_order: Vec<eviction::Candidate>,
@@ -117,6 +121,10 @@ impl Report {
             allocation_ratio: ratios(node.requested, node.allocatable),
             utilisation_ratio: ratios(node.used_by_pods, node.allocatable),
             memory_available_bytes: node.memory_available_bytes,
+            huge_pages_counted_bytes: match version::of(&snapshot.host) {
+                Some(minor) if version::evicts_without_huge_pages(minor) => 0,
+                _ => hugepages,
+            },
             eviction_threshold_bytes: node.eviction_threshold_bytes,
             eviction_headroom_bytes: node.eviction_headroom_bytes,
             eviction_order: eviction::order(tree),

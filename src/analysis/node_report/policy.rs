@@ -1,9 +1,9 @@
 //! Working out the kubelet's Memory QoS settings from the files that it wrote.
 
 use super::protection::setting;
-use super::{Running, Tree};
+use super::{Running, Tree, pod_high};
 use crate::model::kubelet::memory::{DEFAULT_PAGE_BYTES, MemoryQos, Protection, ReservationPolicy};
-use crate::model::{Cgroup, Field, Level, Limit};
+use crate::model::{Cgroup, Field, Level, Limit, Pod};
 
 /// The node's sizes, with Memory QoS off.
 pub fn baseline(tree: &Tree) -> MemoryQos {
@@ -69,6 +69,16 @@ pub fn infer(tree: &Tree, containers: &[Running]) -> MemoryQos {
         .iter()
         .filter_map(|container| factor_of(container, qos))
         .collect();
+    let pods = tree
+        .active_pods()
+        .filter(|pod| pod_high::has_own_resources(pod));
+    let pods = pods.filter_map(|pod| Some((pod, tree.pod_cgroup(pod)?)));
+    let pods = Vec::from_iter(pods.filter(|_| !was_turned_off || newer.is_empty()));
+    factors.extend(pods.iter().filter_map(|&(pod, cgroup)| {
+        let (request, limit) = (pod.requests.memory_bytes, pod.limits.memory_bytes);
+        let fits = |qos| pod_high::is_as_expected(tree, pod, cgroup, qos);
+        roundest_factor(cgroup, request.unwrap_or(0), limit?, qos, fits)
+    }));
     factors.sort_by(f64::total_cmp);
     factors.dedup();
     let throttling_factor = most_agreed(
@@ -78,10 +88,11 @@ pub fn infer(tree: &Tree, containers: &[Running]) -> MemoryQos {
                 throttling_factor: factor,
                 ..qos
             };
-            voters
-                .iter()
-                .filter(|container| has_expected_high(container, qos))
-                .count()
+            let containers = voters.iter().filter(|it| has_expected_high(it, qos));
+            let agrees = |&&(pod, cgroup): &&(&Pod, &Cgroup)| {
+                pod_high::is_as_expected(tree, pod, cgroup, qos)
+            };
+            containers.count() + pods.iter().filter(agrees).count()
         },
     );
     MemoryQos {
@@ -133,29 +144,31 @@ fn most_agreed<T>(options: impl Iterator<Item = T>, votes: impl Fn(&T) -> usize)
     options.min_by_key(|option| std::cmp::Reverse(votes(option)))
 }
 
-/// The roundest factor that gives this container's `memory.high`.
 fn factor_of(container: &Running, qos: MemoryQos) -> Option<f64> {
-    let high = container.cgroup.kernel.get(Field::MemoryHigh)?;
-    let ceiling = container
-        .spec
-        .limits
-        .memory_bytes
-        .or(qos.node_allocatable_bytes)?;
-    let exact = high.checked_sub(request(container))? as f64
-        / ceiling.checked_sub(request(container))? as f64;
+    let limit = container.spec.limits.memory_bytes;
+    let ceiling = limit.or(qos.node_allocatable_bytes)?;
+    let fits = |qos| has_expected_high(container, qos);
+    roundest_factor(container.cgroup, request(container), ceiling, qos, fits)
+}
+
+/// The roundest factor that gives this cgroup's `memory.high`, by the judgement of `fits`.
+fn roundest_factor(
+    cgroup: &Cgroup,
+    request: u64,
+    ceiling: u64,
+    qos: MemoryQos,
+    fits: impl Fn(MemoryQos) -> bool,
+) -> Option<f64> {
+    let high = cgroup.kernel.get(Field::MemoryHigh)?;
+    let exact = high.checked_sub(request)? as f64 / ceiling.checked_sub(request)? as f64;
+    let with = |factor| MemoryQos {
+        throttling_factor: Some(factor),
+        ..qos
+    };
     [1e2, 1e3, 1e4]
         .into_iter()
         .map(|scale| (exact * scale).round() / scale)
-        .find(|&factor| {
-            factor <= 1.0
-                && has_expected_high(
-                    container,
-                    MemoryQos {
-                        throttling_factor: Some(factor),
-                        ..qos
-                    },
-                )
-        })
+        .find(|&factor| factor <= 1.0 && fits(with(factor)))
 }
 
 /// From 1.37 the kubelet zeroes the parents. Before that, the only sign is that newer pods have nothing.

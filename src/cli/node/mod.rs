@@ -145,7 +145,7 @@ async fn report(agent: &AgentClient, args: &Args) -> anyhow::Result<Report> {
         let ids: Vec<_> = snapshot
             .cgroups
             .iter()
-            .filter(|c| c.level == Level::Container)
+            .filter(|c| matches!(c.level, Level::Pod | Level::Container))
             .map(|c| c.id)
             .collect();
         // An agent gives whole steps only, so the latest part is asked for in finer ones.

@@ -236,6 +236,14 @@ fn eviction(out: &mut Console<impl Write>, report: &Report, rows: usize) -> io::
             )?;
         }
     }
+    if report.huge_pages_counted_bytes > 0 {
+        let warning = format!(
+            "Before 1.37 the kubelet counts {} of huge pages as available, \
+             so the node may run out of memory before it evicts.",
+            size(report.huge_pages_counted_bytes)
+        );
+        out.bullet(Tone::Warning, &warning)?;
+    }
     out.field(
         "Order",
         "pods above their request, then lower priority, then larger excess",
@@ -353,19 +361,19 @@ fn dry_run(out: &mut Console<impl Write>, run: &DryRun) -> io::Result<()> {
     list(
         out,
         &header,
-        &run.containers,
+        &Vec::from_iter(run.containers.iter().chain(&run.pods)),
         usize::MAX,
-        |proposal: &Proposal| {
+        |proposal: &&Proposal| {
             let crosses = match (proposal.would_stall, proposal.would_cross_high) {
                 (true, _) => "yes, and stalls",
                 (false, true) => "yes, with idle cache",
                 (false, false) => "no",
             };
             vec![
-                format!(
-                    "{}/{}/{}",
-                    proposal.namespace, proposal.pod, proposal.container
-                ),
+                match &proposal.container {
+                    Some(name) => format!("{}/{}/{name}", proposal.namespace, proposal.pod),
+                    None => format!("{}/{} (whole pod)", proposal.namespace, proposal.pod),
+                },
                 proposal.min_bytes.to_string(),
                 proposal.low_bytes.to_string(),
                 proposal
@@ -376,13 +384,11 @@ fn dry_run(out: &mut Console<impl Write>, run: &DryRun) -> io::Result<()> {
             ]
         },
     )?;
-    let crossing = count(
-        run.containers
-            .iter()
-            .filter(|proposal| proposal.would_cross_high)
-            .count(),
-        "container",
-    );
+    let crossers = |all: &[Proposal]| all.iter().filter(|it| it.would_cross_high).count();
+    let mut crossing = count(crossers(&run.containers), "container");
+    if !run.pods.is_empty() {
+        crossing += &format!(" and {}", count(crossers(&run.pods), "pod"));
+    }
     let span = match run.history_seconds {
         ..1.0 => "in this one sample".to_owned(),
         seconds => format!("in the last {}", text::seconds(seconds)),

@@ -5,5 +5,6 @@
 pub mod cpu;
 pub mod memory;
 mod pod;
+pub mod version;
 
 pub use pod::{Amounts, Container, ContainerKind, Pod, QosClass, Resources, aggregate};
