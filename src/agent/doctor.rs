@@ -41,7 +41,7 @@ pub struct Check {
 }
 
 impl Check {
-    fn ok(name: &'static str, finding: impl Into<String>) -> Self {
+    pub fn ok(name: &'static str, finding: impl Into<String>) -> Self {
         Self {
             name,
             status: Status::Ok,
@@ -63,12 +63,16 @@ impl Check {
         }
     }
 
-    fn note(name: &'static str, message: &str) -> Self {
+    pub fn note(name: &'static str, message: &str) -> Self {
         Self::lacking(name, Status::Note, message)
     }
 
+    pub fn problem(name: &'static str, message: &str) -> Self {
+        Self::lacking(name, Status::Problem, message)
+    }
+
     pub fn failed(name: &'static str, error: &anyhow::Error) -> Self {
-        Self::lacking(name, Status::Problem, &format!("{error:#}"))
+        Self::problem(name, &format!("{error:#}"))
     }
 }
 

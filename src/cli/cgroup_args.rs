@@ -45,6 +45,32 @@ pub struct LocalArgs {
     no_api: bool,
 }
 
+/// [`LocalArgs`] without `--kubeconfig`, for a command that takes kubectl's flags as well.
+#[derive(clap::Args, Clone, Debug)]
+pub struct NodeArgs {
+    #[command(flatten)]
+    tree: TreeArgs,
+
+    /// This node's name in Kubernetes [default: the host name]
+    #[arg(long, env = "CGSIGHT_NODE_NAME", value_name = "NAME", value_parser = node_name)]
+    node_name: Option<String>,
+
+    /// Never contact the API server; pods go by uid
+    #[arg(long, env = "CGSIGHT_NO_API", value_parser = clap::builder::BoolishValueParser::new())]
+    no_api: bool,
+}
+
+impl NodeArgs {
+    pub fn with_kubeconfig(&self, kubeconfig: Option<PathBuf>) -> LocalArgs {
+        LocalArgs {
+            tree: self.tree.clone(),
+            node_name: self.node_name.clone(),
+            kubeconfig,
+            no_api: self.no_api,
+        }
+    }
+}
+
 /// The name goes into a URL and a field selector.
 fn node_name(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty()

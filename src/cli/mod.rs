@@ -62,7 +62,7 @@ enum Command {
     Record(Box<record::Args>),
     Demo(demo::Args),
     Dump(Box<dump::Args>),
-    Doctor(doctor::Args),
+    Doctor(Box<doctor::Args>),
     Recommend(Box<recommend::Args>),
     /// Show what manifests will become, whether they are admitted, and whether they fit the quota
     Check(check::Args),
@@ -106,7 +106,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<Outcome> {
         Some(Command::Demo(args)) => demo::run(&args),
         Some(Command::Completions(args)) => completions::run(&args),
         Some(Command::Dump(args)) => dump::run(*args),
-        Some(Command::Doctor(args)) => doctor::run(args),
+        Some(Command::Doctor(args)) => doctor::run(*args),
         Some(Command::Recommend(args)) => recommend::run(*args),
         Some(Command::Check(args)) => check::run(&args),
         Some(Command::Allocatable(args)) => allocatable::run(args),

@@ -3,7 +3,15 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-const FLAGS_WITH_A_VALUE: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
+const FLAGS_WITH_A_VALUE: [&str; 7] = [
+    "-n",
+    "--namespace",
+    "--context",
+    "--kubeconfig",
+    "--as",
+    "--as-group",
+    "--as-uid",
+];
 
 /// Moves kubectl's global flags behind the command, where they are defined. As a plugin, takes
 /// kubectl's name in the help, and shows that help where `cgsight` alone would start an agent.

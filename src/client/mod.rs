@@ -9,7 +9,7 @@ mod evidence;
 mod playback;
 pub mod prometheus;
 mod target;
-mod transport;
+pub mod transport;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -5,12 +5,22 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::Value;
+
 fn read(path: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
 }
 
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
 /// The YAML and JSON files of a directory, as one text.
 fn read_all(directory: &str) -> String {
+    read_each(directory).concat()
+}
+
+fn read_each(directory: &str) -> Vec<String> {
     let entries = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join(directory)
         .read_dir()
@@ -82,12 +92,27 @@ fn every_alert_has_a_runbook_and_a_test() {
     let rules = read_all("daemonset/chart/rules");
     let (runbooks, tests) = (
         read("docs/alerts.md"),
-        read_all("daemonset/prometheus/tests"),
+        read_each("daemonset/prometheus/tests"),
     );
     let alerts: BTreeSet<_> = values_of("- alert: ", &rules).collect();
     assert_eq!(alerts, values_of("### ", &runbooks).collect());
+    let mut expected = String::new();
+    for file in tests {
+        let file: Value = serde_saphyr::from_str(&file).unwrap();
+        for case in items(&file["tests"]) {
+            let firing =
+                items(&case["alert_rule_test"]).filter(|it| it["exp_alerts"][0].is_object());
+            expected.extend(firing.map(|it| it["alertname"].to_string()));
+            let samples = items(&case["promql_expr_test"]).flat_map(|it| items(&it["exp_samples"]));
+            expected.extend(samples.filter_map(|it| it["labels"].as_str()));
+        }
+    }
     for alert in alerts {
-        assert!(tests.contains(alert), "no promtool test expects {alert}");
+        let quoted = format!("\"{alert}\"");
+        assert!(
+            expected.contains(&quoted),
+            "no promtool test expects {alert} to fire"
+        );
     }
 }
 

@@ -20,10 +20,11 @@ pub struct AgentPods {
     pub client: kube::Client,
     namespace: OnceCell<String>,
     /// By node. An entry is used for one connection, so that a replaced agent is found again.
-    unused: Mutex<BTreeMap<String, AgentPod>>,
+    unused: Mutex<BTreeMap<String, PodPort>>,
 }
 
-pub struct AgentPod {
+/// Where a port-forward goes.
+pub struct PodPort {
     pub namespace: String,
     pub name: String,
     pub port: u16,
@@ -54,7 +55,7 @@ impl AgentPods {
         Ok(nodes)
     }
 
-    pub async fn on_node(&self, node: &str) -> anyhow::Result<AgentPod> {
+    pub async fn on_node(&self, node: &str) -> anyhow::Result<PodPort> {
         if let Some(pod) = self.unused.lock().await.remove(node) {
             return Ok(pod);
         }
@@ -63,8 +64,8 @@ impl AgentPods {
             .context("the node has no agent pod; `cgsight doctor --cluster` says why")
     }
 
-    async fn by_node(&self, fields: &str) -> anyhow::Result<BTreeMap<String, AgentPod>> {
-        let mut pods = self.list(fields, AgentPod::of).await?;
+    async fn by_node(&self, fields: &str) -> anyhow::Result<BTreeMap<String, PodPort>> {
+        let mut pods = self.list(fields, PodPort::of).await?;
         // During a rollout a node has two; the later entry wins.
         pods.sort_by_key(|(_, pod)| pod.is_running);
         Ok(pods.into_iter().collect())
@@ -111,8 +112,8 @@ impl AgentPods {
     }
 }
 
-impl AgentPod {
-    /// With its node.
+impl PodPort {
+    /// An agent's, with its node.
     fn of(pod: core::Pod) -> Option<(String, Self)> {
         let (metadata, spec) = (pod.metadata, pod.spec?);
         let named_port = spec.containers.iter().find_map(|container| {
@@ -160,7 +161,7 @@ mod tests {
                 "metadata": {"namespace": "a", "name": "b", "annotations": annotations},
                 "spec": {"nodeName": "n", "containers": [{"name": "c", "readinessProbe": probe}]},
             });
-            let (_, agent) = AgentPod::of(serde_json::from_value(pod).unwrap()).unwrap();
+            let (_, agent) = PodPort::of(serde_json::from_value(pod).unwrap()).unwrap();
             assert_eq!(agent.is_https, is_https, "{annotations} {probe}");
         }
     }

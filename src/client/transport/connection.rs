@@ -125,8 +125,11 @@ impl Connection {
             }
             status => {
                 let json = serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default();
-                let reason = json["error"]
-                    .as_str()
+                let said = str::from_utf8(&body)
+                    .ok()
+                    .and_then(|text| text.lines().next());
+                let reason = (json["error"].as_str())
+                    .or(said.filter(|_| path_and_query == "/readyz"))
                     .unwrap_or("check that this is a cgsight agent's address");
                 bail!("{status}: {}", text::printable(reason))
             }

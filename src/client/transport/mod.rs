@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod connection;
 pub mod http;
 mod port_forward;
+pub mod prometheus_pods;
 pub mod tls;
 
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! A stream to an agent's port, through the API server and the kubelet.
+//! A stream to a pod's port, through the API server and the kubelet.
 
 use std::io;
 use std::pin::Pin;
@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::api::{Api, Portforwarder};
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
 
-use super::agent_pods::AgentPod;
+use super::agent_pods::PodPort;
 use crate::kubernetes::{self, ApiError};
 use crate::model::text;
 
@@ -25,7 +25,7 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    pub async fn open(client: &kube::Client, pod: &AgentPod) -> anyhow::Result<Self> {
+    pub async fn open(client: &kube::Client, pod: &PodPort) -> anyhow::Result<Self> {
         let (namespace, name, ports) = (&pod.namespace, &pod.name, [pod.port]);
         let advice = format!("see `kubectl describe pod -n {namespace} {name}`");
         ensure!(pod.is_running, "its pod is not running; {advice}");

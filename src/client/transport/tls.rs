@@ -84,6 +84,8 @@ impl TlsOptions {
         let connector = TlsConnector::from(Arc::new(config));
         match connector.connect(name, stream).await {
             Ok(stream) => Ok(Box::new(stream)),
+            // The stream below has said why it broke.
+            Err(error) if error.kind() == std::io::ErrorKind::Other => Err(error.into()),
             Err(error) => bail!("TLS failed: {error}; {}", self.flags.advice),
         }
     }

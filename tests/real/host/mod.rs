@@ -3,6 +3,7 @@
 mod admission;
 mod agent_install;
 mod deploy_chart;
+mod kubeconfig;
 mod page;
 pub mod recommend;
 mod top;

@@ -1,32 +1,69 @@
 //! `cgsight doctor`.
 
+mod cluster;
+mod coverage;
+mod scraping;
+
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use super::cgroup_args::{LocalArgs, sample_into};
+use super::cgroup_args::{LocalArgs, NodeArgs, sample_into};
 use super::{Outcome, Output};
 use crate::agent::doctor::{self, Check, Status};
+use crate::client::prometheus::ConnectionArgs;
+use crate::kubernetes::{self, ClusterArgs};
 use crate::model::text;
 
-/// Say what this host offers and lacks, and how to fix it
-#[derive(clap::Args, Debug)]
-#[command(
-    after_help = "Exits with 1 if throttling or memory cannot be measured, or pod names cannot be had.
+/// Say what this host, or with --cluster the whole installation, offers and lacks, and how to fix it
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 1 if any line is a PROBLEM.
 
 Examples:
   cgsight doctor
-  kubectl -n cgsight exec ds/cgsight -- cgsight doctor"
-)]
+  kubectl -n cgsight exec ds/cgsight -- cgsight doctor
+  cgsight doctor --cluster")]
+#[command(mut_arg("prometheus", |flag| flag.required(false)))]
 pub struct Args {
     #[command(flatten)]
-    local: LocalArgs,
+    node: NodeArgs,
 
+    /// The form of the report
     #[arg(short, long, value_enum, default_value = "text")]
     output: Output,
+
+    /// Check a cluster from your kubeconfig: nodes without an agent, your access, scraping and versions
+    #[arg(long, help_heading = "Cluster")]
+    cluster: bool,
+
+    #[command(flatten, next_help_heading = "Cluster")]
+    api: ClusterArgs,
+
+    /// The namespace that the agents run in [default: found by their label]
+    #[arg(long, env = "CGSIGHT_AGENT_NAMESPACE", value_name = "NAME")]
+    agent_namespace: Option<String>,
+
+    /// A file with the bearer token, for agents that ask for one
+    #[arg(long, env = "CGSIGHT_AGENT_TOKEN_FILE", value_name = "FILE")]
+    agent_token_file: Option<PathBuf>,
+
+    /// The CA certificates (PEM) to check an https agent against
+    #[arg(long, env = "CGSIGHT_AGENT_CA_FILE", value_name = "FILE")]
+    agent_ca_file: Option<PathBuf>,
+
+    /// The name on the agents' certificate [default: localhost]
+    #[arg(long, env = "CGSIGHT_AGENT_SERVER_NAME", value_name = "NAME")]
+    agent_server_name: Option<String>,
+
+    #[command(flatten)]
+    prometheus: Option<ConnectionArgs>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let checks = examine(&args.local)?;
+    let checks = match args.cluster {
+        true => kubernetes::runtime()?.block_on(cluster::examine(&args))?,
+        false => examine(&args.node.with_kubeconfig(args.api.kubeconfig.clone()))?,
+    };
     let is_fine = checks.iter().all(|check| check.status != Status::Problem);
     let mut out = io::stdout().lock();
     match args.output {
@@ -95,4 +132,14 @@ fn examine(local: &LocalArgs) -> anyhow::Result<Vec<Check>> {
         listed.err(),
         is_node,
     ))
+}
+
+/// The first few names, and how many more there are.
+fn listed(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 5;
+    let shown = Vec::from_iter(names.iter().take(SHOWN).map(AsRef::as_ref)).join(", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }
