@@ -1,5 +1,5 @@
-# A tag such as v0.1.0 publishes the image for amd64 and arm64 and the chart to this repository's
-# registry, and the binaries to a release.
+# A tag such as v0.1.0 runs daemonset/release. The image and the chart go to this repository's
+# registry, and the other files to a release.
 name: release
 
 on:
@@ -9,70 +9,44 @@ on:
 permissions: {}
 
 jobs:
-  build:
-    strategy:
-      matrix:
-        include:
-          - {arch: amd64, runner: ubuntu-24.04}
-          - {arch: arm64, runner: ubuntu-24.04-arm}
-    runs-on: ${{ matrix.runner }}
-    permissions:
-      contents: read
-      packages: write
-    env:
-      ARCH: ${{ matrix.arch }}
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          persist-credentials: false
-      - name: Build the image, and check that it runs and is the tag's version
-        run: |
-          docker build --file daemonset/image/Dockerfile --provenance=false --tag cgsight .
-          test "$(docker run --rm cgsight --version)" = "cgsight ${GITHUB_REF_NAME#v}"
-      - name: Push it
-        env:
-          TOKEN: ${{ github.token }}
-        run: |
-          image="ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCH"
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
-          docker tag cgsight "$image"
-          docker push "$image"
-      - name: Pack the binary
-        run: |
-          docker cp "$(docker create cgsight):/usr/local/bin/cgsight" cgsight
-          tar -czf "cgsight-${GITHUB_REF_NAME#v}-linux-$ARCH.tar.gz" cgsight
-      - uses: actions/upload-artifact@v4
-        with:
-          name: ${{ matrix.arch }}
-          path: cgsight-*.tar.gz
-
-  publish:
-    needs: build
+  release:
     runs-on: ubuntu-24.04
     permissions:
       contents: write
       packages: write
-    env:
-      GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
-        with:
-          path: dist
-          merge-multiple: true
-      - name: Join both architectures under one tag
+      - name: Install the tools
         run: |
-          image="ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
-      - name: Publish the chart, pointing at that image
+          sudo apt-get update
+          sudo apt-get install --yes buildah skopeo qemu-user
+          python3 -m venv "$RUNNER_TEMP/zig"
+          "$RUNNER_TEMP/zig/bin/pip" install cargo-zigbuild ziglang
+          echo "$RUNNER_TEMP/zig/bin" >>"$GITHUB_PATH"
+          rustup update stable
+          rustup target add x86_64-unknown-linux-musl aarch64-unknown-linux-musl
+      - name: Build
         run: |
-          sed -i "s|repository: localhost/cgsight|repository: ghcr.io/${GITHUB_REPOSITORY,,}|; /No image is published/d" daemonset/chart/values.yaml
-          helm package daemonset/chart --destination dist
-          helm push "dist/cgsight-${GITHUB_REF_NAME#v}.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
-      - name: Create the release
+          downloads="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
+          daemonset/release "ghcr.io/${GITHUB_REPOSITORY,,}" "$downloads" dist
+      - name: Check that both binaries are the tag's version, and agree
         run: |
-          (cd dist && sha256sum cgsight-* >SHA256SUMS)
+          amd64=(target/x86_64-unknown-linux-musl/dist/cgsight)
+          arm64=(qemu-aarch64 target/aarch64-unknown-linux-musl/dist/cgsight)
+          test "$("${amd64[@]}" --version)" = "cgsight ${GITHUB_REF_NAME#v}"
+          "${amd64[@]}" explain --demo throttled >"$RUNNER_TEMP/amd64" || test $? = 1
+          "${arm64[@]}" explain --demo throttled >"$RUNNER_TEMP/arm64" || test $? = 1
+          test -s "$RUNNER_TEMP/amd64"
+          diff "$RUNNER_TEMP/amd64" "$RUNNER_TEMP/arm64"
+      - name: Publish
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          skopeo login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          skopeo copy --all "oci-archive:dist/cgsight-$version-image.tar" "docker://ghcr.io/${GITHUB_REPOSITORY,,}:$version"
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          helm push "dist/cgsight-$version.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
           gh release create "$GITHUB_REF_NAME" --generate-notes dist/*

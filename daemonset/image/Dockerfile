@@ -2,7 +2,7 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked && daemonset/image/rootfs target/release/cgsight /rootfs
+RUN cargo build --profile dist --locked && daemonset/image/rootfs target/dist/cgsight /rootfs
 
 # from-binary replaces this stage with a directory, so both ways end in the same image.
 FROM scratch AS rootfs
