@@ -111,7 +111,7 @@ prometheusRule:
   namespaces: []
   excludeNamespaces: []
   # Changes to single alerts, each key optional:
-  #   CgsightCPUThrottled: {threshold: 0.5, for: 10m, severity: info, labels: {}, namespaces: [], excludeNamespaces: []}
+  #   CgsightCPUThrottled: {threshold: 0.1, for: 10m, severity: info, labels: {}, namespaces: [], excludeNamespaces: []}
   alerts: {}
   # Where you publish docs/alerts.md. Each alert then gets a runbook_url to its section.
   runbookUrl: ""

@@ -3,7 +3,7 @@
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: cgsight
+  name: "cgsight"
   namespace: "cgsight"
   labels:
     app.kubernetes.io/instance: cgsight
@@ -32,7 +32,7 @@ spec:
 apiVersion: v1
 kind: ResourceQuota
 metadata:
-  name: cgsight
+  name: "cgsight"
   namespace: "cgsight"
   labels:
     app.kubernetes.io/instance: cgsight
@@ -50,7 +50,7 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: cgsight
+  name: "cgsight"
   namespace: "cgsight"
   labels:
     app.kubernetes.io/instance: cgsight
@@ -61,11 +61,11 @@ automountServiceAccountToken: false
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: cgsight
+  name: "cgsight"
   labels:
+    app.kubernetes.io/instance: cgsight
     app.kubernetes.io/name: cgsight
-    app.kubernetes.io/instance: "cgsight"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -77,24 +77,24 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: cgsight
+  name: "cgsight"
   labels:
+    app.kubernetes.io/instance: cgsight
     app.kubernetes.io/name: cgsight
-    app.kubernetes.io/instance: "cgsight"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: cgsight
+  name: "cgsight"
 subjects:
   - kind: ServiceAccount
-    name: cgsight
+    name: "cgsight"
     namespace: "cgsight"
 ---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: cgsight
+  name: "cgsight"
   namespace: "cgsight"
   labels:
     app.kubernetes.io/instance: cgsight
@@ -118,21 +118,34 @@ spec:
       annotations:
         cgsight/scheme: http
     spec:
-      serviceAccountName: cgsight
+      serviceAccountName: "cgsight"
       automountServiceAccountToken: true
       # A Service called cgsight would otherwise add CGSIGHT_* variables of its own.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
-      priorityClassName: system-node-critical
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       nodeSelector:
         kubernetes.io/os: linux
+      priorityClassName: system-node-critical
       tolerations:
       - operator: Exists
       securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -171,13 +184,14 @@ spec:
               memory: 256Mi
             requests:
               cpu: 30m
-              memory: 48Mi
+              memory: 64Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
       volumes:

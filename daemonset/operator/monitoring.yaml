@@ -3,7 +3,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: cgsight
+  name: "cgsight"
   namespace: "cgsight"
   labels:
     app.kubernetes.io/instance: cgsight
@@ -29,7 +29,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  name: cgsight
+  name: "cgsight"
   namespace: "cgsight"
   labels:
     app.kubernetes.io/instance: cgsight
@@ -37,174 +37,185 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   groups:
-    - name: cgsight-workloads
-      rules:
-        - alert: CgsightCPUThrottled
-          annotations:
-            description: '{{ or $labels.container $labels.container_id }} in {{ $labels.namespace
-              }}/{{ or $labels.pod $labels.uid }} waits {{ $value | printf "%.2f" }} s of
-              every second for CPU quota.'
-            summary: A busy container is held back by its CPU limit.
-          expr: |
-            irate(cgsight_container_cpu_held_seconds_total[3m]) > 0.1
-            and (
-                rate(cgsight_container_cpu_throttled_periods_total[3m])
-                / (rate(cgsight_container_cpu_periods_total[3m]) > 4) > 0.25
-              or
-                cgsight_container_cpu_demand_cores - rate(cgsight_container_cpu_usage_seconds_total[3m]) > 0.1
-                and on (node, uid)
-                rate(cgsight_pod_cpu_throttled_periods_total[3m])
-                / (rate(cgsight_pod_cpu_periods_total[3m]) > 4) > 0.25
-            )
-          for: 2m
-          labels:
-            severity: warning
-        - expr: |
-            cgsight_container_oom_incidents_total
-            - (last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m) or 0 * cgsight_container_oom_incidents_total) > 0
-            or round(increase(cgsight_container_oom_incidents_total[10m])) > 0
-          record: container:cgsight_oom_incidents:increase10m
-        - expr: |
-            cgsight_pod_oom_incidents_total
-            - (last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m) or 0 * cgsight_pod_oom_incidents_total) > 0
-            or round(increase(cgsight_pod_oom_incidents_total[10m])) > 0
-          record: pod:cgsight_oom_incidents:increase10m
-        - alert: CgsightOOMKilled
-          annotations:
-            description: '{{ or $labels.container $labels.container_id "A container" }} in
-              {{ $labels.namespace }}/{{ or $labels.pod $labels.uid }} had {{ $value }} OOM
-              kill{{ if gt $value 1.0 }}s{{ end }} in 10 minutes.'
-            summary: The kernel killed a container's processes for lack of memory.
-          expr: container:cgsight_oom_incidents:increase10m or on (node, uid) pod:cgsight_oom_incidents:increase10m
-          labels:
-            severity: warning
-        - alert: CgsightMemoryNearLimit
-          annotations:
-            description: '{{ or $labels.container $labels.container_id }} in {{ $labels.namespace
-              }}/{{ or $labels.pod $labels.uid }} peaks at {{ $value | humanizePercentage
-              }} of its memory limit.'
-            summary: A container keeps coming close to its memory limit.
-          expr: |
-            max_over_time(cgsight_container_memory_working_set_peak_bytes[10m]) / cgsight_container_memory_max_bytes > 0.9
-            unless min_over_time(cgsight_container_memory_active_file_bytes[10m]) / cgsight_container_memory_max_bytes > 0.1
-          for: 15m
-          labels:
-            severity: warning
-        - alert: CgsightStuckAtMemoryHigh
-          annotations:
-            description: '{{ or $labels.container $labels.container_id }} in {{ $labels.namespace
-              }}/{{ or $labels.pod $labels.uid }} has stayed at {{ $value | humanizePercentage
-              }} of memory.high for 5 minutes.'
-            summary: A container is stalled at memory.high, where the kernel slows it down
-              but never kills it.
-          expr: |
-            cgsight_container_memory_working_set_bytes / cgsight_container_memory_high_bytes > 0.95
-            and ignoring (event) rate(cgsight_container_memory_events_total{event="high"}[3m]) > 0
-            unless rate(cgsight_container_memory_pressure_seconds_total[3m]) < 0.1
-          for: 5m
-          labels:
-            severity: critical
-    - name: cgsight-nodes
-      rules:
-        - alert: CgsightNodeNearEviction
-          annotations:
-            description: '{{ $labels.node }} has {{ $value | humanize1024 }}B left above its
-              eviction threshold.'
-            summary: The kubelet is about to evict pods for lack of memory.
-          expr: cgsight_node_memory_eviction_headroom_bytes < clamp_max(0.05 * cgsight_node_memory_capacity_bytes,
-            2 * 2^30)
-          for: 2m
-          labels:
-            severity: critical
     - name: cgsight-agent
       rules:
-        - alert: CgsightAgentDown
-          annotations:
-            description: Throttling and OOM kills on {{ $labels.node }} have gone unreported
-              for 10 minutes.
-            summary: A node's agent does not answer.
-          expr: up{job="cgsight"} == 0
-          for: 10m
-          labels:
-            severity: warning
-        - alert: CgsightAgentAbsent
-          annotations:
-            description: No target has job="cgsight", so none of cgsight's other alerts can
-              fire.
-            summary: Prometheus knows of no agent.
-          expr: absent(up{job="cgsight"})
-          for: 10m
-          labels:
-            severity: warning
-        - alert: CgsightAgentBehind
-          annotations:
-            description: Short peaks on {{ $labels.node }} may be missed.
-            summary: A node's agent samples less than half as often as it should.
-          expr: |
-            cgsight_agent_interval_seconds > 2 * cgsight_agent_configured_interval_seconds
-            or rate(cgsight_agent_missed_ticks_total[5m]) * cgsight_agent_configured_interval_seconds > 0.5
-            or cgsight_agent_snapshot_age_seconds > 10 + 2 * cgsight_agent_configured_interval_seconds
-          for: 15m
-          labels:
-            severity: warning
-        - alert: CgsightAgentDisconnected
-          annotations:
-            description: New pods on {{ $labels.node }} are measured, but have no names.
-            summary: A node's agent cannot watch pods.
-          expr: cgsight_agent_api_connected == 0
-          for: 15m
-          labels:
-            severity: warning
+      - alert: CgsightAgentDown
+        annotations:
+          description: Throttling and OOM kills on {{ $labels.node }} have gone unreported
+            for 10 minutes.
+          summary: A node's agent does not answer.
+        expr: up{job="cgsight"} == 0
+        for: 10m
+        labels:
+          severity: warning
+      - alert: CgsightAgentAbsent
+        annotations:
+          description: No target has job="cgsight", so none of cgsight's other alerts
+            can fire.
+          summary: Prometheus knows of no agent.
+        expr: absent(up{job="cgsight"})
+        for: 10m
+        labels:
+          severity: warning
+      - alert: CgsightAgentBehind
+        annotations:
+          description: Short peaks on {{ $labels.node }} may be missed.
+          summary: A node's agent samples less than half as often as it should.
+        expr: |
+          cgsight_agent_interval_seconds > 2 * cgsight_agent_configured_interval_seconds
+          or rate(cgsight_agent_missed_ticks_total[5m]) * cgsight_agent_configured_interval_seconds > 0.5
+          or cgsight_agent_snapshot_age_seconds > 10 + 2 * cgsight_agent_configured_interval_seconds
+        for: 15m
+        labels:
+          severity: warning
+      - alert: CgsightAgentDisconnected
+        annotations:
+          description: New pods on {{ $labels.node }} are measured, but have no names.
+          summary: A node's agent cannot watch pods.
+        expr: cgsight_agent_api_connected == 0
+        for: 15m
+        labels:
+          severity: warning
+    - name: cgsight-cpu
+      rules:
+      - alert: CgsightCPUThrottled
+        annotations:
+          description: '{{ or $labels.container $labels.container_id }} in {{ $labels.namespace
+            }}/{{ or $labels.pod $labels.uid }} on {{ $labels.node }} is stalled by a
+            CPU quota for {{ $value | humanizePercentage }} of the time. Run: cgsight
+            explain -n {{ $labels.namespace }} {{ or $labels.pod $labels.uid }}'
+          summary: A container's work is slowed by its CPU limit.
+        expr: |
+          irate(cgsight_container_cpu_stalled_seconds_total[3m]) > 0.01 # threshold
+          and cgsight_container_cpu_throttle_harm == 2
+          unless (
+            rate(cgsight_container_cpu_usage_seconds_total[3m]) < 0.05
+            and rate(cgsight_container_cpu_stalled_seconds_total[3m]) < 0.25
+          )
+        for: 2m
+        labels:
+          severity: warning
+    - name: cgsight-workloads
+      rules:
+      - expr: |
+          cgsight_container_oom_incidents_total
+          - (last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m) or 0 * cgsight_container_oom_incidents_total) > 0
+          or round(increase(cgsight_container_oom_incidents_total[10m])) > 0
+        record: container:cgsight_oom_incidents:increase10m
+      - expr: |
+          cgsight_pod_oom_incidents_total
+          - (last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m) or 0 * cgsight_pod_oom_incidents_total) > 0
+          or round(increase(cgsight_pod_oom_incidents_total[10m])) > 0
+        record: pod:cgsight_oom_incidents:increase10m
+      - alert: CgsightOOMKilled
+        annotations:
+          description: '{{ or $labels.container $labels.container_id "A container" }}
+            in {{ $labels.namespace }}/{{ or $labels.pod $labels.uid }} had {{ $value
+            }} OOM kill{{ if gt $value 1.0 }}s{{ end }} in 10 minutes.'
+          summary: The kernel killed a container's processes for lack of memory.
+        expr: container:cgsight_oom_incidents:increase10m or on (node, uid) pod:cgsight_oom_incidents:increase10m
+        labels:
+          severity: warning
+      - alert: CgsightMemoryNearLimit
+        annotations:
+          description: '{{ or $labels.container $labels.container_id }} in {{ $labels.namespace
+            }}/{{ or $labels.pod $labels.uid }} peaks at {{ $value | humanizePercentage
+            }} of its memory limit.'
+          summary: A container keeps coming close to its memory limit.
+        expr: |
+          max_over_time(cgsight_container_memory_working_set_peak_bytes[10m]) / cgsight_container_memory_max_bytes > 0.9
+          unless min_over_time(cgsight_container_memory_active_file_bytes[10m]) / cgsight_container_memory_max_bytes > 0.1
+        for: 15m
+        labels:
+          severity: warning
+      - alert: CgsightStuckAtMemoryHigh
+        annotations:
+          description: '{{ or $labels.container $labels.container_id }} in {{ $labels.namespace
+            }}/{{ or $labels.pod $labels.uid }} has stayed at {{ $value | humanizePercentage
+            }} of memory.high for 5 minutes.'
+          summary: A container is stalled at memory.high, where the kernel slows it down
+            but never kills it.
+        expr: |
+          cgsight_container_memory_working_set_bytes / cgsight_container_memory_high_bytes > 0.95
+          and ignoring (event) rate(cgsight_container_memory_events_total{event="high"}[3m]) > 0
+          unless rate(cgsight_container_memory_pressure_seconds_total[3m]) < 0.1
+        for: 5m
+        labels:
+          severity: critical
+    - name: cgsight-nodes
+      rules:
+      - alert: CgsightNodeNearEviction
+        annotations:
+          description: '{{ $labels.node }} has {{ $value | humanize1024 }}B left above
+            its eviction threshold.'
+          summary: The kubelet is about to evict pods for lack of memory.
+        expr: cgsight_node_memory_eviction_headroom_bytes < clamp_max(0.05 * cgsight_node_memory_capacity_bytes,
+          2 * 2^30)
+        for: 2m
+        labels:
+          severity: critical
     - name: cgsight-by-workload
       rules:
-        - expr: |
-            sum by (cluster, namespace, workload_type, workload, container) (
-              rate(cgsight_container_cpu_usage_seconds_total[5m])
-              * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
-            )
-          record: workload_container:cgsight_cpu_usage_seconds:rate5m
-        - expr: |
-            sum by (cluster, namespace, workload_type, workload, container) (
-              rate(cgsight_container_cpu_held_seconds_total[5m])
-              * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
-            )
-          record: workload_container:cgsight_cpu_held_seconds:rate5m
-        - expr: |
-            sum by (cluster, namespace, workload_type, workload, container) (
-              rate(cgsight_container_cpu_periods_total[5m])
-              * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
-            )
-          record: workload_container:cgsight_cpu_periods:rate5m
-        - expr: |
-            sum by (cluster, namespace, workload_type, workload, container) (
-              rate(cgsight_container_cpu_throttled_periods_total[5m])
-              * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
-            )
-          record: workload_container:cgsight_cpu_throttled_periods:rate5m
-        - expr: workload_container:cgsight_cpu_throttled_periods:rate5m / (workload_container:cgsight_cpu_periods:rate5m
-            > 0)
-          record: workload_container:cgsight_cpu_throttled_per_period:ratio_rate5m
-        - expr: |
-            max by (cluster, namespace, workload_type, workload, container) (
-              cgsight_container_cpu_demand_cores
-              * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
-            )
-          record: workload_container:cgsight_cpu_demand_cores:max
-        - expr: |
-            sum by (cluster, namespace, workload_type, workload, container) (
-              cgsight_container_memory_working_set_bytes
-              * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
-            )
-          record: workload_container:cgsight_memory_working_set_bytes:sum
-        - expr: |
-            max by (cluster, namespace, workload_type, workload, container) (
-              cgsight_container_memory_working_set_peak_bytes
-              * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
-            )
-          record: workload_container:cgsight_memory_working_set_peak_bytes:max
-        - expr: |
-            max by (cluster, namespace, workload_type, workload, container) (
-              cgsight_container_memory_working_set_peak_bytes / cgsight_container_memory_max_bytes
-              * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
-            )
-          record: workload_container:cgsight_memory_peak_per_limit:max_ratio
+      - expr: |
+          sum by (cluster, namespace, workload_type, workload, container) (
+            rate(cgsight_container_cpu_usage_seconds_total[5m])
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_cpu_usage_seconds:rate5m
+      - expr: |
+          sum by (cluster, namespace, workload_type, workload, container) (
+            rate(cgsight_container_cpu_held_seconds_total[5m])
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_cpu_held_seconds:rate5m
+      - expr: |
+          sum by (cluster, namespace, workload_type, workload, container) (
+            rate(cgsight_container_cpu_periods_total[5m])
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_cpu_periods:rate5m
+      - expr: |
+          sum by (cluster, namespace, workload_type, workload, container) (
+            rate(cgsight_container_cpu_throttled_periods_total[5m])
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_cpu_throttled_periods:rate5m
+      - expr: workload_container:cgsight_cpu_throttled_periods:rate5m / (workload_container:cgsight_cpu_periods:rate5m
+          > 0)
+        record: workload_container:cgsight_cpu_throttled_per_period:ratio_rate5m
+      - expr: |
+          max by (cluster, namespace, workload_type, workload, container) (
+            cgsight_container_cpu_demand_cores
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_cpu_demand_cores:max
+      - expr: |
+          max by (cluster, namespace, workload_type, workload, container) (
+            cgsight_container_cpu_burst_limit_cores
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_cpu_burst_limit_cores:max
+      - expr: |
+          max by (cluster, namespace, workload_type, workload, container) (
+            rate(cgsight_container_cpu_stalled_seconds_total[5m])
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_cpu_stalled_share:max_rate5m
+      - expr: |
+          sum by (cluster, namespace, workload_type, workload, container) (
+            cgsight_container_memory_working_set_bytes
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_memory_working_set_bytes:sum
+      - expr: |
+          max by (cluster, namespace, workload_type, workload, container) (
+            cgsight_container_memory_working_set_peak_bytes
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_memory_working_set_peak_bytes:max
+      - expr: |
+          max by (cluster, namespace, workload_type, workload, container) (
+            cgsight_container_memory_working_set_peak_bytes / cgsight_container_memory_max_bytes
+            * on (node, uid) group_left (workload_type, workload) topk by (node, uid) (1, cgsight_pod_info{workload!=""})
+          )
+        record: workload_container:cgsight_memory_peak_per_limit:max_ratio

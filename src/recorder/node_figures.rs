@@ -60,9 +60,7 @@ pub fn of<'a>(
     };
     let (used, used_by_pods) = (used(root), used(kubepods));
     let left = |total: Option<u64>, used: Amounts| Some(total?.saturating_sub(used.memory_bytes?));
-    let huge_pages = object
-        .filter(|_| version::of(host).is_some_and(version::evicts_without_huge_pages))
-        .map_or(0, |node| node.hugepages_bytes);
+    let huge_pages = unavailable_huge_pages(host);
     let available = left(capacity.memory_bytes, used).map(|left| left.saturating_sub(huge_pages));
     let nearest = available
         .into_iter()
@@ -81,6 +79,12 @@ pub fn of<'a>(
             .zip(threshold)
             .and_then(|(left, floor)| left.checked_signed_diff(floor)),
     }
+}
+
+fn unavailable_huge_pages(host: &Host) -> u64 {
+    let is_aware = version::of(host).is_some_and(version::evicts_without_huge_pages);
+    let node = host.node_object.as_ref().filter(|_| is_aware);
+    node.map_or(0, |node| node.hugepages_bytes)
 }
 
 /// The true root has no `memory.current`, so the kubelet adds `anon` and `file`.
@@ -115,5 +119,21 @@ fn requested<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Amounts {
     Amounts {
         cpu_cores: Some(milli / 1000.0),
         memory_bytes: Some(bytes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn huge_pages_are_not_available_from_1_37() {
+        let taken = |version: &str| {
+            let mut host = Host::default();
+            let node = host.node_object.get_or_insert_default();
+            (node.kubelet_version, node.hugepages_bytes) = (Some(version.into()), 16 << 30);
+            unavailable_huge_pages(&host)
+        };
+        assert_eq!((taken("v1.37.0"), taken("v1.36.4")), (16 << 30, 0));
     }
 }

@@ -464,7 +464,10 @@ fn conflicting_defaults_are_pointed_out() {
         )
     };
     assert_eq!(
-        each(&report(&[&range(1), &range(2)])["warnings"], "/warning"),
+        each(
+            &report(&[&range(1), &range(2), &workload("Job", "")])["warnings"],
+            "/warning"
+        ),
         json!(["ambiguous-defaults"])
     );
 }

@@ -152,17 +152,15 @@ fn a_severity_for_all_leaves_the_critical_alerts_critical() {
     assert_eq!(severities, ["info", "critical", "page"]);
 }
 
-/// Asserts for which namespaces CgsightCPUThrottled fires, of containers that are throttled in half of their
-/// periods and are scraped every two minutes.
+/// Asserts for which namespaces CgsightCPUThrottled fires, of containers that are stalled for half of the
+/// time and are scraped every two minutes.
 fn assert_throttled(values: &[&str], namespaces: &[&str]) {
     let series = |namespace| {
         let labels = format!("{{namespace='{namespace}', node='n', uid='{namespace}'}}");
         [
-            ("held_seconds_total", "0+60x30"),
+            ("stalled_seconds_total", "0+60x30"),
             ("usage_seconds_total", "0+60x30"),
-            ("periods_total", "0+1200x30"),
-            ("throttled_periods_total", "0+600x30"),
-            ("demand_cores", "1x30"),
+            ("throttle_harm", "2x30"),
         ]
         .map(|(name, values)| json!({"series": format!("cgsight_container_cpu_{name}{labels}"), "values": values}))
     };
