@@ -82,8 +82,10 @@ pub fn of<'a>(
 }
 
 fn unavailable_huge_pages(host: &Host) -> u64 {
-    let is_aware = version::of(host).is_some_and(version::evicts_without_huge_pages);
-    let node = host.node_object.as_ref().filter(|_| is_aware);
+    let node = host.node_object.as_ref().filter(|node| {
+        let minor = node.kubelet_version.as_deref().and_then(version::minor);
+        minor.is_some_and(version::evicts_without_huge_pages)
+    });
     node.map_or(0, |node| node.hugepages_bytes)
 }
 

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::details::Recipe;
-use super::surge::Surge;
 use super::warning::Warning;
 use crate::admission::Quota;
 use crate::admission::manifest::{Location, Object, Problem};
@@ -117,6 +116,15 @@ pub struct Replicas {
     /// Why none is wanted, whatever the manifest's count says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_because: Option<&'static str>,
+}
+
+/// The extra pods of a rolling update.
+#[derive(Debug, Serialize)]
+pub struct Surge {
+    pub wanted: u64,
+    pub fit: u64,
+    /// None fits, and no old pod may stop first.
+    pub stalls: bool,
 }
 
 #[derive(Debug, Serialize)]

@@ -1,19 +1,8 @@
 //! Whether a rolling update has room.
 
-use serde::Serialize;
-
-use super::report::PodReport;
+use super::report::{PodReport, Surge};
 use super::warning::{Warning, WarningKind};
 use crate::admission::manifest::Workload;
-
-/// The extra pods of a rolling update.
-#[derive(Debug, Serialize)]
-pub struct Surge {
-    pub wanted: u64,
-    pub fit: u64,
-    /// None fits, and no old pod may stop first.
-    pub stalls: bool,
-}
 
 /// `room` is for how many more of the workload's pods the quota has.
 pub(super) fn add(workload: &Workload, room: Option<u64>, pod: &mut PodReport) -> Option<Warning> {

@@ -121,7 +121,7 @@ impl Report {
             allocation_ratio: ratios(node.requested, node.allocatable),
             utilisation_ratio: ratios(node.used_by_pods, node.allocatable),
             memory_available_bytes: node.memory_available_bytes,
-            huge_pages_counted_bytes: match version::of(&snapshot.host) {
+            huge_pages_counted_bytes: match tree.kubelet_minor() {
                 Some(minor) if version::evicts_without_huge_pages(minor) => 0,
                 _ => hugepages,
             },

@@ -7,7 +7,7 @@ use crate::model::{Amounts, Cgroup, Field, Limit, Pod};
 
 /// `None` if the kubelet's version is unknown.
 pub fn is_written(tree: &Tree) -> Option<bool> {
-    version::of(&tree.snapshot.host).map(version::throttles_whole_pods)
+    tree.kubelet_minor().map(version::throttles_whole_pods)
 }
 
 pub fn has_own_resources(pod: &Pod) -> bool {

@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::model::kubelet::version;
 use crate::model::{Cgroup, CgroupId, Container, Field, Level, Pod, Snapshot};
 
 pub struct Tree<'a> {
@@ -51,6 +52,12 @@ impl<'a> Tree<'a> {
             }
         }
         tree
+    }
+
+    /// The 37 of Kubernetes 1.37, if the Node object is known.
+    pub fn kubelet_minor(&self) -> Option<u32> {
+        let node = self.snapshot.host.node_object.as_ref()?;
+        version::minor(node.kubelet_version.as_ref()?)
     }
 
     pub fn parent(&self, cgroup: &Cgroup) -> Option<&'a Cgroup> {

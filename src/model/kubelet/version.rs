@@ -1,12 +1,5 @@
 //! What depends on the kubelet's version.
 
-use crate::model::Host;
-
-/// The minor version of the host's kubelet, if its Node object is known.
-pub fn of(host: &Host) -> Option<u32> {
-    minor(host.node_object.as_ref()?.kubelet_version.as_ref()?)
-}
-
 /// The 37 of `v1.37.2-gke.100`.
 pub fn minor(version: &str) -> Option<u32> {
     let rest = version.trim_start_matches('v').strip_prefix("1.")?;
