@@ -183,13 +183,11 @@ pub fn counted(number: usize, one: &str, many: &str) -> String {
 }
 
 /// CPU to paste into a manifest, to the millicore.
-#[allow(dead_code)]
 pub fn cpu_quantity(cores: f64) -> Quantity {
     Quantity::from_milli((cores * 1000.0).round() as i64)
 }
 
 /// Memory to paste into a manifest. `4G` stays `4G`, and `128Mi` stays `128Mi`.
-#[allow(dead_code)]
 pub fn memory_quantity(bytes: f64) -> Quantity {
     let bytes = bytes as i64;
     if bytes % (1 << 20) != 0 && bytes % 1000 == 0 {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use kube::runtime::watcher::{self, DefaultBackoff, Event};
 
-use crate::kubernetes::{ApiNode, ApiPod};
+use crate::kubernetes::{self, ApiError, ApiNode, ApiPod, Listing};
 use crate::metrics::health::Health;
 use crate::recorder::{NameSource, SharedRecorder};
 
@@ -148,27 +148,11 @@ impl Watch {
     }
 }
 
-/// The innermost cause, which is the one that says what to do.
-pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = || std::iter::successors(Some(error), |error| error.source());
-    let status = chain().find_map(|error| match error.downcast_ref() {
-        Some(kube::Error::Api(status)) => Some(status),
-        _ => None,
-    });
-    let text = match status {
-        Some(status) if status.code == 403 => {
-            format!("{}; grant it list and watch on pods", status.message)
-        }
-        Some(status) => format!(
-            "the API server answered {}: {}",
-            status.code, status.message
-        ),
-        None => chain().last().unwrap_or(error).to_string(),
-    };
-    crate::model::text::printable(&text)
-        .chars()
-        .take(400)
-        .collect()
+fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    match ApiError::of(error) {
+        error if error.is_forbidden() => format!("{error}; grant it list and watch on pods"),
+        error => error.to_string(),
+    }
 }
 
 /// One list, for commands that take a single sample.
@@ -176,16 +160,16 @@ pub async fn list_once(
     config: kube::Config,
     node_name: &str,
 ) -> anyhow::Result<Vec<Arc<crate::model::Pod>>> {
-    let api = kube::Api::<ApiPod>::all(kube::Client::try_from(config)?);
-    let params = kube::api::ListParams::default().fields(&format!("spec.nodeName={node_name}"));
-    match tokio::time::timeout(Duration::from_secs(10), api.list(&params)).await {
-        Ok(Ok(list)) => Ok(list
-            .items
-            .iter()
-            .filter_map(ApiPod::to_model)
-            .map(Arc::new)
-            .collect()),
-        Ok(Err(error)) => anyhow::bail!(describe(&error)),
+    let client = kube::Client::try_from(config)?;
+    let (on_node, mut pods) = (format!("spec.nodeName={node_name}"), Vec::new());
+    let listing = Listing::of("v1", "pods").with_fields(&on_node);
+    let list = kubernetes::list(&client, listing, |pod: ApiPod| {
+        pods.extend(pod.to_model().map(Arc::new));
+        Ok(())
+    });
+    match tokio::time::timeout(Duration::from_secs(10), list).await {
+        Ok(Ok(())) => Ok(pods),
+        Ok(Err(error)) => anyhow::bail!(describe(&*error)),
         Err(_) => anyhow::bail!("the API server gave no list of pods within 10 s"),
     }
 }
