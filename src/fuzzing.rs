@@ -1,12 +1,17 @@
 //! Each parser that the project wrote, run on any bytes. The fuzz targets and the property tests share these.
 
+use crate::admission::check;
+use crate::admission::manifest::Inventory;
 use crate::agent::cgroup::files::File;
 use crate::agent::cgroup::layout::Place;
 use crate::agent::cgroup::parse::parse;
+use crate::client::prometheus::read_response;
 use crate::metrics::{Exposition, Format, Selection, SelectionArgs};
 use crate::model::Limit;
 use crate::model::quantity::Quantity;
+use crate::model::text;
 use crate::recorder::recording::Recording;
+use crate::web::server::negotiate;
 
 pub fn cgroup_file(bytes: &[u8]) {
     for file in [
@@ -50,6 +55,62 @@ pub fn quantity(bytes: &[u8]) {
             printed.parse::<Quantity>().ok().map(Quantity::milli_value),
             Some(quantity.milli_value())
         );
+    }
+}
+
+pub fn duration(bytes: &[u8]) {
+    if let Ok(duration) = text::parse_duration(&String::from_utf8_lossy(bytes)) {
+        let written = format!("{}.{:06}s", duration.as_secs(), duration.subsec_micros());
+        assert_eq!(text::parse_duration(&written), Ok(duration));
+    }
+}
+
+/// Nothing is sent in a form that the request did not name.
+pub fn accept_header(bytes: &[u8]) {
+    let Ok(value) = http::HeaderValue::from_bytes(bytes) else {
+        return;
+    };
+    let names = [http::header::ACCEPT, http::header::ACCEPT_ENCODING];
+    let headers = names
+        .map(|name| (name, value.clone()))
+        .into_iter()
+        .collect();
+    let text = String::from_utf8_lossy(bytes).to_lowercase();
+    assert!(negotiate::format(&headers) == Format::Text || text.contains("openmetrics-text"));
+    assert!(!negotiate::accepts_gzip(&headers) || text.contains("gzip"));
+}
+
+/// Whatever is read must also be checked and reported.
+pub fn manifest(bytes: &[u8]) {
+    let Ok(text) = text::read_text_limited(bytes, u64::from(u32::MAX)) else {
+        return;
+    };
+    let mut inventory = Inventory::new("default");
+    inventory.read_text("input", &text);
+    let lines = text.split(['\n', '\r']).count();
+    for problem in &inventory.problems {
+        assert!(problem.location.line <= Some(lines + 1), "{problem:?}");
+    }
+    let settings = check::Settings {
+        nodes: 3,
+        memory_qos: Default::default(),
+    };
+    serde_json::to_string(&check::run(inventory, &Inventory::default(), &settings)).unwrap();
+}
+
+pub fn prometheus_response(bytes: &[u8]) {
+    for (status, encoding) in [(200, "identity"), (200, "gzip"), (422, "identity")] {
+        let response = http::Response::builder()
+            .status(status)
+            .header(http::header::CONTENT_ENCODING, encoding);
+        let (head, ()) = response.body(()).unwrap().into_parts();
+        match read_response(&head, bytes) {
+            Ok(answer) => {
+                let mut points = answer.series.iter().flat_map(|series| &series.points);
+                assert!(points.all(|point| point.value.is_finite()));
+            }
+            Err(error) => assert!(!error.to_string().contains('\x1b')),
+        }
     }
 }
 
@@ -99,6 +160,22 @@ mod tests {
     fn joined(words: &'static [&'static str]) -> impl Strategy<Value = String> {
         vec(select(words), 0..14).prop_map(|words| words.concat())
     }
+
+    /// A sound document, with a few of its words replaced.
+    fn damaged(
+        text: &'static str,
+        words: &'static [&'static str],
+    ) -> impl Strategy<Value = String> {
+        let pieces = Vec::from_iter(text.split_inclusive([' ', '\n', '"', ',']));
+        vec((0..pieces.len(), select(words)), 0..4).prop_map(move |edits| {
+            let mut pieces = pieces.clone();
+            edits.into_iter().for_each(|(at, word)| pieces[at] = word);
+            pieces.concat()
+        })
+    }
+
+    const SHOP: &str = include_str!("../tests/fixtures/check/shop.yaml");
+    const ANSWER: &str = include_str!("../tests/fixtures/prometheus-answer.json");
 
     fn samples() -> impl Strategy<Value = Vec<Sample>> {
         let slot = prop_oneof![
@@ -151,6 +228,32 @@ mod tests {
         #[test]
         fn quantities(text in joined(&["1", "0", "999999999", ".", "-", "e", "Gi", "m", "n", "E"])) {
             super::quantity(text.as_bytes());
+        }
+
+        #[test]
+        fn durations(text in joined(&["1", "0", "99999", ".", "-", " ", "ms", "s", "h", "w", "é"])) {
+            super::duration(text.as_bytes());
+        }
+
+        #[test]
+        fn accept_headers(text in joined(&[
+            "application/openmetrics-text", "text/plain", "gzip", ",", ";", "q=", "0", ".5", "NaN", " ", "é",
+        ])) {
+            super::accept_header(text.as_bytes());
+        }
+
+        #[test]
+        fn manifests(text in damaged(SHOP, &[
+            "", "\n", "\t", "- ", "{", "]", "&a ", "*a\n", "<<: ", "---\n", "null\n", "-1\n", "9e18\n", "8Ei\n", "|\n", "é",
+        ])) {
+            super::manifest(text.as_bytes());
+        }
+
+        #[test]
+        fn prometheus_responses(text in damaged(ANSWER, &[
+            "", "NaN\"", "+Inf\"", "error\"", "\\u001b\"", "[", "null,", "1e308,", "é",
+        ])) {
+            super::prometheus_response(text.as_bytes());
         }
 
         #[test]

@@ -12,7 +12,11 @@ static TARGET: LazyLock<fn(&[u8])> =
         Ok("path") => fuzzing::cgroup_path,
         Ok("quantity") => fuzzing::quantity,
         Ok("recording") => fuzzing::recording,
-        _ => panic!("set FUZZ_TARGET to file, path, quantity or recording"),
+        Ok("duration") => fuzzing::duration,
+        Ok("accept") => fuzzing::accept_header,
+        Ok("manifest") => fuzzing::manifest,
+        Ok("prometheus") => fuzzing::prometheus_response,
+        _ => panic!("set FUZZ_TARGET to one of the targets in tests/fuzz/run"),
     });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| TARGET(bytes));

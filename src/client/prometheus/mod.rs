@@ -13,6 +13,8 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 
 pub use connection::ConnectionArgs;
+#[cfg(any(test, fuzzing))]
+pub use response::read as read_response;
 pub use response::{Answer, Point, Series};
 
 /// The pauses before each new attempt at a query.

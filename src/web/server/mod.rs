@@ -2,7 +2,7 @@
 
 mod connections;
 pub mod credentials;
-mod negotiate;
+pub mod negotiate;
 mod routes;
 
 use std::convert::Infallible;
