@@ -4,5 +4,7 @@ mod agent;
 mod allocatable;
 mod check;
 mod commands;
+mod compatibility;
 mod deploy;
+mod layers;
 mod recommend;

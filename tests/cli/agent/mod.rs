@@ -6,4 +6,4 @@ mod layouts;
 mod live;
 mod names;
 mod serving;
-mod support;
+pub mod support;

@@ -15,7 +15,7 @@ mod scrape;
 #[path = "../../real/support/wait.rs"]
 mod wait;
 
-pub use scrape::Scrape;
+pub use scrape::{Sample, Scrape};
 pub use wait::{minutes, wait_for, wait_until};
 
 pub fn uid(pod: u32) -> String {
@@ -211,6 +211,16 @@ impl Agent {
                 .ok_or_else(|| log.clone())
         });
         agent
+    }
+
+    /// Something else that answers as an agent does.
+    pub fn serving(child: Child, address: String) -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        Self {
+            child,
+            address,
+            log,
+        }
     }
 
     pub fn log(&self) -> String {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod agent_install;
+mod compatibility;
 mod deploy_chart;
 mod kubeconfig;
 mod page;
