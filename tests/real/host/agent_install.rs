@@ -1,7 +1,7 @@
 //! `cargo install` gives a binary that needs nothing from the checkout.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use crate::support::{Scrape, repo, run};
@@ -19,23 +19,20 @@ fn cargo() -> Command {
     cargo
 }
 
-/// The checkout's own, so that the dependencies are not compiled again.
-fn target_dir() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR"))
-        .parent()
-        .unwrap()
-        .to_owned()
-}
-
+/// Built as this test was, in the same folder, so that the dependencies are not compiled again.
 fn installs_and_runs(source: &[&str]) {
+    let built = Path::new(env!("CARGO_BIN_EXE_cgsight")).parent().unwrap();
+    let profile = match built.file_name().unwrap().to_str().unwrap() {
+        "debug" => "dev",
+        other => other,
+    };
     let dir = tempfile::tempdir().unwrap();
-    let mut install = cargo();
-    install
-        .args(["install", "--debug", "--locked"])
-        .args(source);
-    run(install
+    run(cargo()
+        .args(["install", "--locked", "--profile", profile, "--config"])
+        .arg(format!("profile.{profile}.package.cgsight.opt-level=0"))
+        .args(source)
         .arg("--target-dir")
-        .arg(target_dir())
+        .arg(built.parent().unwrap())
         .arg("--root")
         .arg(dir.path()));
 

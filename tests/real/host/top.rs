@@ -47,7 +47,8 @@ fn at_80_by_24_it_sorts_filters_and_opens_a_timeline() {
 
     terminal.press(&["s"; 6]);
     terminal.wait("the order by name", |screen| {
-        screen.find("best-effort/") < screen.find("throttled/")
+        let places = screen.find("best-effort/").zip(screen.find("throttled/"));
+        places.is_some_and(|(first, later)| first < later)
     });
     terminal.press(&["/", "s", "p", "i", "Enter"]);
     let screen = terminal.wait_for_text("1 container ");

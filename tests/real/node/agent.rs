@@ -15,9 +15,16 @@ mod any_node {
     #[test]
     #[ignore = "needs the lab"]
     fn a_busy_container_is_throttled_at_its_limit() {
-        let namespace = Namespace::create("throttling");
-        namespace.start_workloads(&["throttled"]);
+        let node = std::env::var("LAB_NODE").unwrap_or("default".into());
         let agent = Agent::deploy();
+        let namespace = if node == "default" {
+            Namespace::shared_workloads()
+        } else {
+            let namespace = Namespace::create("throttling");
+            namespace.start_workloads(&["throttled"]);
+            namespace.into()
+        };
+        namespace.running_pod("throttled");
         let prometheus = Prometheus::scraping(&agent);
         let app = format!(
             r#"{{namespace="{}",pod="throttled",container="app",node="localhost"}}"#,
@@ -27,12 +34,13 @@ mod any_node {
         let pod = app.replace(r#"container="app","#, "");
         let pod_rate = |suffix| format!("rate(cgsight_pod_cpu_{suffix}_total{pod}[30s])");
         // The pod's quota is the same, and in some periods runs out first; the kernel then counts it there.
-        let either =
+        // That is so on 6.12 too: in tests/fixtures/recording-v1.cgsight this container's own ratio is 0.856.
+        let nearly_always =
             |own: String, pods: String| format!("max({own} or {pods}) > 0.95 and on() {own} > 0.5");
         let expectations = [
             format!("cgsight_container_cpu_limit_cores{app} == 0.5"),
             format!("{} > 0.47 < 0.53", rate("usage_seconds")),
-            either(
+            nearly_always(
                 format!("{} / {}", rate("throttled_periods"), rate("periods")),
                 format!(
                     "{} / {}",
@@ -40,7 +48,7 @@ mod any_node {
                     pod_rate("periods")
                 ),
             ),
-            either(
+            nearly_always(
                 format!("cgsight_container_cpu_throttle_ratio{app}"),
                 format!("cgsight_pod_cpu_throttle_ratio{pod}"),
             ),
@@ -55,8 +63,12 @@ mod any_node {
         println!("limit, cores, ratio of counters, ratio gauge, held: {values:.3?}");
 
         // Each node is here for what it lacks.
-        let labels = [("namespace", namespace.name.as_str()), ("container", "app")];
-        let pod = [labels[0], ("container", ""), ("image", "")];
+        let labels = [
+            ("namespace", namespace.name.as_str()),
+            ("pod", "throttled"),
+            ("container", "app"),
+        ];
+        let pod = [labels[0], labels[1], ("container", ""), ("image", "")];
         let cadvisor = wait_for("cAdvisor to know the pod", minutes(2), || {
             let scrape = lab::cadvisor();
             scrape
@@ -70,9 +82,8 @@ mod any_node {
             .scrape()
             .value("cgsight_container_cpu_pressure_seconds_total", &labels)
             .is_ok();
-        let node = std::env::var("LAB_NODE").unwrap_or_default();
         println!("cAdvisor has the container's throttling: {in_cadvisor}");
-        assert!(node != "crun" || !in_cadvisor);
+        assert!(!node.starts_with("crun") || !in_cadvisor);
         assert_eq!(has_pressure, node != "cgroupfs", "on node {node}");
         let cgroup = lab::cgroup_of(&namespace.running_pod("throttled"), "app");
         assert_eq!(cgroup.ends_with(".scope"), node != "cgroupfs", "{cgroup}");
@@ -82,9 +93,7 @@ mod any_node {
 #[test]
 #[ignore = "needs the lab"]
 fn memory_agrees_with_the_kubelet_and_the_files() {
-    let namespace = Namespace::create("memory");
-    namespace.start_workloads(&STEADY);
-    let agent = Agent::deploy();
+    let (agent, namespace) = (Agent::deploy(), Namespace::shared_workloads());
     let pods = STEADY.map(|name| namespace.running_pod(name));
     let of = |pod: usize, container| {
         let name = pods[pod]["metadata"]["name"].as_str().unwrap();
@@ -204,14 +213,19 @@ fn working_set_gap(
 #[test]
 #[ignore = "needs the lab"]
 fn promtool_accepts_every_family() {
-    let agent = Agent::deploy_with(&["agent.metrics=full"]);
+    let agent = Agent::deploy();
     let text = wait_for("the agent's own pod by name", minutes(2), || {
         let text = try_get(&agent.url("/metrics"))?;
         Scrape::parse(&text)
             .value("cgsight_container_info", &[("pod", &agent.pod)])
             .map(|_| text)
     });
-    run_with_input(tool("promtool").args(["check", "metrics"]), &text);
+    let dump = ["--", "cgsight", "dump", "--metrics=full"];
+    let full = lab::kubectl(&[&["exec", "-n", Agent::NAMESPACE, &agent.pod], &dump[..]].concat());
+    assert!(full.contains("\ncgsight_container_pids{"), "{full}");
+    for text in [text, full] {
+        run_with_input(tool("promtool").args(["check", "metrics"]), &text);
+    }
 }
 
 #[test]
@@ -237,6 +251,7 @@ fn a_limit_changed_in_place_is_followed() {
             },
         )
     };
+    namespace.running_pod("guaranteed");
     expect(0.1);
     let resources = r#"{"requests": {"cpu": "300m"}, "limits": {"cpu": "300m"}}"#;
     let patch =

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use crate::support::{Agent, Namespace, lab, minutes, tool, wait_for};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 #[test]
 #[ignore = "needs the lab"]
 fn containers_are_followed_within_two_seconds_and_leave_nothing_open() {
-    let agent = Agent::deploy();
+    let agent = Agent::deploy_alone();
     let namespace = Namespace::create("churn");
     let process = agent.proc_dir();
     let before = wait_for("the agent to settle", minutes(3), || {

@@ -20,11 +20,13 @@ const NAMES: [&str; 11] = [
     "container_fs_writes_bytes_total",
 ];
 
+/// The workloads whose numbers stand still.
+const STEADY: [&str; 4] = ["page-cache", "guaranteed", "best-effort", "web"];
+
 #[test]
 #[ignore = "needs the lab"]
 fn values_agree_with_the_kubelets_and_the_relabelling_leaves_one_copy() {
-    let namespace = Namespace::create("cadvisor");
-    namespace.start_workloads(&["page-cache", "guaranteed", "best-effort", "web"]);
+    let namespace = Namespace::shared_workloads();
     let agent = Agent::deploy_with(&["cadvisorNames.enabled=true"]);
     let prometheus = scraping_both(&agent);
 
@@ -36,7 +38,11 @@ fn values_agree_with_the_kubelets_and_the_relabelling_leaves_one_copy() {
         worst * 100.0
     );
 
-    let containers = format!(r#"namespace="{}", container!="""#, namespace.name);
+    let containers = format!(
+        r#"namespace="{}", pod=~"({}).*", container!="""#,
+        namespace.name,
+        STEADY.join("|")
+    );
     let shared = format!(r#"{{__name__=~"{}", {containers}}}"#, NAMES.join("|"));
     wait_for("both jobs", minutes(2), || {
         prometheus.value(&format!(
@@ -68,7 +74,10 @@ fn compare(ours: &Scrape, theirs: &Scrape, namespace: &str) -> Result<(usize, f6
         .iter()
         .flat_map(|name| theirs.select(name, &[("namespace", namespace)]))
     {
-        if sample.label("container").is_empty() {
+        let is_steady = STEADY
+            .iter()
+            .any(|pod| sample.label("pod").starts_with(pod));
+        if sample.label("container").is_empty() || !is_steady {
             continue;
         }
         let labels = ["namespace", "pod", "container", "image", "device"]

@@ -21,8 +21,7 @@ fn alerts_name_the_right_pods_and_every_panel_has_data() {
     config["alerting"] =
         json!({"alertmanagers": [{"static_configs": [{"targets": [alertmanager.address]}]}]});
     let prometheus = Prometheus::start(&config, None);
-    let namespace = Namespace::create("monitoring");
-    namespace.apply(&std::fs::read_to_string(repo("tests/lab/workloads.yaml")).unwrap());
+    let namespace = Namespace::shared_workloads();
 
     let ours = || {
         let mut alerts = alertmanager.delivered();

@@ -1,11 +1,11 @@
 //! The agent as users deploy it: the real image, installed by the chart.
 
 use std::hash::{DefaultHasher, Hasher};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use serde_json::Value;
 
-use super::{Scrape, binary, lab, minutes, repo, run, tool, try_get, try_run, wait_for};
+use super::{Scrape, binary, lab, minutes, repo, run, tool, try_get, try_run, turn, wait_for};
 
 /// The DaemonSet's pod. It stays when the test ends, since the next one most likely wants the same.
 pub struct Agent {
@@ -18,18 +18,33 @@ impl Agent {
     pub const ADDRESS: &str = "127.0.0.1:9753";
     pub const IMAGE_REPOSITORY: &str = "lab.local/cgsight";
 
+    /// The agent with the chart's defaults, on a node that other tests may be using.
     pub fn deploy() -> Self {
+        static DEPLOYING: Mutex<()> = Mutex::new(());
+        turn::share();
+        let _deploying = DEPLOYING.lock().unwrap_or_else(PoisonError::into_inner);
+        Self::upgrade(&[]);
+        Self::ready()
+    }
+
+    /// The same, once this test has the node to itself.
+    pub fn deploy_alone() -> Self {
         Self::deploy_with(&[])
     }
 
-    /// Installs or upgrades the chart with these `--set` values, and waits for a ready pod.
+    /// Takes the node, installs or upgrades the chart with these `--set` values, and waits for a ready pod.
     pub fn deploy_with(values: &[&str]) -> Self {
         Self::install(values);
         Self::ready()
     }
 
-    /// The same, without waiting.
+    /// The same, without waiting for the pod.
     pub fn install(values: &[&str]) {
+        turn::take();
+        Self::upgrade(values);
+    }
+
+    fn upgrade(values: &[&str]) {
         let mut helm = tool("helm");
         helm.args(["upgrade", "--install", "--reset-values", "cgsight"])
             .arg(repo("daemonset/chart"));
@@ -38,7 +53,8 @@ impl Agent {
             Self::NAMESPACE,
             "--create-namespace",
             "--set",
-            "hostPort=9753",
+            // An emulated CPU does so little that the default budget would stretch the interval.
+            "hostPort=9753,agent.cpuBudget=1",
         ]);
         helm.args([
             "--set-string",
@@ -57,7 +73,7 @@ impl Agent {
             "rollout",
             "status",
             "daemonset/cgsight",
-            "--timeout=4m",
+            "--timeout=8m",
             "-n",
             Self::NAMESPACE,
         ];
@@ -77,6 +93,7 @@ impl Agent {
 
     /// Removes the release, if there is one, and waits until its pod is gone.
     pub fn uninstall() {
+        turn::take();
         run(tool("helm").args([
             "uninstall",
             "cgsight",

@@ -10,6 +10,7 @@ pub struct Kubelet;
 impl Kubelet {
     /// Restarts it with its configuration edited by this sed script.
     pub fn reconfigure(sed_script: &str) -> Self {
+        super::turn::take();
         lab::ssh(&format!(
             "sed -i.saved '{sed_script}' /etc/kubernetes/kubelet.yaml"
         ));

@@ -2,6 +2,7 @@
 //!
 //! Pod and node addresses exist only inside the guest. Reach a pod by `hostPort: 9753` or [`PortForward`].
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -88,9 +89,12 @@ pub fn cadvisor() -> Scrape {
         line=$(journalctl -o cat _SYSTEMD_INVOCATION_ID=$id | grep 'Registration of the containerd container')
         case $line in *successfully) exit ;; *failed*) systemctl restart kubelet ;; esac
         exit 1";
-    wait_for("cAdvisor to reach containerd", minutes(3), || {
-        try_run(command().args(["ssh", script]))
-    });
+    thread_local!(static IS_CHECKED: Cell<bool> = const { Cell::new(false) });
+    if !IS_CHECKED.replace(true) {
+        wait_for("cAdvisor to reach containerd", minutes(5), || {
+            try_run(command().args(["ssh", script]))
+        });
+    }
     let text = wait_for("the kubelet", minutes(2), || {
         try_run(command().arg("cadvisor"))
     });

@@ -9,8 +9,10 @@ pub mod lab;
 mod namespace;
 mod process;
 pub mod prometheus;
+pub mod promises;
 mod scrape;
 mod terminal;
+mod turn;
 mod wait;
 
 pub use agent::Agent;

@@ -1,8 +1,10 @@
 //! A test's own pods.
 
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
 use serde_json::Value;
 
-use super::{lab, minutes, repo, tool, try_run, wait_for};
+use super::{lab, minutes, repo, tool, try_run, turn, wait_for};
 
 /// A namespace with a name of its own. Dropping it removes its pods and waits until they are gone.
 pub struct Namespace {
@@ -11,6 +13,7 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn create(prefix: &str) -> Self {
+        turn::share();
         let name = format!("{prefix}-{:04x}", fastrand::u16(..));
         lab::kubectl(&["create", "namespace", &name]);
         let namespace = Self { name };
@@ -18,6 +21,21 @@ impl Namespace {
             namespace.try_kubectl(&["get", "serviceaccount", "default"])
         });
         namespace
+    }
+
+    /// All of tests/lab/workloads.yaml, for tests that only look. Starting a pod is what costs most on an
+    /// emulated node, so tests that run side by side get the same ones.
+    pub fn shared_workloads() -> Arc<Self> {
+        static SHARED: Mutex<Weak<Namespace>> = Mutex::new(Weak::new());
+        // The agent must see them from their start.
+        super::Agent::deploy();
+        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.upgrade().unwrap_or_else(|| {
+            let namespace = Arc::new(Self::create("workloads"));
+            namespace.apply(&std::fs::read_to_string(repo("tests/lab/workloads.yaml")).unwrap());
+            *shared = Arc::downgrade(&namespace);
+            namespace
+        })
     }
 
     fn try_kubectl(&self, args: &[&str]) -> Result<String, String> {
@@ -57,7 +75,7 @@ impl Namespace {
     /// Waits until the pod of this name, or a pod of the workload of this name, runs, and returns it.
     #[track_caller]
     pub fn running_pod(&self, name: &str) -> Value {
-        wait_for(&format!("pod {name} to run"), minutes(5), || {
+        wait_for(&format!("pod {name} to run"), minutes(8), || {
             let pods = lab::kubectl_json(&["get", "pods", "-n", &self.name]);
             let pod = pods["items"].as_array().into_iter().flatten().find(|pod| {
                 let generated = pod["metadata"]["generateName"].as_str().unwrap_or_default();

@@ -16,7 +16,7 @@ pub fn lab_dir() -> PathBuf {
     std::env::var_os("LAB_DIR").map_or_else(|| "/var/tmp/cgsight-lab".into(), PathBuf::from)
 }
 
-/// The binary under test: the release build under `tests/lab/run`.
+/// The binary under test: an optimised build under `tests/lab/run`.
 pub fn binary() -> PathBuf {
     std::env::var_os("CGSIGHT_BINARY")
         .map_or_else(|| env!("CARGO_BIN_EXE_cgsight").into(), PathBuf::from)

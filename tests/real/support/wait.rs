@@ -15,21 +15,23 @@ pub fn wait_for<T>(
 ) -> T {
     let start = Instant::now();
     loop {
+        let asked = Instant::now();
         match attempt() {
             Ok(value) => return value,
             Err(reason) if start.elapsed() > timeout => {
                 panic!("waited {timeout:?} for {what}: {reason}")
             }
-            // Long waits poll seldom, to leave the CPU to what they wait for.
+            // Long waits and costly questions poll seldom, to leave the CPU to what they wait for.
             Err(_) => {
-                std::thread::sleep((start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+                let pause = (start.elapsed() / 10).max(asked.elapsed());
+                std::thread::sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
             }
         }
     }
 }
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[track_caller]
 pub fn wait_until(what: &str, timeout: Duration, mut condition: impl FnMut() -> bool) {
