@@ -84,10 +84,13 @@ fn it_pauses_and_steps_back_to_before_the_first_kill() {
     terminal.press(&["Space", "Left"]);
     terminal.wait_for_text("PAUSED -1s");
     terminal.press(&["["; 40]);
+    assert!(row(&started, "oom/app").last() > Some(&"0"), "{started}");
+    // The recording begins before its workloads do.
     terminal.wait("the start", |screen| {
-        row(screen, "oom/app")
-            .last()
-            .is_none_or(|&kills| kills == "0")
+        screen.contains("PAUSED -")
+            && clock(screen) < clock(&started)
+            && screen.contains("POD/CONTAINER")
+            && !screen.contains("oom/app")
     });
     terminal.press(&["Space"]);
     terminal.wait("the present", |screen| {
