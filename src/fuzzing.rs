@@ -92,7 +92,7 @@ pub fn manifest(bytes: &[u8]) {
         assert!(problem.location.line <= Some(lines + 1), "{problem:?}");
     }
     let settings = check::Settings {
-        nodes: 3,
+        nodes: Some(3),
         memory_qos: Default::default(),
     };
     serde_json::to_string(&check::run(inventory, &Inventory::default(), &settings)).unwrap();
