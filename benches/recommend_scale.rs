@@ -14,9 +14,10 @@ use anyhow::{Context, ensure};
 use blocks::{DAY, END, END_TEXT, HOUR, Samples};
 
 const USAGE: &str = "\
-usage: cargo bench --bench recommend_scale -- CONTAINERS
+usage: cargo bench --bench recommend_scale -- CONTAINERS [MAX_SAMPLES]
 
-Needs prometheus and promtool. 5000 containers take some minutes and 1 GB of temporary files.";
+Needs prometheus and promtool. 5000 containers take some minutes and 1 GB of temporary files.
+MAX_SAMPLES is Prometheus's --query.max-samples.";
 
 const REPLICAS: u64 = 5;
 const STEP: i64 = 300;
@@ -32,10 +33,8 @@ impl Drop for Running {
 
 fn main() -> anyhow::Result<()> {
     let mut out = io::stdout();
-    let Some(containers) = std::env::args()
-        .skip(1)
-        .find_map(|arg| arg.parse::<u64>().ok())
-    else {
+    let mut numbers = std::env::args().filter_map(|arg| arg.parse::<u64>().ok());
+    let Some(containers) = numbers.next() else {
         return Ok(writeln!(out, "{USAGE}")?);
     };
     let (data, workloads) = (tempfile::tempdir()?, containers.div_ceil(REPLICAS));
@@ -44,30 +43,29 @@ fn main() -> anyhow::Result<()> {
         (0..workloads * REPLICAS).for_each(|container| add_day(&mut samples, container, day));
         samples.write_blocks(data.path());
     }
-    for max_samples in [50_000_000, 500_000] {
-        let (prometheus, url) = serve(data.path(), max_samples)?;
-        let (summary, rows, seconds, cost) = recommend(&url)?;
-        ensure!(
-            rows.len() as u64 == workloads,
-            "{} rows for {workloads} workloads: {summary}",
-            rows.len()
-        );
-        ensure!(
-            rows.iter()
-                .all(|row| row["status"] == "advised" && row["replicas"] == REPLICAS),
-            "{summary}"
-        );
-        writeln!(
-            out,
-            "--query.max-samples={max_samples}: {}",
-            summary.lines().next().unwrap_or_default()
-        )?;
-        let server_cost = cost_so_far(&prometheus.0).unwrap_or_default();
-        writeln!(
-            out,
-            "  {seconds:.1} s; cgsight: {cost}; Prometheus: {server_cost}"
-        )?;
-    }
+    let max_samples = numbers.next().unwrap_or(50_000_000);
+    let (prometheus, url) = serve(data.path(), max_samples)?;
+    let (summary, rows, seconds, cost) = recommend(&url)?;
+    ensure!(
+        rows.len() as u64 == workloads,
+        "{} rows for {workloads} workloads: {summary}",
+        rows.len()
+    );
+    ensure!(
+        rows.iter()
+            .all(|row| row["status"] == "advised" && row["replicas"] == REPLICAS),
+        "{summary}"
+    );
+    writeln!(
+        out,
+        "--query.max-samples={max_samples}: {}",
+        summary.lines().next().unwrap_or_default()
+    )?;
+    let server_cost = cost_so_far(&prometheus.0).unwrap_or_default();
+    writeln!(
+        out,
+        "  {seconds:.1} s; cgsight: {cost}; Prometheus: {server_cost}"
+    )?;
     Ok(())
 }
 

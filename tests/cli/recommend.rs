@@ -89,7 +89,7 @@ fn one_pod(metrics: &'static [(&'static str, &'static str)]) -> Server {
         for (index, part) in field("query").unwrap().split(" or ").enumerate() {
             let asked = metrics
                 .iter()
-                .find(|(name, _)| part.contains(&format!("({name}{{")));
+                .find(|(name, _)| part.contains(&format!("({name}")));
             let Some(&(_, value)) = asked.filter(|_| !part.starts_with("quantile")) else {
                 continue;
             };
@@ -134,6 +134,26 @@ fn answers_become_numbers() {
     assert_eq!(row["cpu"]["request_cores"], 0.215);
     assert_eq!(row["cpu"]["freed_cores"], 0.785);
     assert_eq!(row["memory"]["limit_bytes"], 230 << 20);
+}
+
+/// The pods have no samples, so this counts the queries that every pod costs.
+#[test]
+fn two_weeks_take_few_queries() {
+    let pod = |index: usize| {
+        let (team, service) = (index / 100, index / 5);
+        let pod = format!("service{service}-7d9f8c6b5d-x2k4{}", 5 + index % 5);
+        json!({"metric": {"namespace": format!("team{team}"), "pod": pod}, "value": [0, "1"]})
+    };
+    let result = Vec::from_iter((0..500).map(pod));
+    let pods = json!({"status": "success", "data": {"result": result}}).to_string();
+    let server = Server::answering(move |_, request| {
+        let is_listing = request.contains("last_over_time%28cgsight_container_cpu_usage");
+        (200, if is_listing { &pods } else { EMPTY }.into())
+    });
+    recommend(&server.url, &["--window=14d"]);
+    let queries = server.requests().len();
+    // Two batches of 250 pods, in 15 slices. At this rate 5,000 pods take under 2,500 queries.
+    assert!((2 * 15..=250 + 2 * 110).contains(&queries), "{queries}");
 }
 
 #[test]

@@ -130,7 +130,7 @@ fn follow_release(
         }
         Release::YoungAndLighter => {
             warnings.push(WarningKind::Release.says(format!(
-                "{subject} needs only {} of CPU. Ask again when it has run for a day.",
+                "{subject} needs only {} of CPU. Ask again after a working day.",
                 cores(own)
             )));
             request.min(today.unwrap_or(request)).max(own)

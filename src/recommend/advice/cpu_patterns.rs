@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::release::{HEAVIER, LIGHTER, Release};
+use super::release::{HEAVIER, LIGHTER, Release, days_to_undercut};
 use crate::analysis::sizing::{self, CPU_MARGIN, Distribution};
 use crate::recommend::history::{CpuSample, History};
 use crate::recommend::window::{DAY, HOUR};
@@ -26,8 +26,8 @@ fn exceeds(cores: f64, factor: f64, other: f64) -> bool {
     cores > other * factor + NOISE
 }
 
-/// A young revision is compared with the same hours of the day before, and a lighter one with the
-/// quietest day of its predecessors, so that neither a night nor a weekend passes for a change.
+/// A young revision is compared with the same hours of the day before, so that noon does not pass
+/// for a change.
 pub fn release(history: &History, running: &[&CpuSample], older: &[&CpuSample]) -> Release {
     let (Some(now), Some(before)) = (demands(running), demands(older)) else {
         return Release::Alike;
@@ -48,8 +48,9 @@ pub fn release(history: &History, running: &[&CpuSample], older: &[&CpuSample]) 
         days.pop_last();
     }
     let daily = days.into_values().filter_map(Distribution::new);
-    let quietest = daily.map(|day| day.quantile(0.95)).fold(f64::MAX, f64::min);
-    let is_lighter = now.quantile(0.95) + NOISE < LIGHTER * quietest;
+    let daily = Distribution::new(daily.map(|day| day.quantile(0.95)));
+    let quiet = daily.map_or(0.0, |it| it.quantile(days_to_undercut(history)));
+    let is_lighter = now.quantile(0.95) + NOISE < LIGHTER * quiet;
     Release::judge(history, is_heavier, is_lighter)
 }
 

@@ -102,15 +102,13 @@ pub fn advise(
     advice
 }
 
-/// A lighter revision is compared with a usual day of its predecessors, so that their one bad day
-/// is not forgotten merely because it has not come again yet.
 fn release(history: &History) -> Release {
     let memory = &history.memory;
     let older = Distribution::new(memory.older_daily.values().copied());
     let Some((now, older)) = memory.of_running_revision.working_set.zip(older) else {
         return Release::Alike;
     };
-    let usual = older.quantile(0.5);
+    let usual = older.quantile(release::days_to_undercut(history));
     let is_heavier = now > HEAVIER * older.max();
     Release::judge(history, is_heavier, now < LIGHTER * usual)
 }
@@ -192,7 +190,7 @@ impl Sizer<'_> {
                 self.size = self.size.min(limit).max(own);
                 self.request = today.memory_request.map(|request| request.max(own));
                 self.warnings.push(WarningKind::Release.says(format!(
-                    "{subject} has reached only {}. Ask again when it has run for a day.",
+                    "{subject} has reached only {}. Ask again after a working day.",
                     bytes(peak)
                 )));
             }

@@ -164,7 +164,9 @@ pub fn advise(subject: &Subject, history: &History, rules: &Rules) -> Advice {
         hints: Vec::new(),
         left_out: None,
         group: None,
-        counted_replicas: if is_batch {
+        counted_replicas: if !history.is_in_newest_pods {
+            0.0
+        } else if is_batch {
             history.mean_replicas
         } else {
             replicas as f64

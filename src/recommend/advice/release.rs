@@ -13,26 +13,35 @@ pub const LIGHTER: f64 = 0.75;
 pub enum Release {
     /// All revisions count.
     Alike,
-    /// The running revision has shown its whole rhythm, or is clearly another program: it alone counts.
+    /// The running revision uses less, even on a working day: it alone counts.
     Settled,
     /// It uses more, and has not been through a day yet. Nothing is cut.
     YoungAndHeavier,
-    /// It uses less, and has not been through a day yet. Older revisions can argue against a cut,
+    /// It uses less, and has seen no working day yet. Older revisions can argue against a cut,
     /// but not for a raise.
     YoungAndLighter,
 }
 
 impl Release {
     pub fn judge(history: &History, is_heavier: bool, is_lighter: bool) -> Self {
-        let is_young = history.revision_seconds < DAY;
         match (is_heavier, is_lighter) {
-            (true, _) if is_young => Self::YoungAndHeavier,
+            (true, _) if history.revision_seconds < DAY => Self::YoungAndHeavier,
             _ if history.is_rolling_out => Self::Alike,
-            (_, true) if is_young => Self::YoungAndLighter,
+            (_, true) if history.revision_weekday_seconds < DAY => Self::YoungAndLighter,
             (_, true) => Self::Settled,
-            _ if history.revision_seconds >= FULL_HISTORY => Self::Settled,
             _ => Self::Alike,
         }
+    }
+}
+
+/// The share of earlier revisions' days that a lighter one may fail to undercut. Until it has been
+/// through a week, it must undercut the quietest, lest a quiet day pass for a change. Afterwards a
+/// usual day will do. Their one bad day is never enough, as it may come again.
+pub fn days_to_undercut(history: &History) -> f64 {
+    if history.revision_seconds < FULL_HISTORY {
+        0.0
+    } else {
+        0.5
     }
 }
 

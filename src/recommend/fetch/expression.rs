@@ -37,13 +37,16 @@ impl Grain {
 
     pub fn when(self, window: Window, slice: Slice) -> When {
         let step = self.length(window, slice);
-        match self {
-            Self::Slice => When::At(slice.to),
-            _ => When::Every {
-                step,
-                first: slice.to - (slice.steps(step) - 1) * step,
-                last: slice.to,
-            },
+        let points = match self {
+            Self::Slice => return When::At(slice.to),
+            Self::Step => slice.steps(step),
+            // A slice need not be whole periods, and an overlap does these no harm.
+            Self::Period => (slice.length() + step - 1) / step,
+        };
+        When::Every {
+            step,
+            first: slice.to - (points - 1) * step,
+            last: slice.to,
         }
     }
 }
@@ -120,7 +123,7 @@ impl Writer<'_> {
             let reach = (step + interval).max(interval * 5 / 2);
             // Looking behind the range already adds one interval to it.
             if self.store.looks_behind {
-                format!("irate({selector}[{}s])", reach - interval)
+                format!("irate({selector}{})", promql::range(reach - interval))
             } else {
                 format!("irate({selector}{})", promql::range(reach))
             }

@@ -1,9 +1,11 @@
 //! OOM kills, from whichever series shows them, each with its cause and the limit of its time.
 
+use std::collections::BTreeSet;
+
 use crate::analysis::sizing::MIB;
 use crate::client::prometheus::Point;
 use crate::recommend::series::{Pod, Signal, Source, Track};
-use crate::recommend::window::Window;
+use crate::recommend::window::{HOUR, Window};
 
 /// A peak this close to the limit leaves no doubt.
 const AT_THE_LIMIT: f64 = 0.9;
@@ -12,7 +14,9 @@ const AT_THE_LIMIT: f64 = 0.9;
 const UNSEEN_BY_AGENT: (f64, f64) = (2.0, 512.0 * MIB);
 const UNSEEN_BY_SCRAPES: (f64, f64) = (4.0, 1024.0 * MIB);
 /// A node that runs out does not pick one container again and again.
-const REPEATED_KILLS: u64 = 3;
+const REPEATED_KILLS: usize = 3;
+/// Even so, a leap to more than this many times the peak is not presumed.
+const LONGEST_LEAP: f64 = 16.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -66,11 +70,14 @@ impl Kills {
             };
             kills.sightings.extend(all.iter().flatten().map(describe));
         }
-        if kills.count >= REPEATED_KILLS {
-            let unclear = kills.sightings.iter_mut();
-            unclear
-                .filter(|kill| kill.cause == Cause::Unclear)
-                .for_each(|kill| kill.cause = Cause::OwnLimit);
+        // One shortage may take several replicas at once.
+        let hours = BTreeSet::from_iter(kills.sightings.iter().map(|kill| kill.at / HOUR));
+        let is_repeated = hours.len().min(kills.count as usize) >= REPEATED_KILLS;
+        for kill in &mut kills.sightings {
+            let is_in_reach = kill.limit <= kill.peak.map(|peak| peak * LONGEST_LEAP);
+            if kill.cause == Cause::Unclear && is_repeated && is_in_reach {
+                kill.cause = Cause::OwnLimit;
+            }
         }
         kills
     }

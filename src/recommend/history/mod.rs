@@ -17,7 +17,7 @@ use revision::Revision;
 
 use super::series::{Pod, Signal, Source, Track};
 use super::settings::Settings;
-use super::window::{HOUR, Slice, Window};
+use super::window::{DAY, HOUR, Slice, Window};
 use super::workload::replica_set_of;
 
 /// The replica count is the median over this many steps, so that a rollout does not double it.
@@ -43,6 +43,8 @@ pub struct History {
     pub span_seconds: i64,
     /// From the first data of the revision that runs now to its last.
     pub revision_seconds: i64,
+    /// The part of that time from Monday to Friday, in UTC.
+    pub revision_weekday_seconds: i64,
     /// An older revision still runs beside the newest.
     pub is_rolling_out: bool,
     /// The mean number of its pods over the window.
@@ -78,6 +80,7 @@ impl History {
             let ends = times.clone().min().zip(times.max());
             ends.map_or(0, |(first, last)| last - first + window.step)
         };
+        let revision_seconds = span(|sample| sample.is_of_running_revision);
         // An init container has no life of its own to show.
         let life = |(pod, track): &(&Pod, &Track)| track.life().or_else(|| pod.life());
         let last_seen = tracks.iter().filter_map(life).map(|(_, last)| last).max();
@@ -114,7 +117,8 @@ impl History {
             pods: tracks.len(),
             observed_seconds: (alive.len() as i64 * window.step).min(window.length()),
             span_seconds: span(|_| true),
-            revision_seconds: span(|sample| sample.is_of_running_revision),
+            revision_seconds,
+            revision_weekday_seconds: weekday_seconds(last_seen.unwrap_or(0), revision_seconds),
             is_rolling_out: revision.is_rolling_out,
             mean_replicas: cpu.samples.len() as f64 * window.step as f64 / window.length() as f64,
             last_seen,
@@ -127,6 +131,13 @@ impl History {
             cpu,
         }
     }
+}
+
+/// Of the `length` seconds up to `end`, in whole hours.
+fn weekday_seconds(end: i64, length: i64) -> i64 {
+    // 1970 began on a Thursday.
+    let is_weekday = |hour: &i64| ((end - 1 - hour * HOUR).div_euclid(DAY) + 3).rem_euclid(7) < 5;
+    (0..length / HOUR).filter(is_weekday).count() as i64 * HOUR
 }
 
 /// Of the pods that ran last, the youngest comes from the newest template.

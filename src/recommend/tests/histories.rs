@@ -77,6 +77,20 @@ fn the_running_revision_counts_most() {
 }
 
 #[test]
+fn a_weekend_does_not_pass_for_a_lighter_release() {
+    let revision = |pod, from, to, level: f64| {
+        let made = Made::new(pod, Agent, from, to).using(|_| level, |_| level * 1000.0);
+        made.with(settings([1.0, 0.0], [1000.0; 2]))
+    };
+    let (saturday, monday) = (START + HOUR, START + 2 * DAY);
+    let row = row([
+        revision(OLD, START, saturday, 0.8),
+        revision(NEW, saturday, monday, 0.1),
+    ]);
+    assert_eq!(memory(&row), [920.0; 2]);
+}
+
+#[test]
 fn a_new_image_under_the_old_pod_name_is_a_release() {
     let upgrade = END - 3 * DAY - 5 * HOUR;
     let level = |at| if at <= upgrade { 2.0 } else { 0.2 };

@@ -22,6 +22,7 @@ pub const RULES: Rules = Rules {
     max_cut: 1.0,
 };
 const STEP: i64 = 300;
+/// The end of a Friday.
 const END: i64 = 100 * DAY;
 const START: i64 = END - 7 * DAY;
 const WINDOW: Window = Window {
