@@ -59,7 +59,10 @@ fn main() -> anyhow::Result<()> {
     writeln!(
         out,
         "--query.max-samples={max_samples}: {}",
-        summary.lines().next().unwrap_or_default()
+        summary
+            .lines()
+            .find(|line| line.contains("queries"))
+            .unwrap_or_default()
     )?;
     let server_cost = cost_so_far(&prometheus.0).unwrap_or_default();
     writeln!(
