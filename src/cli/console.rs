@@ -84,7 +84,16 @@ impl<W: Write> Console<W> {
             .try_for_each(|line| writeln!(self.out, "  {line}"))
     }
 
-    fn hanging(&mut self, tone: Tone, lead: &str, text: &str) -> io::Result<()> {
+    /// A line that a script may want whole. Only a terminal gets it wrapped.
+    pub fn unbroken(&mut self, tone: Tone, text: &str) -> io::Result<()> {
+        if self.has_colour {
+            self.line(tone, text)
+        } else {
+            writeln!(self.out, "{}", text::printable(text))
+        }
+    }
+
+    pub fn hanging(&mut self, tone: Tone, lead: &str, text: &str) -> io::Result<()> {
         let style = match tone {
             _ if !self.has_colour => Style::new(),
             Tone::Plain => Style::new(),

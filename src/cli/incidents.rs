@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 
 use super::{Outcome, Output};
+use crate::analysis::explain::TargetPod;
 use crate::cli::console::{self};
 use crate::client::{self, AgentClient, AgentsInScope, Filter, ScopeArgs, SourceArgs, Target};
 use crate::kubernetes;
@@ -16,7 +18,7 @@ use crate::model::{Incident, IncidentKind, Snapshot};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// List OOM kills, throttle episodes and stalls at memory.high, or follow them
+/// List OOM kills, evictions, throttle episodes and stalls at memory.high, or follow them
 #[derive(clap::Args)]
 #[command(after_help = "\
 Exit status: 0, or 1 when a node could not be reached.
@@ -33,8 +35,8 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
 
-    /// Only these kinds: oom, throttle, memory-high
-    #[arg(long, value_enum, value_delimiter = ',')]
+    /// Only these kinds
+    #[arg(long, value_delimiter = ',', value_parser = kind_parser())]
     kind: Vec<IncidentKind>,
 
     /// Only those that were going on within this long [default: all that the agents hold]
@@ -53,28 +55,54 @@ pub struct Args {
     source: SourceArgs,
 }
 
+fn kind_parser() -> impl TypedValueParser<Value = IncidentKind> {
+    use IncidentKind::*;
+    let names = [Oom, Eviction, Throttle, MemoryHigh].map(IncidentKind::name);
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<IncidentKind>())
+}
+
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     kubernetes::runtime()?.block_on(async {
-        let AgentsInScope { agents, filter, .. } = args
-            .source
-            .open()
-            .await?
-            .reach(&args.scope, args.target.as_ref())
+        let source = args.source.open().await?;
+        let (AgentsInScope { agents, filter }, missing) = source
+            .reach_deleted(&args.scope, args.target.as_ref())
             .await?;
         let first_look = async |agent: &AgentClient| {
             let mut feed = Feed::default();
-            let incidents = args
-                .select(agent, &filter, feed.poll(agent, &filter).await?)
-                .await?;
-            Ok((agent.name().to_owned(), feed, incidents))
+            let incidents = args.select(agent, &filter, feed.poll(agent).await?).await?;
+            let is_doubtful = incidents.is_empty() || args.since.is_some();
+            let seen = if is_doubtful {
+                Some(seen_for(agent).await?)
+            } else {
+                None
+            };
+            Ok((agent.name().to_owned(), feed, incidents, seen))
         };
         let answers = client::ask_all(&agents, first_look).await?;
         let (mut feeds, mut incidents) = (BTreeMap::new(), Vec::new());
-        for (agent, feed, found) in answers.values {
+        let mut shortest = None;
+        for (agent, feed, found, seen) in answers.values {
+            shortest = shortest
+                .into_iter()
+                .chain(seen.map(|seen| (seen, agent.clone())))
+                .min();
             feeds.insert(agent, feed);
             incidents.extend(found);
         }
         incidents.sort_by_key(|incident| incident.start);
+        if let Some(missing) = missing.filter(|_| incidents.is_empty()) {
+            return Err(missing);
+        }
+        let is_short = |seen: &Duration| {
+            args.since
+                .map_or(incidents.is_empty(), |since| *seen < since)
+        };
+        if let Some((seen, agent)) = shortest.filter(|(seen, _)| is_short(seen) && !args.follow) {
+            let seen = text::seconds(seen.as_secs_f64());
+            client::warn(&format!(
+                "seen since {seen} ago: {agent} knows nothing of the time before"
+            ));
+        }
         if args.follow {
             incidents
                 .iter()
@@ -90,7 +118,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
                 .namespace
                 .as_ref()
                 .map(|name| format!(" in namespace {name:?}; -A looks in all"));
-            crate::client::warn(&format!("no incidents{}", place.unwrap_or_default()));
+            crate::client::warn(&format!(
+                "no incidents were seen{}",
+                place.unwrap_or_default()
+            ));
         } else {
             let rows: Vec<Vec<String>> = incidents
                 .iter()
@@ -117,7 +148,10 @@ impl Args {
         filter: &Filter,
         mut incidents: Vec<Incident>,
     ) -> anyhow::Result<Vec<Incident>> {
-        incidents.retain(|incident| self.kind.is_empty() || self.kind.contains(&incident.kind));
+        incidents.retain(|incident| {
+            (self.kind.is_empty() || self.kind.contains(&incident.kind))
+                && filter.admits_namespace(incident.subject.namespace.as_deref())
+        });
         if incidents.is_empty() || (filter.target.is_none() && self.since.is_none()) {
             return Ok(incidents);
         }
@@ -127,7 +161,11 @@ impl Args {
                 .iter()
                 .find(|pod| Some(&pod.uid) == incident.subject.uid.as_ref());
             let age = time.duration_since(incident.start).as_secs_f64() - incident.duration_seconds;
-            filter.admits(&incident.subject, pod.map(|pod| &**pod))
+            let target = pod.map_or_else(
+                || TargetPod::of_incident(incident),
+                |pod| TargetPod::of(pod.clone()),
+            );
+            filter.admits_target(&target)
                 && self.since.is_none_or(|since| age <= since.as_secs_f64())
         });
         Ok(incidents)
@@ -149,11 +187,7 @@ impl Args {
             })
             .await;
             let mut next = feed.clone();
-            let news = async {
-                self.select(agent, filter, next.poll(agent, filter).await?)
-                    .await
-            }
-            .await;
+            let news = async { self.select(agent, filter, next.poll(agent).await?).await }.await;
             match &news {
                 Ok(_) if is_away => crate::client::warn(&format!("{} answers again", agent.name())),
                 Err(error) if !is_away => crate::client::warn(&format!("{error:#}; trying again")),
@@ -177,6 +211,13 @@ impl Args {
     }
 }
 
+async fn seen_for(agent: &AgentClient) -> anyhow::Result<Duration> {
+    let Snapshot { time, since, .. } = agent.snapshot().await?;
+    Ok(Duration::from_secs(
+        time.duration_since(since).as_secs().max(1).unsigned_abs(),
+    ))
+}
+
 fn cells(incident: &Incident) -> [String; 4] {
     let kind = incident.kind.name().to_owned();
     let ongoing = if incident.ongoing { " (ongoing)" } else { "" };
@@ -193,26 +234,19 @@ fn cells(incident: &Incident) -> [String; 4] {
 #[derive(Clone, Default)]
 struct Feed {
     told: BTreeMap<u64, (Timestamp, bool)>,
+    has_polled: bool,
 }
 
 impl Feed {
-    /// Those that are new, or have ended, since the last poll.
-    async fn poll(
-        &mut self,
-        agent: &AgentClient,
-        filter: &Filter,
-    ) -> anyhow::Result<Vec<Incident>> {
+    /// Those that are new, or have ended, since the last poll. Of every namespace, so that a gap in
+    /// their ids means a loss.
+    async fn poll(&mut self, agent: &AgentClient) -> anyhow::Result<Vec<Incident>> {
         let ask = async |from: Option<u64>| {
-            let after = from
-                .and_then(|id| id.checked_sub(1))
-                .map(|id| id.to_string());
-            agent
-                .incidents(&[
-                    ("after", after.as_deref()),
-                    ("namespace", filter.namespace.as_deref()),
-                ])
-                .await
+            let after = from.and_then(|id| id.checked_sub(1));
+            let after = after.map(|id| id.to_string());
+            agent.incidents(&[("after", after.as_deref())]).await
         };
+        let latest = self.told.last_key_value().map_or(0, |(&id, _)| id);
         let anchor = self.anchor();
         let mut incidents = ask(anchor.map(|(id, _)| id)).await?;
         // A restarted agent counts from the beginning again.
@@ -228,6 +262,15 @@ impl Feed {
                     .any(|incident| (incident.id, incident.start) == (id, start))
             });
         }
+        let lost = missing_after(latest, incidents.iter().map(|incident| incident.id));
+        if lost > 0 && self.has_polled {
+            let lost = text::count(lost, "incident");
+            client::warn(&format!(
+                "{} dropped {lost} before they could be read",
+                agent.name()
+            ));
+        }
+        self.has_polled = true;
         incidents.retain(|incident| {
             let state = (incident.start, incident.ongoing);
             self.told.insert(incident.id, state) != Some(state)
@@ -245,5 +288,24 @@ impl Feed {
         ongoing
             .or(self.told.last_key_value())
             .map(|(&id, &(start, _))| (id, start))
+    }
+}
+
+/// Ids rise by one, so each that is skipped is an incident that has left the agent's log.
+fn missing_after(latest: u64, ids: impl Iterator<Item = u64>) -> usize {
+    let new: Vec<u64> = ids.filter(|&id| id > latest).collect();
+    let issued = new.iter().max().map_or(0, |newest| newest - latest);
+    (issued as usize).saturating_sub(new.len())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn skipped_ids_are_counted_as_lost() {
+        let missing = |ids: &[u64]| super::missing_after(5, ids.iter().copied());
+        assert_eq!(
+            [missing(&[]), missing(&[2, 6, 7]), missing(&[9, 11])],
+            [0, 0, 4]
+        );
     }
 }

@@ -16,6 +16,7 @@ use crate::web::api;
 /// Well within what an agent gives in one answer, and what fits in a URL.
 const POINTS_PER_REQUEST: u128 = 50_000;
 const IDS_PER_REQUEST: u128 = 400;
+const CAUSES_PER_REQUEST: usize = 50;
 
 pub struct AgentClient {
     name: String,
@@ -139,7 +140,7 @@ impl AgentClient {
         let points = span.window.as_millis() / step.as_millis().max(1) + 1;
         let mut series = Vec::new();
         for ids in ids.chunks((POINTS_PER_REQUEST / points).clamp(1, IDS_PER_REQUEST) as usize) {
-            let ids = ids.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
+            let ids = joined(ids);
             let path = format!(
                 "/api/v1/samples?id={ids}&{}&step={}ms",
                 span.query(),
@@ -151,9 +152,19 @@ impl AgentClient {
     }
 
     pub async fn cause(&self, id: CgroupId, span: Span) -> anyhow::Result<Option<Slowdown>> {
-        Ok(self
-            .json::<Vec<Slowdown>>(&format!("/api/v1/causes?id={id}&{}", span.query()))
-            .await?
-            .pop())
+        Ok(self.causes(&[id], span).await?.pop())
     }
+
+    pub async fn causes(&self, ids: &[CgroupId], span: Span) -> anyhow::Result<Vec<Slowdown>> {
+        let mut slowdowns = Vec::new();
+        for ids in ids.chunks(CAUSES_PER_REQUEST) {
+            let path = format!("/api/v1/causes?id={}&{}", joined(ids), span.query());
+            slowdowns.extend(self.json::<Vec<Slowdown>>(&path).await?);
+        }
+        Ok(slowdowns)
+    }
+}
+
+fn joined(ids: &[CgroupId]) -> String {
+    Vec::from_iter(ids.iter().map(u64::to_string)).join(",")
 }

@@ -5,9 +5,9 @@
 mod agent;
 pub mod cluster_policies;
 pub mod demo;
-mod evidence;
 mod playback;
 pub mod prometheus;
+mod survey;
 mod target;
 pub mod transport;
 
@@ -19,10 +19,12 @@ pub use agent::{AgentClient, Span};
 use anyhow::{Context, bail};
 use futures_util::StreamExt;
 pub use playback::{Moment, Playback};
-pub use target::Target;
+pub use survey::{Question, Report, survey};
+pub use target::{Target, spelling};
 use transport::cluster::Cluster;
 use transport::connection::{Connection, Credentials, Route};
 
+use crate::analysis::explain::TargetPod;
 use crate::kubernetes::ClusterArgs;
 use crate::model::Pod;
 use crate::model::text;
@@ -30,6 +32,8 @@ use crate::recorder::recording::Recording;
 
 /// How many agents are asked at a time.
 const CONCURRENCY: usize = 16;
+/// In a cluster of up to this many nodes, asking every agent is quick enough.
+const FEW_NODES: usize = 48;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Where to read from (default: the cluster of your kubeconfig)")]
@@ -115,8 +119,6 @@ pub enum Source {
 pub struct AgentsInScope {
     pub agents: Vec<AgentClient>,
     pub filter: Filter,
-    /// The target's pods as the API server has them, each with its node.
-    pub pods: Vec<(Pod, Option<String>)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -126,6 +128,33 @@ pub struct Filter {
 }
 
 impl Filter {
+    fn of(source: Option<&Source>, scope: &ScopeArgs, target: Option<&Target>) -> Self {
+        let default = match source {
+            Some(Source::Cluster(cluster)) if scope.node.is_none() => {
+                Some(cluster.default_namespace().to_owned())
+            }
+            _ => None,
+        };
+        Self {
+            namespace: scope
+                .namespace
+                .clone()
+                .or(default)
+                .filter(|_| !scope.all_namespaces),
+            target: target.cloned(),
+        }
+    }
+
+    pub fn admits_target(&self, pod: &TargetPod) -> bool {
+        match (&self.target, &pod.workload, &pod.pod) {
+            (Some(target), Some(workload), None) => {
+                self.admits_namespace(pod.subject.namespace.as_deref())
+                    && target.matches_named(&pod.subject, workload)
+            }
+            _ => self.admits(&pod.subject, pod.pod.as_deref()),
+        }
+    }
+
     /// `pod` is the named pod's spec, if that is still known.
     pub fn admits(&self, subject: &crate::model::Subject, pod: Option<&Pod>) -> bool {
         self.admits_namespace(subject.namespace.as_deref())
@@ -148,6 +177,27 @@ impl Filter {
 impl SourceArgs {
     pub fn is_replayed(&self) -> bool {
         self.demo || self.recording.is_some()
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        !self.is_replayed() && self.agent.as_ref().is_none_or(String::is_empty)
+    }
+
+    /// What makes `kubectl` reach the same cluster.
+    pub fn kubectl_flags(&self) -> Vec<String> {
+        let kubeconfig = self
+            .cluster
+            .kubeconfig
+            .as_ref()
+            .map(|path| path.display().to_string());
+        let flags = [
+            ("--kubeconfig", kubeconfig),
+            ("--context", self.cluster.context.clone()),
+        ];
+        let given = flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+        given.flatten().collect()
     }
 
     pub async fn open(&self) -> anyhow::Result<Source> {
@@ -211,21 +261,7 @@ impl Source {
         scope: &ScopeArgs,
         target: Option<&Target>,
     ) -> anyhow::Result<AgentsInScope> {
-        let default = match &self {
-            Self::Cluster(cluster) if scope.node.is_none() => {
-                Some(cluster.default_namespace().to_owned())
-            }
-            _ => None,
-        };
-        let namespace = scope
-            .namespace
-            .clone()
-            .or(default)
-            .filter(|_| !scope.all_namespaces);
-        let filter = Filter {
-            namespace,
-            target: target.cloned(),
-        };
+        let filter = Filter::of(Some(&self), scope, target);
         match self {
             Self::Cluster(cluster) => cluster.reach(filter, scope.node.as_deref()).await,
             Self::One(agent) => {
@@ -241,10 +277,34 @@ impl Source {
                 Ok(AgentsInScope {
                     agents: vec![*agent],
                     filter,
-                    pods: Vec::new(),
                 })
             }
         }
+    }
+
+    /// As [`Self::reach`], with the agents on which deleted pods may have run. The error is for a
+    /// target that has no pod now, in case no agent remembers one either.
+    pub async fn reach_deleted(
+        self,
+        scope: &ScopeArgs,
+        target: Option<&Target>,
+    ) -> anyhow::Result<(AgentsInScope, Option<anyhow::Error>)> {
+        let filter = Filter::of(Some(&self), scope, target);
+        let cluster = match &self {
+            Self::Cluster(cluster) if scope.node.is_none() => Rc::clone(cluster),
+            _ => return Ok((self.reach(scope, target).await?, None)),
+        };
+        let nodes = cluster.agent_nodes().await?;
+        let is_pod = target.is_some_and(|target| target.pod_name().is_some());
+        let missing = match self.reach(scope, target).await {
+            Ok(living) if is_pod || nodes.len() > FEW_NODES => return Ok((living, None)),
+            living => living.err(),
+        };
+        let agents = nodes
+            .into_iter()
+            .map(|node| cluster.agent_on(node))
+            .collect();
+        Ok((AgentsInScope { agents, filter }, missing))
     }
 
     /// Every agent, or the one of `node`.

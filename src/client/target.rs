@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::model::{Pod, Subject};
+use crate::analysis::explain::Workload;
+use crate::model::{Pod, Subject, text};
 
 /// Each kind, and its short name.
 const KINDS: [(&str, &str); 7] = [
@@ -22,6 +23,16 @@ pub struct Target {
     name: String,
 }
 
+fn short_name(workload_type: &str) -> Option<&'static str> {
+    let mut owners = KINDS.into_iter().skip(1);
+    owners.find_map(|(kind, short)| (kind == workload_type).then_some(short))
+}
+
+/// `deploy/web`, if a target can name such a workload.
+pub fn spelling(workload: &Workload) -> Option<String> {
+    Some(format!("{}/{}", short_name(&workload.kind)?, workload.name))
+}
+
 impl FromStr for Target {
     type Err = String;
 
@@ -34,8 +45,15 @@ impl FromStr for Target {
                     .contains(&&*kind.to_lowercase())
         };
         match KINDS.into_iter().find(is_named) {
-            Some((kind, _)) if !name.is_empty() && !name.contains('/') => Ok(Self { kind, name: name.to_owned() }),
-            _ => Err("expected POD or KIND/NAME, with a kind of pod, deploy, sts, ds, rs, job or cronjob; give a namespace with -n".into()),
+            Some((kind, _)) if !name.is_empty() && !name.contains('/') => Ok(Self {
+                kind,
+                name: name.to_owned(),
+            }),
+            _ => Err(
+                "expected POD or KIND/NAME, with a kind of pod, deploy, sts, ds, \
+             rs, job or cronjob; give a namespace with -n"
+                    .into(),
+            ),
         }
     }
 }
@@ -57,13 +75,21 @@ impl Target {
     }
 
     pub fn matches(&self, pod: &Pod) -> bool {
-        match (self.kind, &*pod.workload_type) {
-            ("Pod", _) => *pod.name == self.name || *pod.uid == self.name,
+        self.is_of(&pod.name, &pod.uid, &pod.workload_type, &pod.workload)
+    }
+
+    /// For a pod that is gone, whose workload an incident names.
+    pub fn matches_named(&self, subject: &Subject, workload: &Workload) -> bool {
+        let [name, uid] = [&subject.pod, &subject.uid].map(|it| it.as_deref().unwrap_or_default());
+        self.is_of(name, uid, &workload.kind, &workload.name)
+    }
+
+    fn is_of(&self, name: &str, uid: &str, workload_type: &str, workload: &str) -> bool {
+        match (self.kind, workload_type) {
+            ("Pod", _) => name == self.name || uid == self.name,
             // A pod's workload is the top of its owners; the one between shows only in its name.
-            ("ReplicaSet", "Deployment") | ("Job", "CronJob") => {
-                self.generated(&pod.name) == Some(1)
-            }
-            (kind, workload_type) => kind == workload_type && pod.workload == self.name,
+            ("ReplicaSet", "Deployment") | ("Job", "CronJob") => self.generated(name) == Some(1),
+            (kind, _) => kind == workload_type && workload == self.name,
         }
     }
 
@@ -93,12 +119,8 @@ impl Target {
             .map(|namespace| format!(" in namespace {namespace:?}"))
             .unwrap_or_default();
         let spellings = pods.flat_map(|pod| {
-            let owner = KINDS
-                .iter()
-                .skip(1)
-                .find(|(kind, _)| *kind == pod.workload_type);
-            let owner =
-                owner.map(|(_, short)| (&*pod.workload, format!("{short}/{}", pod.workload)));
+            let owner = short_name(&pod.workload_type)
+                .map(|short| (&*pod.workload, format!("{short}/{}", pod.workload)));
             let elsewhere = namespace
                 .filter(|&asked| asked != &*pod.namespace)
                 .map(|_| format!(" -n {}", pod.namespace));
@@ -109,16 +131,16 @@ impl Target {
                 (name, spelling + elsewhere.as_deref().unwrap_or_default())
             })
         });
-        let closest = spellings
-            .map(|(name, spelling)| (strsim::jaro_winkler(name, &self.name), spelling))
-            .filter(|(likeness, _)| *likeness > 0.85)
-            .max_by(|a, b| a.0.total_cmp(&b.0));
-        let hint = closest.map(|(_, spelling)| {
-            format!(
-                " (did you mean {}?)",
-                crate::model::text::printable(&spelling)
-            )
-        });
+        let spellings: Vec<(&str, String)> = spellings.collect();
+        let begins_so = || {
+            spellings
+                .iter()
+                .find(|(name, _)| name.starts_with(&self.name))
+        };
+        let closest =
+            text::nearest_by(&self.name, spellings.iter().map(|it| (it.0, it))).or_else(begins_so);
+        let hint =
+            closest.map(|(_, spelling)| format!(" (did you mean {}?)", text::printable(spelling)));
         format!("no {self}{place}{}", hint.unwrap_or_default())
     }
 }

@@ -118,6 +118,29 @@ fn write_family(
             });
             out.histogram(name, help, &CPU_BUCKET_BOUNDS, series)
         }
+        Source::OomCause => {
+            let series = snapshot.oom_counts.iter().filter_map(|count| {
+                let cause = [("cause", count.last_cause?.name())];
+                Some((
+                    [&labels(count.level, &count.subject)[..], &cause].concat(),
+                    Value::Count(1),
+                ))
+            });
+            out.family(name, help, series)
+        }
+        Source::Eviction => {
+            let series = snapshot.pods.iter().filter_map(|pod| {
+                let (reason, time) = pod.eviction()?;
+                let labels: Labels = vec![
+                    ("uid", &pod.uid),
+                    ("namespace", &pod.namespace),
+                    ("pod", &pod.name),
+                    ("reason", reason.name()),
+                ];
+                Some((labels, Value::Count(time?.as_second().try_into().ok()?)))
+            });
+            out.family(name, help, series)
+        }
         Source::OomIncidents => {
             let counts = snapshot
                 .oom_counts

@@ -26,6 +26,8 @@ pub enum Source {
     Info,
     CpuHistogram,
     OomIncidents,
+    OomCause,
+    Eviction,
 }
 
 pub struct Family {
@@ -182,6 +184,10 @@ pub static FAMILIES: &[Family] = &[
         "memory.swap.max. Absent when unlimited."),
     family("oom_incidents_total", [MIN, MIN, MIN], Source::OomIncidents,
         "OOM episodes since the agent started. It starts at 0, carries across restarts, and outlives the pod by 10 minutes."),
+    family("oom_cause_info", [None, MIN, None], Source::OomCause,
+        "Always 1, for a pod that has had an OOM kill. cause says whose limit the latest was at."),
+    family("evicted_time_seconds", [None, MIN, None], Source::Eviction,
+        "When the kubelet evicted the pod, in Unix time, with the reason. It outlives the pod by up to 10 minutes."),
     family("io_pressure_seconds_total", [DEF, ALL, DEF], counter!(seconds IoSomeUsec),
         "Time in which some task stalled on I/O."),
     family("io_read_bytes_total", [ALL, ALL, ALL], counter!(IoReadBytes),

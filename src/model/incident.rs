@@ -76,6 +76,20 @@ pub enum Cause {
     Unknown,
 }
 
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ContainerLimit => "container-limit",
+            Self::PodLimit => "pod-limit",
+            Self::KubepodsLimit => "kubepods-limit",
+            Self::Node => "node",
+            Self::CgroupLimit => "cgroup-limit",
+            Self::ParentLimit => "parent-limit",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Evidence {
@@ -115,10 +129,13 @@ pub struct OomEvidence {
     pub timeline: Vec<MemoryPoint>,
     /// The victim's, at the time.
     pub request_bytes: Option<u64>,
+    /// The victim's highest of the last two seconds.
+    pub working_set_bytes: Option<u64>,
     /// Who else used the memory, most to blame first: the pod's other containers at its limit, and
     /// other pods and services at kubepods' or the node's.
     pub neighbours: Vec<MemoryUser>,
-    /// Set when the agent was not sampling, to how long before `start` the kill may have been.
+    /// For how long the agent had not been sampling when it found the kill. Unless the pod's status
+    /// dates the kill, `start` is the end of that time.
     pub unseen_seconds: Option<f64>,
 }
 
@@ -131,6 +148,13 @@ pub struct MemoryUser {
     /// In the minute before.
     pub growth_bytes: u64,
     pub request_bytes: Option<u64>,
+}
+
+impl MemoryUser {
+    pub fn excess_bytes(&self) -> u64 {
+        self.working_set_bytes
+            .saturating_sub(self.request_bytes.unwrap_or(0))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -188,7 +212,7 @@ pub struct EvictionEvidence {
     pub reason: EvictedFor,
     /// The kubelet's words.
     pub message: Option<String>,
-    /// The pod's highest in the minute before.
+    /// The pod's, when it was evicted.
     pub working_set_bytes: Option<u64>,
     pub request_bytes: Option<u64>,
     /// The other pods and services that were furthest above their requests, if memory was short.
@@ -210,6 +234,35 @@ pub enum EvictedFor {
 }
 
 impl EvictedFor {
+    /// Nothing else in a pod's status tells.
+    pub(super) fn from_message(message: &str) -> Self {
+        const PHRASES: [(&str, EvictedFor); 10] = [
+            ("Usage of EmptyDir volume", EvictedFor::VolumeLimit),
+            ("exceeds the total limit", EvictedFor::StorageLimit),
+            ("exceeded its local ephemeral", EvictedFor::StorageLimit),
+            ("resource: memory", EvictedFor::NodeMemory),
+            ("MemoryPressure", EvictedFor::NodeMemory),
+            ("resource: ephemeral-storage", EvictedFor::NodeDisk),
+            ("resource: inodes", EvictedFor::NodeDisk),
+            ("DiskPressure", EvictedFor::NodeDisk),
+            ("resource: pids", EvictedFor::NodePids),
+            ("PIDPressure", EvictedFor::NodePids),
+        ];
+        let found = PHRASES.iter().find(|(phrase, _)| message.contains(phrase));
+        found.map_or(Self::Unknown, |&(_, reason)| reason)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NodeMemory => "node-memory",
+            Self::NodeDisk => "node-disk",
+            Self::NodePids => "node-pids",
+            Self::StorageLimit => "storage-limit",
+            Self::VolumeLimit => "volume-limit",
+            Self::Unknown => "unknown",
+        }
+    }
+
     /// To follow "evicted".
     pub fn because(self) -> &'static str {
         match self {

@@ -18,7 +18,7 @@ use std::time::Duration;
 pub use cgroup::{CgroupId, CgroupInfo, Level, Subject};
 pub use incident::{
     Cause, EvictedFor, EvictionEvidence, Evidence, Incident, IncidentKind, MemoryHighEvidence,
-    MemoryPoint, MemorySplit, OomEvidence, ThrottleEvidence,
+    MemoryPoint, MemorySplit, MemoryUser, OomEvidence, ThrottleEvidence,
 };
 pub use pod::{
     Amounts, Condition, ConditionKind, Container, Exit, MemoryVolume, NodeObject, Pod, Probe,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Subject;
+use super::{EvictedFor, Subject};
 use crate::model::kubelet::{self, ContainerKind, QosClass};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -110,6 +110,39 @@ impl Pod {
         matches!(self.phase.as_deref(), Some("Succeeded" | "Failed"))
     }
 
+    pub fn condition(&self, kind: ConditionKind) -> Option<&Condition> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.kind == kind)
+    }
+
+    /// Those that the pod was created with.
+    pub fn own_containers(&self) -> impl Iterator<Item = &Container> + Clone {
+        self.containers
+            .iter()
+            .filter(|container| !container.is_ephemeral)
+    }
+
+    /// When its last container stopped or, failing that, when it last ceased to be ready.
+    pub fn stopped(&self) -> Option<Timestamp> {
+        let exits = self
+            .own_containers()
+            .filter_map(|container| container.last_exit.as_ref()?.time);
+        let unready = self.condition(ConditionKind::Unready);
+        exits.max().max(unready.and_then(|unready| unready.since))
+    }
+
+    /// What the kubelet evicted it for, and when.
+    pub fn eviction(&self) -> Option<(EvictedFor, Option<Timestamp>)> {
+        self.reason.as_ref().filter(|&reason| reason == "Evicted")?;
+        let disrupted = self.condition(ConditionKind::Disrupted);
+        let time = disrupted.and_then(|disrupted| disrupted.since);
+        Some((
+            EvictedFor::from_message(self.message.as_deref().unwrap_or_default()),
+            time.or(self.stopped()).or(self.created),
+        ))
+    }
+
     pub fn container(&self, name: &str) -> Option<&Container> {
         self.containers
             .iter()
@@ -179,6 +212,16 @@ pub enum ProbeKind {
     Readiness,
 }
 
+impl ProbeKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Startup => "startup",
+            Self::Liveness => "liveness",
+            Self::Readiness => "readiness",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemoryVolume {
     pub name: String,
@@ -186,6 +229,10 @@ pub struct MemoryVolume {
 }
 
 impl Container {
+    pub fn probe(&self, kind: ProbeKind) -> Option<&Probe> {
+        self.probes.iter().find(|probe| probe.kind == kind)
+    }
+
     pub fn for_kubelet(&self) -> kubelet::Container {
         let resources = kubelet::Resources {
             requests: self.requests.into(),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::cpu::CpuEstimate;
-use super::{Amounts, CgroupId, Container, Level, NodeObject, Pod, Reading, Subject};
+use super::{Amounts, Cause, CgroupId, Container, Level, NodeObject, Pod, Reading, Subject};
 use crate::model::kubelet::QosClass;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -179,4 +179,7 @@ pub struct OomCount {
     #[serde(flatten)]
     pub subject: Subject,
     pub count: u64,
+    /// Of a pod's latest, while the agent holds that incident.
+    #[serde(default)]
+    pub last_cause: Option<Cause>,
 }

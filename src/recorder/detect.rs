@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::cgroup_record::CgroupRecord;
+use super::eviction::Eviction;
 use super::memory_high::HighEpisode;
 use super::post_mortem::{self, Kill};
 use super::step::Step;
@@ -13,6 +14,8 @@ use crate::model::{Cause, CgroupId, Evidence, Incident, Level, Millis, millis_to
 const ANNOUNCE_AFTER_MS: Millis = 5000;
 /// Past this many, incidents go out without waiting for names.
 const MAX_WAITING: usize = 256;
+/// Ticks further apart than this, and than three intervals, mean that the agent was stopped.
+const PAUSE_MS: Millis = 3000;
 
 #[derive(Debug, Default)]
 pub struct Detector {
@@ -20,13 +23,23 @@ pub struct Detector {
     /// CgroupRecords with an open episode of throttling or `memory.high`.
     followed: Vec<CgroupId>,
     waiting: Vec<(CgroupId, Finding)>,
+    /// The pods whose eviction has been announced.
+    evicted: Vec<CgroupId>,
+    last_tick: Option<Millis>,
+    /// The latest time in which nothing was sampled.
+    pause: Option<(Millis, Millis)>,
 }
 
 #[derive(Clone, Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "an open episode is copied in every tick, which must not allocate"
+)]
 enum Finding {
     Oom(Box<Kill>),
     Throttle(throttle::Episode),
     MemoryHigh(HighEpisode),
+    Eviction(Box<Eviction>),
 }
 
 impl Finding {
@@ -35,12 +48,13 @@ impl Finding {
             Self::Oom(kill) => (kill.start, kill.end),
             Self::Throttle(episode) => (episode.start, episode.last_held),
             Self::MemoryHigh(episode) => (episode.start, episode.last_event),
+            Self::Eviction(eviction) => (eviction.at, eviction.at),
         }
     }
 
     fn incident_id(&self) -> Option<u64> {
         match self {
-            Self::Oom(_) => None,
+            Self::Oom(_) | Self::Eviction(_) => None,
             Self::Throttle(episode) => episode.incident_id,
             Self::MemoryHigh(episode) => episode.incident_id,
         }
@@ -48,7 +62,7 @@ impl Finding {
 
     fn is_significant(&self) -> bool {
         match self {
-            Self::Oom(_) => true,
+            Self::Oom(_) | Self::Eviction(_) => true,
             Self::Throttle(episode) => episode.is_significant(),
             Self::MemoryHigh(episode) => episode.is_significant(),
         }
@@ -116,9 +130,17 @@ impl Recorder {
             return Vec::new();
         };
         let mut announced = Vec::new();
+        let last_tick = detector.last_tick.replace(self.now).unwrap_or(self.now);
+        let pause = PAUSE_MS.max((self.host.interval_seconds * 3000.0) as Millis);
+        if self.now.saturating_sub(last_tick) > pause {
+            detector.pause = Some((last_tick, self.now));
+        }
+        if last_tick / 1000 != self.now / 1000 {
+            announced.extend(self.announce_evictions(&mut detector.evicted));
+        }
         let is_running = |id| self.records.get(id).is_some_and(CgroupRecord::is_running);
         while let Some(episode) = detector.ooms.take_settled(self.now, is_running) {
-            let kills = post_mortem::kills(&episode, &self.records);
+            let kills = post_mortem::kills(&episode, &self.records, detector.pause);
             detector.waiting.extend(
                 kills
                     .into_iter()
@@ -145,6 +167,23 @@ impl Recorder {
         });
         self.detector = Some(detector);
         announced
+    }
+
+    fn announce_evictions(&mut self, known: &mut Vec<CgroupId>) -> Vec<Arc<Incident>> {
+        known.retain(|&id| self.records.get(id).is_some());
+        let eviction = |record: &CgroupRecord| {
+            let eviction = Eviction::of(record, &self.records, self.wall, self.now)?;
+            Some((record.info.id, Finding::Eviction(Box::new(eviction))))
+        };
+        let records = self.records.iter();
+        let new: Vec<_> = records
+            .filter(|record| !known.contains(&record.info.id))
+            .filter_map(eviction)
+            .collect();
+        known.extend(new.iter().map(|(id, _)| *id));
+        new.iter()
+            .filter_map(|(id, finding)| self.announce(*id, finding, false))
+            .collect()
     }
 
     /// Closes a record's episodes that are over and announces those that have lasted. Returns whether any is open.
@@ -277,8 +316,16 @@ impl Recorder {
                     Evidence::MemoryHigh(episode.evidence(record.reading())),
                 )
             }
+            Finding::Eviction(eviction) => (
+                eviction.cause(),
+                Evidence::Eviction(eviction.evidence.clone()),
+            ),
         };
-        let (subject, (start, end)) = (record.subject(), finding.span());
+        let (start, end) = match finding {
+            Finding::Oom(kill) => kill.dated(record, self.wall),
+            _ => finding.span(),
+        };
+        let subject = record.subject();
         Incident {
             id,
             kind: evidence.kind(),

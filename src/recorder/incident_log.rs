@@ -3,12 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{CgroupId, Incident, IncidentKind, Level, Millis, Subject};
+use crate::model::{Cause, CgroupId, Evidence, Incident, IncidentKind, Level, Millis, Subject};
 
 /// Of each kind, so that throttling never pushes an OOM kill out.
 const MAX_PER_KIND: usize = 256;
+/// Past that many OOM kills, a pod's only one loses its timeline and stays, up to this many.
+const MAX_OOMS: usize = 1024;
 /// Of throttling or `memory.high` in one cgroup.
 const MAX_PER_CGROUP: usize = 16;
 /// Long enough for `increase()` over five minutes to see the last rise.
@@ -50,14 +52,42 @@ impl IncidentLog {
             *stored = incident;
             return false;
         }
-        if incident.kind != IncidentKind::Oom {
+        if incident.kind == IncidentKind::Oom {
+            self.make_room_for_kill();
+        } else {
             self.make_room(MAX_PER_CGROUP, |old| {
                 old.kind == incident.kind && old.cgroup_id == incident.cgroup_id
             });
+            self.make_room(MAX_PER_KIND, |old| old.kind == incident.kind);
         }
-        self.make_room(MAX_PER_KIND, |old| old.kind == incident.kind);
         self.incidents.push_back(incident);
         true
+    }
+
+    /// A pod that is killed again and again must not push out another's only kill.
+    fn make_room_for_kill(&mut self) {
+        let is_kill = |&index: &usize| self.incidents[index].kind == IncidentKind::Oom;
+        let kills: Vec<usize> = (0..self.incidents.len()).filter(is_kill).collect();
+        let Some(oldest_whole) = kills.len().checked_sub(MAX_PER_KIND).map(|n| kills[n]) else {
+            return;
+        };
+        let mut seen = FxHashSet::default();
+        let repeated = kills.iter().rev().copied().filter(|&index| {
+            let subject = &self.incidents[index].subject;
+            !seen.insert(subject.uid.as_ref().unwrap_or(&subject.cgroup))
+        });
+        let dropped = repeated
+            .min()
+            .or((kills.len() >= MAX_OOMS).then(|| kills[0]));
+        if dropped.is_none_or(|dropped| dropped < oldest_whole)
+            && let Evidence::Oom(oom) =
+                &mut Arc::make_mut(&mut self.incidents[oldest_whole]).evidence
+        {
+            oom.timeline = Vec::new();
+        }
+        if let Some(index) = dropped {
+            self.incidents.remove(index);
+        }
     }
 
     /// Drops the oldest, but one that is still going on only as a last resort.
@@ -98,6 +128,16 @@ impl IncidentLog {
         self.counts
             .iter()
             .map(|(key, count)| (key.clone(), count.incidents))
+    }
+
+    /// By the pod's uid.
+    pub fn last_oom_causes(&self) -> FxHashMap<&Arc<str>, Cause> {
+        let kills = self
+            .iter()
+            .filter(|incident| incident.kind == IncidentKind::Oom);
+        kills
+            .filter_map(|kill| Some((kill.subject.uid.as_ref()?, kill.cause)))
+            .collect()
     }
 
     pub fn expire_counts(&mut self, now: Millis, is_alive: impl Fn(CgroupId) -> bool) {

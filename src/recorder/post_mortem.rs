@@ -2,12 +2,13 @@
 
 use super::cgroup_record::CgroupRecord;
 use super::history::History;
+use super::neighbours;
 use super::oom::{Counts, Episode, MERGE_MS, OOM_TO_KILL_MS};
 use super::records::CgroupRecords;
 use crate::model::kubelet::ContainerKind;
 use crate::model::{
-    Cause, CgroupId, Field, Level, Limit, MemoryPoint, MemorySplit, Millis, OomEvidence, Reading,
-    millis_to_seconds,
+    Cause, CgroupId, Field, Level, Limit, MemoryPoint, MemorySplit, MemoryUser, Millis,
+    OomEvidence, Reading, WallClock, millis_to_seconds,
 };
 
 /// A container removed this long before its pod's count was read may still be the victim.
@@ -38,7 +39,12 @@ enum Booking {
     Nowhere,
 }
 
-pub fn kills(episode: &Episode, records: &CgroupRecords) -> Vec<Kill> {
+/// `pause` is the latest time in which the agent did not sample.
+pub fn kills(
+    episode: &Episode,
+    records: &CgroupRecords,
+    pause: Option<(Millis, Millis)>,
+) -> Vec<Kill> {
     let Some(owner) = records.get(episode.owner) else {
         return Vec::new();
     };
@@ -54,6 +60,9 @@ pub fn kills(episode: &Episode, records: &CgroupRecords) -> Vec<Kill> {
             Counts::default(),
         ));
     }
+    let unseen_seconds = pause
+        .filter(|&(from, to)| from < start && start <= to + MERGE_MS)
+        .map(|(from, _)| millis_to_seconds(start - from));
     let is_sole_victim = victims.len() == 1;
     let kill = |&(victim, own): &(&CgroupRecord, Counts)| {
         let others = members
@@ -68,6 +77,7 @@ pub fn kills(episode: &Episode, records: &CgroupRecords) -> Vec<Kill> {
         } else {
             owner
         };
+        let before = minute_before(&history.history, start);
         Kill {
             subject: victim.info.id,
             start,
@@ -95,7 +105,13 @@ pub fn kills(episode: &Episode, records: &CgroupRecords) -> Vec<Kill> {
                     own.kills
                 },
                 survived: is_identified.then(|| victim.is_running() && !is_group_kill),
-                ..minute_before(&history.history, start)
+                growth_bytes_per_second: before
+                    .growth_bytes_per_second
+                    .filter(|_| unseen_seconds.is_none()),
+                working_set_bytes: neighbours::use_of(history, start)
+                    .map(|own| own.working_set_bytes),
+                unseen_seconds,
+                ..before
             },
         }
     };
@@ -208,6 +224,8 @@ impl Kill {
         };
         let mut evidence = OomEvidence {
             limit_bytes,
+            request_bytes: records.get(self.subject).and_then(neighbours::request_of),
+            neighbours: self.neighbours(cause, records),
             ..self.evidence.clone()
         };
         if matches!(cause, Cause::ContainerLimit | Cause::CgroupLimit) {
@@ -215,6 +233,34 @@ impl Kill {
             evidence.peak_bytes = evidence.peak_bytes.max(limit_bytes);
         }
         (cause, evidence)
+    }
+
+    fn neighbours(&self, cause: Cause, records: &CgroupRecords) -> Vec<MemoryUser> {
+        let Some(owner) = records.get(self.owner) else {
+            return Vec::new();
+        };
+        match cause {
+            Cause::KubepodsLimit | Cause::Node => {
+                neighbours::on_node(records, owner, cause == Cause::Node, self.start)
+            }
+            Cause::PodLimit => {
+                let siblings = records
+                    .containers_of(owner)
+                    .filter(|other| other.info.id != self.subject && other.container.is_some());
+                neighbours::most_to_blame(siblings, self.start)
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Its start and end. One that the agent slept through is dated by the container's status.
+    pub fn dated(&self, victim: &CgroupRecord, wall: WallClock) -> (Millis, Millis) {
+        let by_status = || {
+            let unseen = (self.evidence.unseen_seconds? * 1000.0) as Millis;
+            let exit = wall.millis(victim.spec()?.last_exit.as_ref()?.time?);
+            (self.start.checked_sub(exit)? <= unseen + 1000).then_some((exit, exit))
+        };
+        by_status().unwrap_or((self.start, self.end))
     }
 
     fn was_containers_limit(

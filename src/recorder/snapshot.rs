@@ -133,14 +133,21 @@ impl Recorder {
     fn oom_counts(&self, cgroups: &[Cgroup]) -> Vec<OomCount> {
         let mut counts: FxHashMap<(Level, Subject), u64> = self.log.oom_counts().collect();
         let mut ordered = Vec::with_capacity(cgroups.len());
+        let causes = self.log.last_oom_causes();
+        let oom_count = |level, subject: Subject, count| OomCount {
+            last_cause: subject
+                .uid
+                .as_ref()
+                .filter(|_| level == Level::Pod)
+                .and_then(|uid| causes.get(uid).copied()),
+            level,
+            subject,
+            count,
+        };
         let mut add = |level, subject: Subject| {
             let key = (level, subject);
             let count = counts.remove(&key).unwrap_or(0);
-            ordered.push(OomCount {
-                level,
-                subject: key.1,
-                count,
-            });
+            ordered.push(oom_count(level, key.1, count));
         };
         let countable = |cgroup: &&Cgroup| {
             cgroup.is_live
@@ -175,11 +182,7 @@ impl Recorder {
         ordered.extend(
             outliving
                 .into_iter()
-                .map(|((level, subject), count)| OomCount {
-                    level,
-                    subject,
-                    count,
-                }),
+                .map(|((level, subject), count)| oom_count(level, subject, count)),
         );
         ordered
     }

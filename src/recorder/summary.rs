@@ -48,7 +48,16 @@ fn oom(subject: &Subject, cause: Cause, evidence: &OomEvidence) -> String {
     } else {
         ""
     };
-    format!("{victim} was OOM-killed {reason}{outcome}.")
+    let neighbour = evidence.neighbours.first().map(|user| {
+        let used = text::size(user.working_set_bytes);
+        format!(", while {} used {used}", user.subject)
+    });
+    let unseen = evidence.unseen_seconds.map(|seconds| {
+        let seconds = text::seconds(seconds);
+        format!(" The agent was not sampling for {seconds} around it.")
+    });
+    let (neighbour, unseen) = (neighbour.unwrap_or_default(), unseen.unwrap_or_default());
+    format!("{victim} was OOM-killed {reason}{neighbour}{outcome}.{unseen}")
 }
 
 fn throttle(subject: &Subject, cause: Cause, evidence: &ThrottleEvidence) -> String {

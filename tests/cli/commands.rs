@@ -1,7 +1,9 @@
 //! `explain`, `top`, `incidents`, `node`, `record` and `demo`, on the built-in recording.
 
+mod on_call;
+
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
@@ -97,11 +99,17 @@ fn each_recorded_workload_gets_its_verdict_and_exit_status() {
 
 #[test]
 fn text_in_a_pipe_has_no_colour_and_says_that_it_is_a_recording() {
-    let (_, text, _) = run("explain oom --demo");
+    let (_, short, _) = run("explain oom --demo");
+    assert!(short.starts_with("OOM-killed: ") && !short.contains("Eviction order"));
+    let (_, text, _) = run("explain oom --demo -v");
+    assert!(!text.contains("mean 0,"), "{text}");
+    // At this moment the next run's cgroup has been made, and has no limit yet.
+    let (_, between_runs, _) = run("explain oom --demo --at 2026-12-25T09:34:50Z");
+    assert!(between_runs.starts_with("OOM-killed: "), "{between_runs}");
     for part in [
         "(from a recording)",
         "its own memory limit of 128 MiB",
-        "try 192Mi",
+        "try 256Mi",
         "Burstable, because",
         "Eviction order",
     ] {
@@ -117,6 +125,10 @@ fn bad_input_says_what_to_do() {
     assert_refused("explain default/oom --demo", "give a namespace with -n");
     assert_refused("explain oom --demo --window 1h", "from 5s to 15m");
     assert_refused("explain oom --demo --at 1h", "the recording runs from");
+    assert_refused("explain -l app=web --demo", "-l needs a cluster");
+    assert_refused("explain --demo -o html", "so name one");
+    assert_refused("explain --demo -n shop", "no pod in namespace");
+    assert_refused("explain --objects Cargo.toml", "it is not JSON");
     assert_refused("explain oom", "--agent URL, --recording FILE or --demo");
     assert_refused("top --recording /nonexistent", "/nonexistent");
     assert_refused("node other --demo", "leave the node out");
@@ -239,23 +251,42 @@ fn the_demo_serves_what_an_agent_does_and_can_be_recorded() {
     }
 }
 
+/// Answers each request with the incidents that have the next list's ids, or with 503 for an empty list.
+fn scripted_agent(script: &'static [&'static [u64]]) -> String {
+    let incident = json_of("incidents --demo --kind oom")[0].take();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for (ids, stream) in script.iter().zip(listener.incoming()) {
+            let mut stream = stream.unwrap();
+            let mut head = BufReader::new(&stream).lines().map(Result::unwrap);
+            head.find(String::is_empty);
+            let mut incidents = vec![incident.clone(); ids.len()];
+            for (incident, id) in incidents.iter_mut().zip(*ids) {
+                incident["id"] = json!(id);
+            }
+            let status = if ids.is_empty() { 503 } else { 200 };
+            let head = format!("HTTP/1.1 {status} X\r\nConnection: close\r\n\r\n");
+            write!(stream, "{head}{}", json!(incidents)).unwrap();
+        }
+    });
+    url
+}
+
 #[test]
-fn following_outlasts_the_agent_and_repeats_nothing() {
-    let (demo, url) = Running::demo("127.0.0.1:0");
-    let mut follower = Running::start(&format!("incidents bursty -f -o json --agent {url}"));
-    let mut lines = BufReader::new(follower.0.stdout.take().unwrap()).lines();
-    let mut warnings = BufReader::new(follower.0.stderr.take().unwrap()).lines();
-    let mut told = vec![lines.next().unwrap().unwrap()];
-    drop(demo);
-    assert!(warnings.next().unwrap().unwrap().contains("trying again"));
-    let _demo = Running::demo(url.trim_start_matches("http://"));
-    assert!(warnings.next().unwrap().unwrap().contains("answers again"));
-    drop(follower);
-    told.extend(lines.map(Result::unwrap));
-    assert_eq!(
-        told.iter().collect::<std::collections::HashSet<_>>().len(),
-        told.len()
-    );
+fn following_outlasts_the_agent_repeats_nothing_and_owns_up_to_a_loss() {
+    let url = scripted_agent(&[&[1, 2], &[], &[1, 2, 3], &[3, 7]]);
+    let mut follower = Running::start(&format!("incidents -f -o json --agent {url}"));
+    let lines = BufReader::new(follower.0.stdout.take().unwrap()).lines();
+    let id = |line: String| serde_json::from_str::<Value>(&line).unwrap()["id"].take();
+    let told: Vec<Value> = lines.take(4).map(Result::unwrap).map(id).collect();
+    assert_eq!(told, [1, 2, 3, 7]);
+    let warnings = BufReader::new(follower.0.stderr.take().unwrap()).lines();
+    let mut warnings = warnings.map(Result::unwrap);
+    for expected in ["trying again", "answers again", "dropped 3 incidents"] {
+        let warning = warnings.next().unwrap();
+        assert!(warning.contains(expected), "{warning}");
+    }
 }
 
 #[test]

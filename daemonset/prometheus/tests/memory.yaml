@@ -26,7 +26,7 @@ tests:
           - exp_labels: {severity: warning, uid: u, namespace: shop, pod: web-1, container: app}
             exp_annotations:
               summary: A container keeps coming close to its memory limit.
-              description: app in shop/web-1 peaks at 95% of its memory limit.
+              description: "app in shop/web-1 peaks at 95% of its memory limit. Run: cgsight explain web-1 -n shop"
 
   - name: one peak near the limit
     interval: 30s
@@ -82,7 +82,7 @@ tests:
           - exp_labels: {severity: critical, uid: u, namespace: shop, pod: web-1, container: app}
             exp_annotations:
               summary: A container is stalled at memory.high, where the kernel slows it down but never kills it.
-              description: app in shop/web-1 has stayed at 101% of memory.high for 5 minutes.
+              description: "app in shop/web-1 is stalled at 101% of memory.high. Run: cgsight explain web-1 -n shop"
 
   - name: stalled at memory.high, with no pressure files
     interval: 30s
@@ -147,7 +147,7 @@ tests:
           - exp_labels: {severity: critical, node: a}
             exp_annotations:
               summary: The kubelet is about to evict pods for lack of memory.
-              description: a has 200MiB left above its eviction threshold.
+              description: "a has 200MiB left above its eviction threshold. Run: cgsight node a"
 
   - name: a node with 10 GiB of 512 GiB to spare
     interval: 30s
@@ -172,3 +172,39 @@ tests:
       - eval_time: 10m
         expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
         exp_samples: []
+
+  - name: stalled at the pod's own memory.high
+    interval: 30s
+    input_series:
+      - series: cgsight_pod_memory_working_set_bytes{node="a", uid="u", namespace="shop", pod="web-1"}
+        values: 1000x40
+      - series: cgsight_pod_memory_high_bytes{node="a", uid="u", namespace="shop", pod="web-1"}
+        values: 1000x40
+      - series: cgsight_pod_memory_events_total{node="a", uid="u", namespace="shop", pod="web-1", event="high"}
+        values: 0+60x40
+      - series: cgsight_container_memory_pressure_seconds_total{node="a", uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 0+27x40
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: CgsightStuckAtMemoryHigh
+        exp_alerts:
+          - exp_labels: {severity: critical, node: a, uid: u, namespace: shop, pod: web-1}
+            exp_annotations:
+              summary: A container is stalled at memory.high, where the kernel slows it down but never kills it.
+              description: "Every container in shop/web-1 on a is stalled at 100% of memory.high. Run: cgsight explain web-1 -n shop --node a"
+
+  - name: an eviction pages for 10 minutes, and not again when the agent restarts
+    interval: 30s
+    input_series:
+      - series: cgsight_pod_evicted_time_seconds{node="a", uid="u", namespace="shop", pod="web-1", reason="node-memory"}
+        values: _x10 290x25 stale _x3 290x10
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CgsightPodEvicted
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, uid: u, namespace: shop, pod: web-1, reason: node-memory}
+            exp_annotations:
+              summary: The kubelet evicted a pod.
+              description: "shop/web-1 was evicted from a. Cause: node-memory. Run: cgsight explain web-1 -n shop --node a"
+      - {eval_time: 15m, alertname: CgsightPodEvicted, exp_alerts: []}
+      - {eval_time: 22m, alertname: CgsightPodEvicted, exp_alerts: []}

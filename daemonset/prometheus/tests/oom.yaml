@@ -27,7 +27,7 @@ tests:
           - exp_labels: {severity: warning, uid: u, namespace: shop, pod: web-1, container: app}
             exp_annotations:
               summary: The kernel killed a container's processes for lack of memory.
-              description: app in shop/web-1 had 1 OOM kill in 10 minutes.
+              description: "app in shop/web-1 had 1 OOM kill in 10 minutes. Run: cgsight explain web-1 -n shop"
 
   - name: a kill before the first scrape
     interval: 30s
@@ -61,7 +61,7 @@ tests:
           - exp_labels: {severity: warning, uid: u, namespace: shop, pod: web-1}
             exp_annotations:
               summary: The kernel killed a container's processes for lack of memory.
-              description: A container in shop/web-1 had 2 OOM kills in 10 minutes.
+              description: "A container in shop/web-1 had 2 OOM kills in 10 minutes. Run: cgsight explain web-1 -n shop"
 
   - name: a kill after the agent's restart
     interval: 30s
@@ -117,4 +117,42 @@ tests:
     promql_expr_test:
       - eval_time: 30m
         expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
+        exp_samples: []
+
+  - name: the text gives the node, the cause and a command
+    interval: 30s
+    input_series:
+      - series: cgsight_container_oom_incidents_total{node="a", uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 0 0 1x10
+      - series: cgsight_pod_oom_cause_info{node="a", uid="u", namespace="shop", pod="web-1", cause="kubepods-limit"}
+        values: _ _ 1x10
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CgsightOOMKilled
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, uid: u, namespace: shop, pod: web-1, container: app}
+            exp_annotations:
+              summary: The kernel killed a container's processes for lack of memory.
+              description: >-
+                app in shop/web-1 on a had 1 OOM kill in 10 minutes. Cause: kubepods-limit.
+                Run: cgsight explain web-1 -n shop --node a
+
+  - name: one kill is one page, though the agent restarts and the container's series began at 1
+    interval: 30s
+    input_series:
+      - series: cgsight_container_oom_incidents_total{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: _x4 1x5 0x40
+      - series: cgsight_pod_oom_incidents_total{uid="u", namespace="shop", pod="web-1"}
+        values: 0x3 1x5 0x40
+    promql_expr_test:
+      - eval_time: 8m
+        expr: group by (container) (ALERTS{alertname="CgsightOOMKilled"})
+        exp_samples:
+          - {labels: '{container="app"}', value: 1}
+      - eval_time: 20m
+        expr: group by (container) (last_over_time(ALERTS{alertname="CgsightOOMKilled"}[1h]))
+        exp_samples:
+          - {labels: '{container="app"}', value: 1}
+      - eval_time: 13m
+        expr: group by (container) (ALERTS{alertname="CgsightOOMKilled"})
         exp_samples: []

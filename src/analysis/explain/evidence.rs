@@ -1,11 +1,15 @@
-//! All that an agent knows about one pod.
+//! All that the agent and the API server know about one pod.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Cgroup, Container, Incident, Level, Pod, Series, Slowdown, Snapshot, Subject};
+use crate::admission::objects::PodSpec;
+use crate::model::{
+    Amounts, Cgroup, Container, Incident, IncidentKind, Level, Pod, Series, Slowdown, Snapshot,
+    Subject,
+};
 
 /// The runtime sets a container up under the container's own quota, which is no fault of the workload.
 const START_UP: SignedDuration = SignedDuration::from_secs(5);
@@ -15,6 +19,53 @@ const START_UP: SignedDuration = SignedDuration::from_secs(5);
 pub struct TargetPod {
     pub subject: Subject,
     pub pod: Option<Arc<Pod>>,
+    pub workload: Option<Workload>,
+    pub node: Option<String>,
+    /// Unknown unless the API server was asked.
+    pub is_listed: Option<bool>,
+    /// As admission sees it, from the API server.
+    pub spec: Option<Arc<PodSpec>>,
+    /// Oldest first. `None` if they could not be read.
+    pub events: Option<Vec<PodEvent>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Workload {
+    pub kind: String,
+    pub name: String,
+}
+
+/// A Kubernetes Event, with its repeats.
+#[derive(Clone, Debug)]
+pub struct PodEvent {
+    pub reason: String,
+    pub message: String,
+    pub container: Option<String>,
+    pub is_warning: bool,
+    pub first: Timestamp,
+    pub last: Timestamp,
+}
+
+/// What a node has that no pod requests.
+#[derive(Clone, Debug)]
+pub struct Room {
+    pub node: String,
+    pub free: Amounts,
+}
+
+impl Room {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let (all, taken) = (snapshot.node.allocatable, snapshot.node.requested);
+        let cpu = all.cpu_cores.zip(taken.cpu_cores);
+        let memory = all.memory_bytes.zip(taken.memory_bytes);
+        Self {
+            node: snapshot.host.node_name.clone().unwrap_or_default(),
+            free: Amounts {
+                cpu_cores: cpu.map(|(all, taken)| (all - taken).max(0.0)),
+                memory_bytes: memory.map(|(all, taken)| all.saturating_sub(taken)),
+            },
+        }
+    }
 }
 
 pub struct PodEvidence {
@@ -23,6 +74,18 @@ pub struct PodEvidence {
     /// Oldest first.
     pub incidents: Vec<Incident>,
     pub window: Duration,
+    /// The pod's own cgroup, whose counters outlast its containers and the agent's restarts.
+    pub cgroup: Option<Cgroup>,
+    /// Since the agent started. It may no longer hold all their incidents.
+    pub counted_kills: u64,
+    /// For a pod that is gone or finished: the newest living pod of its workload.
+    pub successor: Option<Arc<Pod>>,
+    /// A later pod of its Job or CronJob has run to its end.
+    pub is_superseded: bool,
+    /// For a pod that is on no node: the nodes whose agents answered.
+    pub rooms: Vec<Room>,
+    /// Why there is nothing from an agent.
+    pub agent_error: Option<String>,
 }
 
 pub struct ContainerEvidence {
@@ -33,6 +96,8 @@ pub struct ContainerEvidence {
     pub series: Vec<Series>,
     /// Of the present run, once that is past its start-up.
     pub slowdown: Option<Slowdown>,
+    /// Of the end of the run that last failed.
+    pub slowdown_before_exit: Option<Slowdown>,
 }
 
 impl TargetPod {
@@ -44,10 +109,77 @@ impl TargetPod {
             pod: Some(name),
             ..Subject::default()
         };
+        let workload = Workload {
+            kind: pod.workload_type.clone(),
+            name: pod.workload.clone(),
+        };
         Self {
-            subject,
             pod: Some(pod),
+            workload: Some(workload),
+            ..Self::named(&subject)
         }
+    }
+
+    /// The pod of a cgroup or an incident, when nothing else is left of it.
+    pub fn named(subject: &Subject) -> Self {
+        Self {
+            subject: Subject {
+                container: None,
+                container_id: None,
+                ..subject.clone()
+            },
+            pod: None,
+            workload: None,
+            node: None,
+            is_listed: None,
+            spec: None,
+            events: None,
+        }
+    }
+
+    pub fn of_incident(incident: &Incident) -> Self {
+        let workload = incident
+            .workload_type
+            .clone()
+            .zip(incident.workload.clone());
+        Self {
+            workload: workload.map(|(kind, name)| Workload { kind, name }),
+            ..Self::named(&incident.subject)
+        }
+    }
+
+    /// Deleted, or being deleted.
+    pub fn is_deleted(&self) -> bool {
+        match &self.pod {
+            Some(pod) => pod.deleted.is_some() || self.is_listed == Some(false),
+            // An agent that knows no names has no spec for any pod.
+            None => self.subject.pod.is_some(),
+        }
+    }
+
+    pub fn is_living(&self) -> bool {
+        !self.is_deleted() && self.pod.as_ref().is_none_or(|pod| !pod.is_finished())
+    }
+
+    /// Pods with the same key are of one workload.
+    pub fn workload_key(&self) -> (Option<Arc<str>>, Workload) {
+        let alone = || Workload {
+            kind: "Pod".to_owned(),
+            name: (self.subject.pod.as_deref().or(self.subject.uid.as_deref()))
+                .unwrap_or_default()
+                .to_owned(),
+        };
+        let workload = self.workload.clone().unwrap_or_else(alone);
+        (self.subject.namespace.clone(), workload)
+    }
+
+    /// Those of one container or, with `None`, all of them.
+    pub fn events_of<'a>(
+        &'a self,
+        container: Option<&'a str>,
+    ) -> impl DoubleEndedIterator<Item = &'a PodEvent> + Clone {
+        let events = self.events.iter().flatten();
+        events.filter(move |event| container.is_none() || event.container.as_deref() == container)
     }
 
     pub fn owns(&self, subject: &Subject) -> bool {
@@ -77,12 +209,17 @@ impl PodEvidence {
     /// What the snapshot alone says.
     pub fn of(snapshot: &Snapshot, target: TargetPod, window: Duration) -> Self {
         let mut case = Self::unseen(target, window);
+        let counts = snapshot.oom_counts.iter();
+        case.counted_kills = counts
+            .filter(|count| count.level == Level::Pod && case.target.owns(&count.subject))
+            .fold(0, |sum, count| sum.saturating_add(count.count));
         let own = || {
             snapshot
                 .cgroups
                 .iter()
                 .filter(|cgroup| case.target.owns(&cgroup.subject))
         };
+        case.cgroup = own().rfind(|cgroup| cgroup.level == Level::Pod).cloned();
         let mut runs: Vec<(Arc<str>, &Cgroup)> = own()
             .filter(|cgroup| cgroup.level == Level::Container)
             .filter_map(|cgroup| Some((case.target.container_name(&cgroup.subject)?, cgroup)))
@@ -117,7 +254,7 @@ impl PodEvidence {
         case
     }
 
-    /// What the spec alone says, for a pod that is on no node.
+    /// What the spec alone says, for a pod that no agent tells of.
     pub fn unseen(target: TargetPod, window: Duration) -> Self {
         let specs = target.pod.iter().flat_map(|pod| &pod.containers);
         let containers = specs
@@ -128,7 +265,35 @@ impl PodEvidence {
             containers,
             incidents: Vec::new(),
             window,
+            cgroup: None,
+            counted_kills: 0,
+            successor: None,
+            is_superseded: false,
+            rooms: Vec::new(),
+            agent_error: None,
         }
+    }
+
+    /// A container's kills can outlast its runs and its pod's spec.
+    pub fn add_incidents(&mut self, incidents: &[Incident]) {
+        let own = incidents
+            .iter()
+            .filter(|incident| self.target.owns(&incident.subject));
+        self.incidents = own.cloned().collect();
+        let kills = self
+            .incidents
+            .iter()
+            .filter(|incident| incident.kind == IncidentKind::Oom);
+        for name in kills.filter_map(|kill| self.target.container_name(&kill.subject)) {
+            if self.containers.iter().all(|known| known.name != name) {
+                self.containers.push(ContainerEvidence::new(name, None));
+            }
+        }
+    }
+
+    /// The pod whose settings a change would start from.
+    pub fn present_pod(&self) -> Option<&Pod> {
+        self.successor.as_deref().or(self.target.pod.as_deref())
     }
 
     /// The incidents of one container or, with `None`, those that name the pod alone.
@@ -150,11 +315,24 @@ impl ContainerEvidence {
             runs: Vec::new(),
             series: Vec::new(),
             slowdown: None,
+            slowdown_before_exit: None,
         }
     }
 
     pub fn live(&self) -> Option<&Cgroup> {
         self.runs.last().filter(|run| run.is_live)
+    }
+
+    /// The run that the status says has failed, and when it did.
+    pub fn failed_run(&self) -> Option<(&Cgroup, Timestamp)> {
+        let exit = self.spec.as_ref()?.last_exit.as_ref()?;
+        let time = exit.time.filter(|_| exit.code != 0)?;
+        let distance = |run: &Cgroup| Some(run.ended?.duration_since(time).abs());
+        let near = self
+            .runs
+            .iter()
+            .filter(|run| distance(run).is_some_and(|d| d <= 2 * START_UP));
+        Some((near.min_by_key(|run| distance(run))?, time))
     }
 
     pub fn points(&self) -> impl Iterator<Item = &crate::model::Point> {

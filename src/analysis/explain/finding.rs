@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::model::text;
+
 /// In the order in which they are told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -14,6 +16,7 @@ pub enum Verdict {
     Killed,
     Crashed,
     NotRunning,
+    NotReady,
     MemoryHigh,
     MemoryReclaim,
     Throttled,
@@ -23,8 +26,10 @@ pub enum Verdict {
     NearMemoryLimit,
     /// There are no samples to judge by.
     Unknown,
-    Completed,
+    Starting,
     Healthy,
+    Completed,
+    Deleted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -41,11 +46,26 @@ pub struct Finding {
     pub verdict: Verdict,
     pub severity: Severity,
     pub container: Option<Arc<str>>,
+    /// The root cause.
     pub summary: String,
+    /// What followed from it, in order.
+    pub consequences: Vec<String>,
     pub evidence: Vec<String>,
     pub advice: Vec<String>,
     /// The advice as numbers.
     pub set: Settings,
+    pub set_on: SetOn,
+    /// What the pod's own `resources` must become for a container's `set` to fit within them.
+    #[serde(skip_serializing_if = "Settings::is_empty")]
+    pub pod_set: Settings,
+}
+
+/// Whose `resources` a finding's `set` is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SetOn {
+    Container,
+    Pod,
 }
 
 /// Requests and limits to set. Only those that are advised are present.
@@ -61,14 +81,23 @@ pub struct Settings {
     pub memory_limit_bytes: Option<u64>,
 }
 
+impl Settings {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 impl Verdict {
     pub fn label(self) -> &'static str {
         match self {
             Self::Evicted => "Evicted",
             Self::OomKilled => "OOM-killed",
-            Self::Killed => "Killed, not by OOM",
+            Self::Killed => "Killed",
             Self::Crashed => "Crashed",
             Self::NotRunning => "Not running",
+            Self::NotReady => "Not ready",
+            Self::Starting => "Starting",
+            Self::Deleted => "Deleted",
             Self::MemoryHigh => "Held at memory.high",
             Self::MemoryReclaim => "Slowed by memory reclaim",
             Self::Throttled => "CPU-throttled",
@@ -92,7 +121,10 @@ impl Finding {
             summary: summary.into(),
             evidence: Vec::new(),
             advice: Vec::new(),
+            consequences: Vec::new(),
             set: Settings::default(),
+            set_on: SetOn::Container,
+            pod_set: Settings::default(),
         }
     }
 
@@ -110,15 +142,26 @@ impl Finding {
         self.advice.extend(advice.into());
         self
     }
+
+    pub fn so(mut self, consequence: impl Into<Option<String>>) -> Self {
+        self.consequences.extend(consequence.into());
+        self
+    }
+
+    /// The lowest is told first: what stopped or unreadied a container, then what only slows it.
+    pub fn rank(&self) -> (Severity, bool, Verdict) {
+        let is_outage = self.verdict <= Verdict::NotReady || !self.consequences.is_empty();
+        (self.severity, !is_outage, self.verdict)
+    }
 }
 
-/// A memory quantity to paste into a manifest: `bytes` and a margin, in steps of 16Mi.
-pub fn memory_quantity(bytes: u64, margin: f64) -> String {
-    format!(
-        "{}Mi",
-        (bytes as f64 * margin / f64::from(16 << 20))
-            .ceil()
-            .max(1.0)
-            * 16.0
-    )
+/// `bytes` and a margin, in steps of 16Mi.
+pub fn memory_step(bytes: u64, margin: f64) -> u64 {
+    const STEP: f64 = (16 << 20) as f64;
+    ((bytes as f64 * margin / STEP).ceil().max(1.0) * STEP) as u64
+}
+
+/// " of 128 MiB", or nothing.
+pub fn of_size(bytes: Option<u64>) -> String {
+    bytes.map_or(String::new(), |bytes| format!(" of {}", text::size(bytes)))
 }

@@ -83,7 +83,7 @@ impl ContainerSummary {
         let share = tree
             .zip(container.live())
             .and_then(|(tree, run)| tree.contended_cpu_share(run));
-        // Start-up is left out of the CPU figures, as it is of the slowdown.
+        // The ratio is of the same time as the slowdown.
         let settled = container
             .slowdown
             .as_ref()
@@ -96,12 +96,16 @@ impl ContainerSummary {
                 .sum::<f64>()
         };
         let highest = |field: fn(&Point) -> Option<u64>| container.points().filter_map(field).max();
-        let rates: Vec<f64> = cpu_points().filter_map(|point| point.cpu_cores).collect();
+        let rates: Vec<f64> = container
+            .points()
+            .filter_map(|point| point.cpu_cores)
+            .collect();
         let periods = Some(total(|point| point.periods)).filter(|&periods| periods > 0.0);
         let pod = case.target.pod.as_deref();
         Self {
             name: container.name.clone(),
-            is_running: container.live().is_some(),
+            is_running: container.live().is_some()
+                || (container.runs.is_empty() && spec.is_some_and(|spec| spec.started.is_some())),
             restarts: spec.map(|spec| spec.restarts),
             cpu: Cpu {
                 request_cores: requests.cpu_cores,
@@ -110,7 +114,8 @@ impl ContainerSummary {
                     .or(limits.cpu_cores.filter(|_| container.live().is_none())),
                 mean_cores: (!rates.is_empty())
                     .then(|| rates.iter().sum::<f64>() / rates.len() as f64),
-                peak_cores: cpu_points()
+                peak_cores: container
+                    .points()
                     .filter_map(|point| point.cpu_peak_cores)
                     .reduce(f64::max),
                 throttle_ratio: periods
@@ -143,10 +148,17 @@ impl ContainerSummary {
 
 /// Without swap: everything but page cache and reclaimable slab.
 fn unreclaimable_bytes(reading: &Reading) -> Option<u64> {
-    let reclaimable = reading
-        .get(Field::ActiveFile)?
-        .saturating_add(reading.get(Field::SlabReclaimable).unwrap_or(0));
-    Some(reading.working_set_bytes()?.saturating_sub(reclaimable))
+    Some(
+        reading
+            .working_set_bytes()?
+            .saturating_sub(reclaimable_bytes(reading)?),
+    )
+}
+
+/// The part of the working set that the kernel takes back before it kills. Files in tmpfs are not.
+pub fn reclaimable_bytes(reading: &Reading) -> Option<u64> {
+    let slab = reading.get(Field::SlabReclaimable).unwrap_or(0);
+    Some(reading.get(Field::ActiveFile)?.saturating_add(slab))
 }
 
 fn oom_score_adj(pod: &Pod, container: &Container, capacity_bytes: Option<u64>) -> Option<i32> {
@@ -159,7 +171,7 @@ fn oom_score_adj(pod: &Pod, container: &Container, capacity_bytes: Option<u64>) 
         resources: resources(c.requests, c.limits),
     };
     let whole = kubelet::Pod {
-        containers: pod.containers.iter().map(convert).collect(),
+        containers: pod.own_containers().map(convert).collect(),
         pod_level: resources(pod.pod_level_requests, pod.pod_level_limits),
         overhead: pod.overhead.into(),
     };
@@ -196,8 +208,7 @@ impl Qos {
                 short_of_guaranteed("the pod", pod.pod_level_requests, pod.pod_level_limits)
             }
             (QosClass::Burstable, false) => pod
-                .containers
-                .iter()
+                .own_containers()
                 .find_map(|c| short_of_guaranteed(&c.name, c.requests, c.limits)),
         };
         Self {
@@ -247,7 +258,8 @@ pub fn mostly_cache(ContainerSummary { name, memory, .. }: &ContainerSummary) ->
         .filter(|&cache| cache > firm && cache >= 16 << 20)?;
     let share = percent((cache as f64 / usage as f64).min(0.99));
     Some(format!(
-        "{name}: Its memory usage of {} is {share} page cache, which the kernel drops before it kills anything. That is not a leak.",
+        "{name}: Its memory usage of {} is {share} page cache, which the \
+         kernel drops before it kills anything. That is not a leak.",
         size(usage)
     ))
 }

@@ -1,13 +1,20 @@
+mod advice;
+mod stories;
+
 use std::time::Duration;
 
 use super::*;
 use crate::analysis::node_report::fixture::{MIB, Node, seconds_ago};
-use crate::model::{Cause, Evidence, Exit, Field, Incident, OomEvidence, Pod, Slowdown, Subject};
+use crate::model::{
+    Cause, Evidence, Exit, Field, Incident, Level, OomEvidence, Pod, Slowdown, SlowdownCause,
+    Subject,
+};
 
 /// One pod that requests 64 MiB of a 128 MiB limit, with nothing slowing it.
 struct Scene {
     node: Node,
     incidents: Vec<Incident>,
+    events: Option<Vec<PodEvent>>,
     slowdown: Slowdown,
 }
 
@@ -15,6 +22,10 @@ impl Scene {
     fn new() -> Self {
         let mut node = Node::new();
         node.add("shop", 64, 128, 20);
+        for cgroup in &mut node.snapshot.cgroups {
+            cgroup.kernel.set(Field::UsageUsec, Some(0));
+            cgroup.kernel.set(Field::EventsOomKill, Some(0));
+        }
         let slowdown = Slowdown {
             id: 0,
             subject: Subject::default(),
@@ -28,6 +39,7 @@ impl Scene {
         Self {
             node,
             incidents: Vec::new(),
+            events: None,
             slowdown,
         }
     }
@@ -79,7 +91,8 @@ impl Scene {
             TargetPod::of(snapshot.pods[0].clone()),
             Duration::from_secs(300),
         );
-        case.incidents = self.incidents.clone();
+        case.add_incidents(&self.incidents);
+        case.target.events = self.events.clone();
         case.containers[0].slowdown = Some(self.slowdown.clone());
         Explanation::new(&case, Some(&Tree::new(snapshot)), snapshot.time)
     }
@@ -141,7 +154,11 @@ fn exit_137_is_an_oom_kill_only_when_the_kernel_counted_one() {
 
 #[test]
 fn a_kill_from_before_the_agent_is_not_cleared_of_being_an_oom() {
-    let explanation = Scene::new().exited(137, "Error", 200_000).explain();
+    let mut scene = Scene::new().exited(137, "Error", 200_000);
+    for cgroup in &mut scene.node.snapshot.cgroups {
+        cgroup.kernel.set(Field::EventsOomKill, Some(1));
+    }
+    let explanation = scene.explain();
     assert_eq!(
         (explanation.verdict, explanation.severity),
         (Verdict::Killed, Severity::Notice)
@@ -170,11 +187,11 @@ fn last_weeks_eviction_does_not_hide_a_workloads_running_pods() {
 #[test]
 fn the_advice_follows_whose_limit_it_was() {
     let advice = |cause| {
-        Scene::new().oom(cause, Some("app"), 5).explain().findings[0]
-            .advice
-            .join(" ")
+        let mut scene = Scene::new().oom(cause, Some("app"), 5);
+        scene.pod().pod_level_limits.memory_bytes = Some(128 * MIB);
+        scene.explain().findings[0].advice.join(" ")
     };
-    assert!(advice(Cause::ContainerLimit).contains("Raise the memory limit; try 192Mi"));
+    assert!(advice(Cause::ContainerLimit).contains("Raise the memory limit; try 256Mi"));
     assert!(advice(Cause::PodLimit).contains("the pod's memory limit"));
     assert!(!advice(Cause::Node).contains("limit"));
 }

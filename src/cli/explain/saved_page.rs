@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::text::{self, Section};
-use crate::analysis::explain::{Explanation, PodEvidence};
+use crate::analysis::explain::{Explained, Explanation};
 use crate::cli::console::Console;
+use crate::client::Report;
 use crate::model::{Cgroup, Incident, Series};
 use crate::web::page;
 
@@ -20,9 +21,15 @@ struct Saved<'a> {
     incidents: &'a [Incident],
 }
 
-/// The page for one pod, as a file that loads nothing. `case` is that of the first explanation.
-pub fn html(case: &PodEvidence, worst_first: &[Explanation]) -> anyhow::Result<String> {
-    let Some((explanation, others)) = worst_first.split_first() else {
+/// The page for the worst pod, as a file that loads nothing.
+pub fn html(report: &Report) -> anyhow::Result<String> {
+    let Some((
+        Explained {
+            explanation, case, ..
+        },
+        others,
+    )) = report.pods.split_first()
+    else {
         return Ok(String::new());
     };
     let data = Saved {
@@ -33,9 +40,13 @@ pub fn html(case: &PodEvidence, worst_first: &[Explanation]) -> anyhow::Result<S
             .iter()
             .map(|finding| finding.verdict.label())
             .collect(),
-        sections: text::sections(explanation),
+        sections: text::story(explanation)
+            .into_iter()
+            .chain(text::sections(explanation))
+            .collect(),
         others: others
             .iter()
+            .map(|other| &other.explanation)
             .map(|other| [other.name(), other.verdict.label().to_owned()])
             .collect(),
         cgroups: case
@@ -51,6 +62,6 @@ pub fn html(case: &PodEvidence, worst_first: &[Explanation]) -> anyhow::Result<S
         incidents: &case.incidents,
     };
     let mut plain = Vec::new();
-    text::explanations(&mut Console::plain(&mut plain), worst_first)?;
+    text::explanations(&mut Console::plain(&mut plain), report, true)?;
     page::standalone(&data, &String::from_utf8_lossy(&plain))
 }

@@ -4,8 +4,11 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::analysis::explain::{ContainerSummary, EvictionRank, Explanation, Severity};
+use crate::analysis::explain::{
+    ContainerSummary, EvictionRank, Explained, Explanation, Finding, Severity,
+};
 use crate::cli::console::{Console, Tone};
+use crate::client::Report;
 use crate::model::text::{self, cores};
 use crate::model::text::{size, utc};
 
@@ -16,57 +19,99 @@ pub struct Section {
     fields: Vec<(&'static str, String)>,
 }
 
-/// The first in full, and a line for each of the others.
-pub fn explanations(out: &mut Console<impl Write>, worst_first: &[Explanation]) -> io::Result<()> {
-    let Some((worst, others)) = worst_first.split_first() else {
+/// The worst pod's findings, root cause first, and a line for each of the other pods.
+pub fn explanations(
+    out: &mut Console<impl Write>,
+    report: &Report,
+    is_verbose: bool,
+) -> io::Result<()> {
+    let Some((worst, others)) = report.pods.split_first() else {
         return Ok(());
     };
-    out.line(Tone::Strong, &title(worst))?;
-    for finding in &worst.findings {
-        let tone = match finding.severity {
-            Severity::Problem => Tone::Bad,
-            Severity::Notice => Tone::Warning,
-            Severity::Ok => Tone::Good,
-        };
-        out.blank()?;
-        out.line(
-            tone,
-            &format!("{}: {}", finding.verdict.label(), finding.summary),
-        )?;
-        finding
-            .evidence
-            .iter()
-            .try_for_each(|evidence| out.bullet(Tone::Plain, evidence))?;
-        if !finding.advice.is_empty() {
-            out.heading("What to change")?;
-            finding
-                .advice
-                .iter()
-                .try_for_each(|advice| out.bullet(Tone::Plain, advice))?;
+    let worst = &worst.explanation;
+    let bears = |finding: &&Finding| is_verbose || finding.severity == worst.severity;
+    for (index, finding) in worst.findings.iter().filter(bears).enumerate() {
+        if index > 0 {
+            out.blank()?;
+        }
+        write_finding(out, finding)?;
+    }
+    bullets(out, "Cured", &worst.cured)?;
+    not_seen(out, &[&worst.gaps[..], &report.unread].concat())?;
+    for section in sections(worst).iter().filter(|_| is_verbose) {
+        out.heading(&section.title)?;
+        for (label, text) in &section.fields {
+            out.field(label, text)?;
         }
     }
-    for section in sections(worst) {
-        out.heading(&section.title)?;
-        section
-            .fields
-            .iter()
-            .try_for_each(|(label, text)| out.field(label, text))?;
+    if !others.is_empty() {
+        out.heading("Its other pods")?;
+        let row = |Explained {
+                       explanation: other, ..
+                   }: &Explained| {
+            let verdict = other.verdict.label().to_owned();
+            vec![
+                other.name(),
+                other.node.clone().unwrap_or_default(),
+                verdict,
+            ]
+        };
+        out.table(
+            &["POD", "NODE", "VERDICT"],
+            &Vec::from_iter(others.iter().map(row)),
+        )?;
     }
-    if others.is_empty() {
-        return Ok(());
+    out.blank()?;
+    out.line(Tone::Plain, &format!("{}.", title(worst)))?;
+    let hints = [
+        (
+            worst.patch.is_some(),
+            "-o patch prints the change as a kubectl command.",
+        ),
+        (!is_verbose, "-v adds the figures."),
+    ];
+    let hints: Vec<&str> = hints
+        .iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, hint)| *hint)
+        .collect();
+    if hints.is_empty() {
+        Ok(())
+    } else {
+        out.line(Tone::Plain, &hints.join(" "))
     }
-    out.heading("Its other pods")?;
-    let row = |other: &Explanation| {
-        vec![
-            other.name(),
-            other.node.clone().unwrap_or_default(),
-            other.verdict.label().to_owned(),
-        ]
+}
+
+fn write_finding(out: &mut Console<impl Write>, finding: &Finding) -> io::Result<()> {
+    let tone = match finding.severity {
+        Severity::Problem => Tone::Bad,
+        Severity::Notice => Tone::Warning,
+        Severity::Ok => Tone::Good,
     };
-    out.table(
-        &["POD", "NODE", "VERDICT"],
-        &others.iter().map(row).collect::<Vec<_>>(),
-    )
+    out.unbroken(
+        tone,
+        &format!("{}: {}", finding.verdict.label(), finding.summary),
+    )?;
+    for consequence in &finding.consequences {
+        out.hanging(Tone::Plain, "  → ", consequence)?;
+    }
+    for evidence in &finding.evidence {
+        out.bullet(Tone::Plain, evidence)?;
+    }
+    bullets(out, "What to change", &finding.advice)
+}
+
+fn bullets(out: &mut Console<impl Write>, heading: &str, texts: &[String]) -> io::Result<()> {
+    if !texts.is_empty() {
+        out.heading(heading)?;
+    }
+    texts
+        .iter()
+        .try_for_each(|text| out.bullet(Tone::Plain, text))
+}
+
+pub fn not_seen(out: &mut Console<impl Write>, gaps: &[String]) -> io::Result<()> {
+    bullets(out, "Not seen", gaps)
 }
 
 pub fn title(explanation: &Explanation) -> String {
@@ -85,6 +130,19 @@ pub fn title(explanation: &Explanation) -> String {
         explanation.name(),
         utc(explanation.time)
     )
+}
+
+/// For the page: what followed from each finding, and what has been cured.
+pub fn story(explanation: &Explanation) -> Option<Section> {
+    let followed = explanation
+        .findings
+        .iter()
+        .flat_map(|finding| &finding.consequences);
+    let followed = followed.map(|text| ("Then", text.clone()));
+    let cured = explanation.cured.iter().map(|text| ("Cured", text.clone()));
+    let fields: Vec<_> = followed.chain(cured).collect();
+    let title = "What followed".to_owned();
+    (!fields.is_empty()).then_some(Section { title, fields })
 }
 
 pub fn sections(explanation: &Explanation) -> Vec<Section> {
@@ -199,7 +257,8 @@ fn memory_kinds(ContainerSummary { memory, .. }: &ContainerSummary) -> Option<St
         working_set.saturating_sub(firm),
     );
     Some(format!(
-        "usage {} less {} of idle cache is the working set; less {} of cache in use, {} cannot be reclaimed",
+        "usage {} less {} of idle cache is the working set; less {} of \
+         cache in use, {} cannot be reclaimed",
         size(usage),
         size(idle),
         size(active),

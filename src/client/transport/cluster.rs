@@ -66,7 +66,6 @@ impl Cluster {
         Ok(AgentsInScope {
             agents: nodes.into_iter().map(|node| self.agent_on(node)).collect(),
             filter,
-            pods,
         })
     }
 

@@ -9,16 +9,35 @@ use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::bufread::MultiGzDecoder;
 
-use super::replay::{Event, Replay, Run};
 use super::{Header, Line, VERSION};
 use crate::model::text;
-use crate::model::{Field, Millis, RecordingSpan, Sample, WallClock};
-use crate::recorder::{Recorder, codec};
+use crate::model::{
+    CgroupId, CgroupInfo, Field, Host, Incident, Millis, Pod, RecordingSpan, Sample, WallClock,
+};
+use crate::recorder::{NameSource, codec};
 
 const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 const MAX_LINE_BYTES: u64 = 16 << 20;
 /// Over 30 years. Refusing later times keeps all arithmetic on them in range.
 const MAX_MILLIS: Millis = 1 << 40;
+
+#[derive(Debug)]
+pub(super) enum Event {
+    Host(Box<Host>, NameSource),
+    Pod(Arc<Pod>),
+    PodGone(Arc<str>),
+    Found(CgroupInfo),
+    Named(CgroupId, Arc<str>),
+    Ended(CgroupId),
+    Incident(Arc<Incident>),
+}
+
+/// One line's worth of a cgroup's samples.
+#[derive(Debug)]
+pub(super) struct Run {
+    pub id: CgroupId,
+    pub bytes: Vec<u8>,
+}
 
 #[derive(Debug)]
 pub struct Recording {
@@ -190,18 +209,5 @@ impl Recording {
     /// The first piece holds one cgroup after another, so a cut in it loses cgroups and not time.
     pub fn cgroups_before_cut(&self) -> Option<usize> {
         (self.is_cut_off && self.piece_start.is_none()).then_some(self.runs.len())
-    }
-
-    /// The replay gives the incidents that the live agent gave.
-    pub fn into_replay(self) -> Replay {
-        Replay::new(self, Recorder::without_detection(Default::default()))
-    }
-
-    /// Finds the incidents again from the samples alone.
-    #[cfg(test)]
-    pub fn into_fresh_analysis(mut self) -> Replay {
-        self.events
-            .retain(|(_, event)| !matches!(event, Event::Incident(_)));
-        Replay::new(self, Recorder::new(Default::default()))
     }
 }

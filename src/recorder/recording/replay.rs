@@ -7,29 +7,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Recording;
-use crate::model::{CgroupId, CgroupInfo, Host, Incident, Millis, Pod, Sample, WallClock};
-use crate::recorder::{NameSource, Recorder, SharedRecorder, codec};
+use super::reader::{Event, Recording};
+use crate::model::{CgroupId, Millis, Pod, Sample, WallClock};
+use crate::recorder::{Recorder, SharedRecorder, codec};
 
 const TICK_MS: Millis = 100;
-
-#[derive(Debug)]
-pub(super) enum Event {
-    Host(Box<Host>, NameSource),
-    Pod(Arc<Pod>),
-    PodGone(Arc<str>),
-    Found(CgroupInfo),
-    Named(CgroupId, Arc<str>),
-    Ended(CgroupId),
-    Incident(Arc<Incident>),
-}
-
-/// One line's worth of a cgroup's samples.
-#[derive(Debug)]
-pub(super) struct Run {
-    pub id: CgroupId,
-    pub bytes: Vec<u8>,
-}
 
 /// A cgroup's next sample, and those still encoded.
 #[derive(Debug, Default)]
@@ -77,8 +59,23 @@ pub struct Replay {
     seen_pods: BTreeMap<Arc<str>, Arc<Pod>>,
 }
 
+impl Recording {
+    /// The replay gives the incidents that the live agent gave.
+    pub fn into_replay(self) -> Replay {
+        Replay::new(self, Recorder::without_detection(Default::default()))
+    }
+
+    /// Finds the incidents again from the samples alone.
+    #[cfg(test)]
+    pub fn into_fresh_analysis(mut self) -> Replay {
+        self.events
+            .retain(|(_, event)| !matches!(event, Event::Incident(_)));
+        Replay::new(self, Recorder::new(Default::default()))
+    }
+}
+
 impl Replay {
-    pub(super) fn new(recording: Recording, mut recorder: Recorder) -> Self {
+    fn new(recording: Recording, mut recorder: Recorder) -> Self {
         recorder.recording = Some(recording.span());
         recorder.since = recording.from;
         let Recording {

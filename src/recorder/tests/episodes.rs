@@ -155,3 +155,28 @@ fn a_short_period_has_all_its_periods_counted() {
     node.pass(5000);
     assert_eq!(throttles(&node)[0].2.throttled_periods, 200);
 }
+
+#[test]
+fn an_eviction_is_announced_once_with_what_the_pod_used() {
+    use crate::model::{EvictedFor, Field, Pod};
+    let mut node = Node::new();
+    node.name(&[("app", APP, None)], None);
+    node.set(&[POD, APP], Field::MemoryCurrent, 100 * MIB);
+    node.pass(5000);
+    let running = Pod::clone(node.recorder.lock().pods().next().unwrap());
+    let evicted = Pod {
+        reason: Some("Evicted".into()),
+        message: Some("The node was low on resource: memory. ".into()),
+        ..running
+    };
+    node.recorder.lock().set_pod(evicted.into());
+    node.pass(5000);
+    assert_eq!(node.announced.len(), 1);
+    let Evidence::Eviction(eviction) = &node.announced[0].evidence else {
+        panic!("{:?}", node.announced);
+    };
+    assert_eq!(
+        (eviction.reason, eviction.working_set_bytes),
+        (EvictedFor::NodeMemory, Some(100 * MIB))
+    );
+}

@@ -207,3 +207,56 @@ fn the_log_is_bounded_and_the_count_is_not() {
     assert_eq!(node.recorder.lock().incidents().len(), 256);
     assert_eq!(counts(&node), [(Level::Pod, 300), (Level::Container, 300)]);
 }
+
+#[test]
+fn a_kill_on_a_full_node_names_the_pod_that_grew() {
+    let (mut node, hog) = (Node::new(), 9);
+    node.add(hog, Level::Pod, Some(KUBEPODS));
+    node.set(&[hog], MemoryCurrent, 100 * MIB);
+    node.pass(70_000);
+    node.set(&[hog], MemoryCurrent, 600 * MIB);
+    kill(&mut node, Some(KUBEPODS), &ALL);
+    node.set(&[hog], MemoryCurrent, 0);
+    assert_eq!(verdicts(&mut node), [(APP, Cause::KubepodsLimit)]);
+    let first = &evidence(&node).neighbours[0];
+    assert_eq!(
+        (
+            &*first.subject.cgroup,
+            first.working_set_bytes,
+            first.growth_bytes
+        ),
+        ("/9", 600 * MIB, 500 * MIB)
+    );
+}
+
+#[test]
+fn a_kill_that_the_agent_slept_through_has_no_growth_rate() {
+    let mut node = Node::new();
+    node.pass(5000);
+    node.now += 60_000;
+    node.set(&[POD, APP], MemoryCurrent, 100 * MIB);
+    node.raise(&[POD, APP], &[(EventsOom, 1), (EventsOomKill, 1)]);
+    assert_eq!(verdicts(&mut node).len(), 1);
+    let oom = evidence(&node);
+    assert_eq!(
+        (oom.unseen_seconds, oom.growth_bytes_per_second),
+        (Some(60.1), None)
+    );
+}
+
+#[test]
+fn five_hundred_kills_at_once_are_all_kept() {
+    let mut node = Node::new();
+    let services: Vec<CgroupId> = (10..510).collect();
+    for &id in &services {
+        node.add(id, Level::Service, None);
+    }
+    node.pass(100);
+    node.raise(&services, &[(EventsOom, 1), (EventsOomKill, 1)]);
+    node.pass(3000);
+    let incidents = node.recorder.lock().incidents();
+    let has_timeline =
+        |evidence: &Evidence| matches!(evidence, Evidence::Oom(oom) if !oom.timeline.is_empty());
+    let whole = incidents.iter().filter(|it| has_timeline(&it.evidence));
+    assert_eq!((incidents.len(), whole.count()), (500, 256));
+}

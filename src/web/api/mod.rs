@@ -96,7 +96,8 @@ fn incidents(recorder: &SharedRecorder, query: &str) -> Result<Vec<u8>, Error> {
         &["after", "kind", "uid", "namespace", "pod", "container"],
     )?;
     let after: u64 = query.value("after", "an incident's id")?.unwrap_or(0);
-    let kind: Option<IncidentKind> = query.value("kind", "oom, throttle or memory-high")?;
+    let kind: Option<IncidentKind> =
+        query.value("kind", "oom, throttle, memory-high or eviction")?;
     let mut incidents = recorder.lock().incidents();
     incidents.retain(|incident| {
         incident.id > after

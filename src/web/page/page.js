@@ -3,7 +3,7 @@
 const REFRESH_MS = 3000;
 const POINTS = 150;
 const PAGE = { containers: 12, incidents: 6 };
-const KINDS = { oom: "OOM kill", throttle: "throttled", "memory-high": "held at memory.high" };
+const KINDS = { oom: "OOM kill", throttle: "throttled", "memory-high": "held at memory.high", eviction: "evicted" };
 
 const byId = (id) => document.getElementById(id);
 const percent = (ratio) => `${Math.round(ratio * 100)}%`;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Agent, Daemon, Namespace, Terminal, binary, cgsight, lab, minutes, outcome, run, tool,
+    Agent, Daemon, Namespace, Terminal, binary, cgsight, lab, minutes, outcome, repo, run, tool,
     wait_for, wait_until,
 };
 
@@ -41,8 +41,7 @@ const VERDICTS: [(&str, &str); 8] = [
 #[test]
 #[ignore = "needs the lab"]
 fn every_workload_gets_its_verdict() {
-    let _agent = Agent::deploy();
-    let namespace = Namespace::create("explain");
+    let namespace = Namespace::shared_workloads();
     let follower = Daemon::spawn(cgsight().args([
         "incidents",
         "-f",
@@ -53,7 +52,6 @@ fn every_workload_gets_its_verdict() {
         "-n",
         &namespace.name,
     ]));
-    namespace.start_workloads(&VERDICTS.map(|(target, _)| target.trim_start_matches("deploy/")));
     let pods = VERDICTS.map(|(target, verdict)| wait_for_verdict(&namespace, target, verdict));
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("node.cgsight").display().to_string();
@@ -103,34 +101,78 @@ fn every_workload_gets_its_verdict() {
     });
 }
 
+/// Those of tests/lab/incidents.yaml.
+const INCIDENTS: [(&str, &str); 4] = [
+    ("too-big", "not-running"),
+    ("job/migrate", "crashed"),
+    ("too-small", "oom-killed"),
+    ("slow-start", "throttled"),
+];
+
+fn stage_incidents() -> Namespace {
+    let namespace = Namespace::create("on-call");
+    namespace.apply(&std::fs::read_to_string(repo("tests/lab/incidents.yaml")).unwrap());
+    for (target, verdict) in INCIDENTS {
+        wait_for_verdict(&namespace, target, verdict);
+    }
+    namespace
+}
+
+/// The arguments for kubectl that `explain` advises.
+fn resize(namespace: &Namespace, pod: &str) -> Vec<String> {
+    wait_for("a resize", minutes(3), || {
+        let mut answer = json_of(&["explain", pod, "-n", &namespace.name])?;
+        let resize = answer["pods"][0]["patch"]["resize"].take();
+        serde_json::from_value::<Vec<String>>(resize).map_err(|_| answer.to_string())
+    })
+}
+
 #[test]
 #[ignore = "needs the lab"]
-fn a_plain_kill_a_crash_and_an_unscheduled_pod_are_no_oom() {
+fn one_list_has_the_incidents_and_their_patches_pass_a_dry_run() {
     let _agent = Agent::deploy();
-    let namespace = Namespace::create("exits");
-    namespace.apply(
-        "---
-{apiVersion: v1, kind: Pod, metadata: {name: probed}, spec: {terminationGracePeriodSeconds: 1, containers: [
-  {name: app, image: 'lab.local/busybox:1', livenessProbe: {exec: {command: ['false']}, failureThreshold: 1, periodSeconds: 5}}]}}
----
-{apiVersion: v1, kind: Pod, metadata: {name: crashing}, spec: {containers: [
-  {name: app, image: 'lab.local/busybox:1', command: [sh, -c, 'exit 3']}]}}
----
-{apiVersion: v1, kind: Pod, metadata: {name: too-big}, spec: {containers: [
-  {name: app, image: 'lab.local/busybox:1', resources: {requests: {cpu: 64}}}]}}",
-    );
-    for (pod, verdict) in [
-        ("too-big", "not-running"),
-        ("crashing", "crashed"),
-        ("probed", "killed"),
-    ] {
-        wait_for_verdict(&namespace, pod, verdict);
-    }
-    let (status, _, error) = outcome(cgsight().args(["explain", "crashin", "-n", &namespace.name]));
+    let namespace = stage_incidents();
+    let explain = |args: &[&str]| {
+        outcome(
+            cgsight()
+                .args(["explain", "-n", &namespace.name])
+                .args(args),
+        )
+    };
+    wait_for("the list, with the probe's kill", minutes(8), || {
+        let (status, list, error) = explain(&[]);
+        let has_all = INCIDENTS.iter().all(|(target, _)| list.contains(target));
+        let is_right = status == 1 && has_all && list.contains("so its liveness probe failed");
+        is_right.then_some(()).ok_or(list + &error)
+    });
+    let (status, _, error) = explain(&["too-smal"]);
     assert!(
-        status == 2 && error.contains("did you mean crashing?"),
+        status == 2 && error.contains("did you mean too-small?"),
         "{error}"
     );
+
+    for pod in ["too-small", "slow-start"] {
+        run(tool("kubectl")
+            .args(resize(&namespace, pod))
+            .arg("--dry-run=server"));
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_resize_cures_a_kill_by_a_probe_and_an_oom_kill() {
+    let _agent = Agent::deploy();
+    let namespace = stage_incidents();
+    for pod in ["too-small", "slow-start"] {
+        run(tool("kubectl").args(resize(&namespace, pod)));
+        wait_for("the cure", minutes(8), || {
+            let answer = json_of(&["explain", pod, "-n", &namespace.name])?;
+            let is_cured = answer["pods"][0]["cured"][0].is_string();
+            is_cured
+                .then_some(())
+                .ok_or(answer["pods"][0]["findings"].to_string())
+        });
+    }
 }
 
 #[test]
@@ -156,9 +198,8 @@ fn each_missing_permission_is_named_and_the_documented_ones_suffice() {
                 .env("KUBECONFIG", file.path())
                 .env("PATH", plugins.path());
             let (_, stdout, stderr) = outcome(kubectl.args(["cgsight", "explain", "best-effort"]));
-            (stdout.contains(text) || stderr.contains(text))
-                .then_some(())
-                .ok_or(stdout + &stderr)
+            let words = Vec::from_iter(stdout.split_whitespace()).join(" ") + &stderr;
+            words.contains(text).then_some(()).ok_or(words)
         });
     };
     let grant = |place: &str, verbs: &str, resource: &str| {
@@ -189,7 +230,7 @@ fn each_missing_permission_is_named_and_the_documented_ones_suffice() {
     };
     expect("you may not list pods in namespace");
     grant(&namespace.name, "list", "pods");
-    expect("you may not list the agents' pods");
+    expect("Only its status and events were read: you may not list the agents' pods");
     grant(Agent::NAMESPACE, "list", "pods");
     expect("you may not port-forward");
     grant(Agent::NAMESPACE, "get,create", "pods/portforward");
@@ -239,7 +280,7 @@ impl Drop for Ghost {
 #[test]
 #[ignore = "needs the lab and tmux"]
 fn a_dead_node_does_not_spoil_the_cluster_view() {
-    let _agent = Agent::deploy();
+    let _agent = Agent::deploy_alone();
     let _ghost = Ghost::raise();
     let terminal = Terminal::start(&format!("'{}' top -A", binary().display()), 140, 24);
     for command in ["top", "node"] {

@@ -199,7 +199,7 @@ fn peaks_kills_and_bursts_are_seen_and_a_recording_gives_the_same() {
 #[test]
 #[ignore = "needs the lab"]
 fn a_starved_container_is_contention() {
-    let (agent, namespace) = (Agent::deploy(), Namespace::create("starved"));
+    let (agent, namespace) = (Agent::deploy_alone(), Namespace::create("starved"));
     namespace.apply(&pod(
         "victim",
         &[("app", SPIN, json!({"requests": {"cpu": "10m"}}))],
@@ -241,7 +241,7 @@ fn a_starved_container_is_contention() {
 #[test]
 #[ignore = "needs the lab"]
 fn a_kubelet_restart_changes_nothing() {
-    let (agent, namespace) = (Agent::deploy(), Namespace::create("restart"));
+    let (agent, namespace) = (Agent::deploy_alone(), Namespace::create("restart"));
     namespace.apply(&pod(
         "steady",
         &[("app", "while :; do sleep 1; done", json!({}))],

@@ -1,0 +1,412 @@
+//! Everything that can be read about the pods in scope. Whatever cannot be read costs only itself.
+
+mod node;
+mod objects;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use futures_util::StreamExt;
+use jiff::Timestamp;
+use node::NodeEvidence;
+use objects::ApiObjects;
+
+use super::transport::cluster::Cluster;
+use super::{AgentClient, CONCURRENCY, FEW_NODES, Filter, ScopeArgs, Source, Target};
+use crate::admission::Policy;
+use crate::analysis::explain::{self, Explained, Explanation, PodEvidence, Room, TargetPod};
+use crate::analysis::node_report::Tree;
+use crate::kubernetes::Listing;
+use crate::model::{ConditionKind, Snapshot};
+
+pub struct Question<'a> {
+    pub scope: &'a ScopeArgs,
+    pub target: Option<&'a Target>,
+    pub selector: Option<&'a str>,
+    pub window: Duration,
+    /// Stands in for the API server.
+    pub objects: Option<&'a Path>,
+}
+
+pub struct Report {
+    /// Worst first.
+    pub pods: Vec<Explained>,
+    pub namespace: Option<String>,
+    /// What could not be read, besides what each pod's own explanation says.
+    pub unread: Vec<String>,
+    /// False if an agent that should have answered did not.
+    pub is_complete: bool,
+}
+
+struct Survey<'a> {
+    question: &'a Question<'a>,
+    filter: Filter,
+    objects: Option<ApiObjects>,
+    /// The API server's pods that are in scope.
+    listed: Vec<TargetPod>,
+    cluster: Option<Rc<Cluster>>,
+    unread: Vec<String>,
+}
+
+/// Without a source, the answer is from the saved objects alone.
+pub async fn survey(source: Option<Source>, question: &Question<'_>) -> anyhow::Result<Report> {
+    let filter = Filter::of(source.as_ref(), question.scope, question.target);
+    let mut survey = Survey {
+        question,
+        filter,
+        objects: question.objects.map(ApiObjects::read).transpose()?,
+        listed: Vec::new(),
+        cluster: None,
+        unread: Vec::new(),
+    };
+    if let Some(Source::Cluster(cluster)) = &source {
+        survey.cluster = Some(Rc::clone(cluster));
+        survey.read_objects(cluster.client()).await?;
+    }
+    ensure!(
+        question.selector.is_none() || survey.cluster.is_some(),
+        "-l needs a cluster, since agents and recordings hold no labels"
+    );
+    survey.choose_pods();
+    let agents = match source {
+        Some(Source::Cluster(cluster)) => survey.agents_of(&cluster).await,
+        Some(source) => Ok(source.reach(question.scope, None).await?.agents),
+        None => Err(anyhow::anyhow!("no agent or recording was given")),
+    };
+    survey.report(agents).await
+}
+
+impl Survey<'_> {
+    async fn read_objects(&mut self, client: &kube::Client) -> anyhow::Result<()> {
+        let (namespace, node) = (self.filter.namespace.as_deref(), &self.question.scope.node);
+        let on_node = node.as_ref().filter(|_| namespace.is_none());
+        let on_node = on_node
+            .map(|node| format!("spec.nodeName={node}"))
+            .unwrap_or_default();
+        let pods = Listing::of("v1", "pods")
+            .within(namespace)
+            .with_fields(&on_node);
+        let pods = pods.with_labels(self.question.selector.unwrap_or_default());
+        let mut objects = ApiObjects::default();
+        if !objects.list(client, "Pod", pods).await? {
+            let place = match namespace {
+                Some(name) => format!("in namespace {name:?}"),
+                None => "across the cluster (or pass -n)".to_owned(),
+            };
+            ensure!(
+                node.is_some() && self.question.selector.is_none(),
+                "you may not list pods {place}; ask for that permission, or pass --node"
+            );
+            self.unread
+                .push("You may not list pods, so only the agent was asked.".to_owned());
+            return Ok(());
+        }
+        let events = Listing::of("v1", "events").within(namespace);
+        let is_read = objects
+            .list(
+                client,
+                "Event",
+                events.with_fields("involvedObject.kind=Pod"),
+            )
+            .await;
+        let why = match is_read {
+            Ok(true) => None,
+            Ok(false) => Some("you may not list them".to_owned()),
+            Err(error) => Some(format!("{error:#}")),
+        };
+        if let Some(why) = why {
+            objects.events = None;
+            self.unread.push(format!(
+                "Events, which tell of failed probes, were not read: {why}."
+            ));
+        }
+        self.objects = Some(objects);
+        Ok(())
+    }
+
+    fn choose_pods(&mut self) {
+        let node = &self.question.scope.node;
+        let is_chosen = |target: &&TargetPod| {
+            self.filter.admits_target(target) && (node.is_none() || *node == target.node)
+        };
+        let pods = self.objects.iter().flat_map(|objects| &objects.pods);
+        self.listed = pods
+            .filter(is_chosen)
+            .map(|target| self.with_events(target.clone()))
+            .collect();
+    }
+
+    fn with_events(&self, target: TargetPod) -> TargetPod {
+        TargetPod {
+            events: self
+                .objects
+                .as_ref()
+                .and_then(|objects| objects.events_of(&target)),
+            ..target
+        }
+    }
+
+    /// A deleted pod leaves no trace of its node but its events.
+    async fn agents_of(&self, cluster: &Cluster) -> anyhow::Result<Vec<AgentClient>> {
+        let all = cluster.agent_nodes().await?;
+        let mut nodes: BTreeSet<&String> = self.listed.iter().flat_map(|pod| &pod.node).collect();
+        let is_pod = self
+            .question
+            .target
+            .is_some_and(|target| target.pod_name().is_some());
+        let has_events = self
+            .objects
+            .as_ref()
+            .is_some_and(|objects| objects.events.is_some());
+        let is_unscheduled = self.listed.iter().any(|pod| pod.node.is_none());
+        if let Some(node) = &self.question.scope.node {
+            let known = all[..all.len().min(10)].join(", ");
+            ensure!(
+                all.contains(node),
+                "no cgsight agent runs on a node called {node:?}; there are agents on {known}"
+            );
+            nodes = BTreeSet::from([node]);
+        } else if all.len() <= FEW_NODES && (is_unscheduled || !(has_events || is_pod)) {
+            nodes.extend(&all);
+        } else {
+            let reported = self.objects.iter().flat_map(|objects| &objects.event_nodes);
+            nodes.extend(
+                reported
+                    .filter(|(pod, _)| self.filter.admits(pod, None))
+                    .map(|(_, node)| node),
+            );
+        }
+        if nodes.is_empty() && self.listed.is_empty() {
+            nodes.extend(&all);
+        }
+        let nodes = all.iter().filter(|node| nodes.contains(node));
+        Ok(nodes.map(|node| cluster.agent_on(node.clone())).collect())
+    }
+
+    async fn report(mut self, agents: anyhow::Result<Vec<AgentClient>>) -> anyhow::Result<Report> {
+        let (agents, mut no_agents) = match agents {
+            Ok(agents) => (agents, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+        let answers: Vec<_> = futures_util::stream::iter(&agents)
+            .map(|agent| agent.evidence(&self))
+            .buffered(CONCURRENCY)
+            .collect()
+            .await;
+        let (mut nodes, mut failures) = (Vec::new(), BTreeMap::new());
+        for (agent, answer) in agents.iter().zip(answers) {
+            match answer {
+                Ok(evidence) => nodes.push(evidence),
+                Err(error) if self.cluster.is_none() => return Err(error),
+                Err(error) => {
+                    drop(failures.insert(agent.node().map(String::from), format!("{error:#}")))
+                }
+            }
+        }
+        let is_complete = failures.is_empty() && (no_agents.is_none() || self.cluster.is_none());
+        let unseen = self.unseen(&nodes, &failures, no_agents.as_ref());
+        failures.retain(|node, _| {
+            unseen
+                .iter()
+                .all(|case| case.agent_error.is_none() || case.target.node != *node)
+        });
+        self.unread.extend(
+            failures
+                .values()
+                .map(|error| format!("Deleted pods may be missing: {error}.")),
+        );
+        if unseen.is_empty() && nodes.iter().all(|node| node.cases.is_empty()) {
+            let failure = failures
+                .pop_first()
+                .map(|(_, error)| anyhow::anyhow!(error));
+            self.refuse_emptiness(&nodes, no_agents.take().or(failure))?;
+        }
+        let known = match &self.objects {
+            Some(objects) => objects.pods.clone(),
+            None => (nodes.iter().flat_map(|node| &node.snapshot.pods))
+                .cloned()
+                .map(TargetPod::of)
+                .collect(),
+        };
+        let mut pods = self.explain(nodes, unseen, &known);
+        let policies = self.policies(&pods).await;
+        explain::advise(&mut pods, &known, policies);
+        Ok(Report {
+            pods,
+            namespace: self.filter.namespace,
+            unread: self.unread,
+            is_complete,
+        })
+    }
+
+    /// The listed pods that no agent told of.
+    fn unseen(
+        &self,
+        nodes: &[NodeEvidence],
+        failures: &BTreeMap<Option<String>, String>,
+        no_agents: Option<&anyhow::Error>,
+    ) -> Vec<PodEvidence> {
+        let cases = nodes.iter().flat_map(|node| &node.cases);
+        let seen: BTreeSet<_> = cases.map(|case| &case.target.subject.uid).collect();
+        let is_every_node = failures.is_empty()
+            && self
+                .cluster
+                .as_ref()
+                .is_none_or(|_| nodes.len() <= FEW_NODES);
+        let rooms: Vec<Room> = nodes
+            .iter()
+            .filter(|_| is_every_node)
+            .map(|node| Room::of(&node.snapshot))
+            .collect();
+        let case = |target: &TargetPod| {
+            let why = failures
+                .get(&target.node)
+                .cloned()
+                .or(no_agents.map(|error| format!("{error:#}")));
+            let is_unscheduled = target
+                .pod
+                .as_ref()
+                .is_some_and(|pod| pod.condition(ConditionKind::Unscheduled).is_some());
+            PodEvidence {
+                agent_error: (target.node.is_some()
+                    || (is_unscheduled && rooms.is_empty() && why.is_some()))
+                .then(|| why.unwrap_or_else(|| "there is no agent on its node".to_owned())),
+                rooms: if is_unscheduled {
+                    rooms.clone()
+                } else {
+                    Vec::new()
+                },
+                ..PodEvidence::unseen(target.clone(), self.question.window)
+            }
+        };
+        self.listed
+            .iter()
+            .filter(|target| !seen.contains(&target.subject.uid))
+            .map(case)
+            .collect()
+    }
+
+    /// Finding nothing to look at must not pass for finding nothing wrong.
+    fn refuse_emptiness(
+        &self,
+        nodes: &[NodeEvidence],
+        failure: Option<anyhow::Error>,
+    ) -> anyhow::Result<()> {
+        let listed = self.objects.iter().flat_map(|objects| &objects.pods);
+        let pods = (listed.filter_map(|target| target.pod.as_deref())).chain(
+            nodes
+                .iter()
+                .flat_map(|node| &node.snapshot.pods)
+                .map(|pod| &**pod),
+        );
+        let namespace = self.filter.namespace.as_deref();
+        let missing = match (self.question.target, self.question.selector) {
+            (Some(target), _) => target.not_found(namespace, pods),
+            (None, selector) => {
+                let labels = selector.map(|labels| format!(" with the labels {labels:?}"));
+                let place = namespace.map(|name| format!(" in namespace {name:?}"));
+                format!(
+                    "no pod{}{}",
+                    labels.unwrap_or_default(),
+                    place.unwrap_or_default()
+                )
+            }
+        };
+        match failure {
+            Some(error) if self.objects.is_none() || self.question.scope.node.is_some() => {
+                Err(error)
+            }
+            Some(error) => {
+                bail!("there is {missing}, and no agent could say if one was deleted: {error:#}")
+            }
+            None if self.objects.is_none()
+                && nodes.iter().all(|node| node.snapshot.pods.is_empty()) =>
+            {
+                bail!("there is {missing}; the agent knows no pod's name, so give the pod's uid")
+            }
+            None => bail!("there is {missing}; `cgsight explain -A -v` lists every pod"),
+        }
+    }
+
+    fn explain(
+        &self,
+        mut nodes: Vec<NodeEvidence>,
+        mut unseen: Vec<PodEvidence>,
+        known: &[TargetPod],
+    ) -> Vec<Explained> {
+        let seen = nodes.iter_mut().flat_map(|node| &mut node.cases);
+        explain::find_successors(seen.chain(&mut unseen), known);
+        let saved = nodes
+            .first()
+            .map(|node| node.snapshot.time)
+            .or_else(|| self.objects.as_ref()?.latest_time());
+        let now = saved
+            .filter(|_| self.cluster.is_none())
+            .unwrap_or_else(Timestamp::now);
+        let mut pods = Vec::new();
+        let mut add = |case: PodEvidence, snapshot: Option<&Arc<Snapshot>>, tree: Option<&Tree>| {
+            pods.push(Explained {
+                explanation: Explanation::new(
+                    &case,
+                    tree,
+                    snapshot.map_or(now, |snapshot| snapshot.time),
+                ),
+                case,
+                snapshot: snapshot.cloned(),
+            });
+        };
+        for NodeEvidence { snapshot, cases } in nodes {
+            let tree = Tree::new(&snapshot);
+            cases
+                .into_iter()
+                .for_each(|case| add(case, Some(&snapshot), Some(&tree)));
+        }
+        unseen.into_iter().for_each(|case| add(case, None, None));
+        // A deleted pod is of interest only for its trouble, or if there is nothing else to show.
+        let is_of_interest = |pod: &Explained| {
+            !pod.case.target.is_deleted()
+                || pod.explanation.is_in_trouble()
+                || !pod.explanation.cured.is_empty()
+        };
+        if pods.iter().any(is_of_interest) {
+            pods.retain(is_of_interest);
+        }
+        pods.sort_by_cached_key(|pod| pod.explanation.rank());
+        pods
+    }
+
+    /// Of the namespaces in which there is advice to check.
+    async fn policies(&mut self, pods: &[Explained]) -> BTreeMap<String, Policy> {
+        let mut objects = self.objects.take().unwrap_or_default();
+        let Some(cluster) = &self.cluster else {
+            return objects.policies;
+        };
+        let advised = pods
+            .iter()
+            .map(|pod| &pod.explanation)
+            .filter(|it| it.findings.iter().any(|finding| !finding.set.is_empty()));
+        let namespaces: BTreeSet<&str> = advised.filter_map(|it| it.namespace.as_deref()).collect();
+        for namespace in namespaces {
+            for (kind, plural) in [
+                ("LimitRange", "limitranges"),
+                ("ResourceQuota", "resourcequotas"),
+            ] {
+                let listing = Listing::of("v1", plural).within(Some(namespace));
+                if !matches!(
+                    objects.list(cluster.client(), kind, listing).await,
+                    Ok(true)
+                ) {
+                    self.unread.push(format!(
+                        "The {plural} of {namespace} could not be listed, and may refuse \
+                     the advice."
+                    ));
+                }
+            }
+        }
+        objects.policies
+    }
+}

@@ -1,0 +1,175 @@
+//! Asking one agent for all that it knows about the pods in scope.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Survey;
+use crate::analysis::explain::{ContainerEvidence, PodEvidence, TargetPod};
+use crate::client::{AgentClient, Span};
+use crate::model::{CgroupId, Incident, IncidentKind, Snapshot};
+
+/// The more containers there are, the coarser each one's samples.
+const POINTS_IN_ALL: usize = 6000;
+const POINTS_EACH: (usize, usize) = (10, 300);
+/// How much of a run that failed is searched for what slowed it.
+const BEFORE_EXIT: Duration = Duration::from_secs(60);
+
+pub(super) struct NodeEvidence {
+    pub snapshot: Arc<Snapshot>,
+    pub cases: Vec<PodEvidence>,
+}
+
+impl AgentClient {
+    pub(super) async fn evidence(&self, survey: &Survey<'_>) -> anyhow::Result<NodeEvidence> {
+        let (snapshot, window) = (self.snapshot().await?, survey.question.window);
+        let namespace = survey.filter.namespace.as_deref();
+        let incidents = self.incidents(&[("namespace", namespace)]).await?;
+        let node = self.node().or(snapshot.host.node_name.as_deref());
+        let mut cases = Vec::new();
+        for target in targets(survey, node, &snapshot, &incidents) {
+            let mut case = PodEvidence::of(&snapshot, target, window);
+            case.add_incidents(&incidents);
+            cases.push(case);
+        }
+        let mut containers: Vec<_> = cases
+            .iter_mut()
+            .flat_map(|case| &mut case.containers)
+            .collect();
+        let span = Span::until(snapshot.time, window);
+        self.add_samples(&mut containers, span).await?;
+        self.add_slowdowns(&mut containers, &snapshot, window)
+            .await?;
+        Ok(NodeEvidence {
+            snapshot: Arc::new(snapshot),
+            cases,
+        })
+    }
+
+    async fn add_samples(
+        &self,
+        containers: &mut [&mut ContainerEvidence],
+        span: Span,
+    ) -> anyhow::Result<()> {
+        let runs = containers.iter().flat_map(|container| &container.runs);
+        let ids: Vec<CgroupId> = runs.map(|run| run.id).collect();
+        let points = (POINTS_IN_ALL / ids.len().max(1)).clamp(POINTS_EACH.0, POINTS_EACH.1);
+        let tenths = (span.window / points as u32).as_millis().div_ceil(100);
+        let series = self
+            .samples(&ids, span, Duration::from_millis(tenths as u64 * 100))
+            .await?;
+        let mut series: BTreeMap<_, _> = series
+            .into_iter()
+            .map(|series| (series.id, series))
+            .collect();
+        for container in containers {
+            container.series = container
+                .runs
+                .iter()
+                .filter_map(|run| series.remove(&run.id))
+                .collect();
+        }
+        Ok(())
+    }
+
+    async fn add_slowdowns(
+        &self,
+        containers: &mut [&mut ContainerEvidence],
+        snapshot: &Snapshot,
+        window: Duration,
+    ) -> anyhow::Result<()> {
+        let mut by_length: BTreeMap<Duration, Vec<CgroupId>> = BTreeMap::new();
+        for container in &mut *containers {
+            if let Some((run, settled)) = container
+                .live()
+                .zip(container.settled(snapshot.time, window))
+            {
+                by_length.entry(settled).or_default().push(run.id);
+            }
+            let is_probed = container
+                .spec
+                .as_ref()
+                .is_some_and(|spec| !spec.probes.is_empty());
+            if let Some((run, exit)) = container.failed_run().filter(|_| is_probed) {
+                container.slowdown_before_exit =
+                    self.cause(run.id, Span::until(exit, BEFORE_EXIT)).await?;
+            }
+        }
+        let mut slowdowns = BTreeMap::new();
+        for (length, ids) in by_length {
+            let found = self
+                .causes(&ids, Span::until(snapshot.time, length))
+                .await?;
+            slowdowns.extend(found.into_iter().map(|slowdown| (slowdown.id, slowdown)));
+        }
+        for container in containers {
+            container.slowdown = container.live().and_then(|run| slowdowns.remove(&run.id));
+        }
+        Ok(())
+    }
+}
+
+/// The API server's pods on this node, and then those that only the agent knows.
+fn targets(
+    survey: &Survey,
+    node: Option<&str>,
+    snapshot: &Snapshot,
+    incidents: &[Incident],
+) -> Vec<TargetPod> {
+    let is_here = |target: &&TargetPod| match node {
+        Some(node) => target.node.as_deref() == Some(node),
+        None => snapshot
+            .cgroups
+            .iter()
+            .any(|cgroup| target.owns(&cgroup.subject)),
+    };
+    let mut targets: Vec<TargetPod> = survey.listed.iter().filter(is_here).cloned().collect();
+    let is_death =
+        |incident: &&Incident| matches!(incident.kind, IncidentKind::Oom | IncidentKind::Eviction);
+    let remembered = (snapshot.pods.iter().cloned().map(TargetPod::of))
+        .chain(
+            incidents
+                .iter()
+                .filter(is_death)
+                .map(TargetPod::of_incident),
+        )
+        .chain(
+            snapshot
+                .cgroups
+                .iter()
+                .map(|cgroup| TargetPod::named(&cgroup.subject)),
+        );
+    let mut passed_over = Vec::new();
+    for mut target in remembered.filter(|target| target.subject.uid.is_some()) {
+        let is_known = |known: &TargetPod| known.owns(&target.subject);
+        if targets.iter().chain(&passed_over).any(is_known) {
+            continue;
+        }
+        // Agents hold no labels, so a deleted pod is selected with its workload.
+        let is_selected = survey.question.selector.is_none()
+            || survey
+                .listed
+                .iter()
+                .any(|listed| listed.workload_key() == target.workload_key());
+        let is_live = snapshot
+            .live_cgroups()
+            .any(|cgroup| target.owns(&cgroup.subject));
+        let is_new = target
+            .pod
+            .as_ref()
+            .is_some_and(|pod| is_live || pod.phase.as_deref() == Some("Pending"));
+        if survey.objects.is_some() && !is_new {
+            target.is_listed = Some(false);
+        }
+        let is_gone = target.is_deleted() || target.is_listed == Some(false);
+        if survey.filter.admits_target(&target)
+            && is_selected
+            && (is_gone || survey.question.selector.is_none())
+        {
+            targets.push(survey.with_events(target));
+        } else {
+            passed_over.push(target);
+        }
+    }
+    targets
+}
