@@ -135,7 +135,7 @@ fn contended(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
         format!("It may never catch up, so what it wants lies between {low} and {high}.")
     });
     let request = (slowdown.demand_cores.zip(slowdown.cpu))
-        .map(|(demand, cpu)| sizing::request_for_demand(demand, &cpu))
+        .map(|(demand, cpu)| sizing::request_for_demand(demand, &cpu, None))
         .map(|request| request.min(facts.cpu.limit_cores.unwrap_or(f64::MAX)));
     let mut finding = Finding::new(Verdict::Contention, severity, summary);
     finding.set.cpu_request_cores =

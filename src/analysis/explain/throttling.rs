@@ -30,7 +30,8 @@ pub fn throttled(pod: Option<&Pod>, facts: &ContainerSummary, slowdown: &Slowdow
     };
     let mut finding = Finding::new(Verdict::Throttled, severity, summary(facts, &named, &cpu));
     let limit = sizing::round_cores_up(cpu.burst_limit_cores);
-    let request = sizing::request_for_demand(demand, &cpu).min(limit);
+    let own_limit = slowdown.limit_cores.filter(|_| !is_pods);
+    let request = sizing::request_for_demand(demand, &cpu, own_limit).min(limit);
     // Without a pod-level limit, the pod's quota is the sum of its containers' limits.
     let is_sum = is_pods && pod.is_some_and(|pod| pod.pod_level_limits.cpu_cores.is_none());
     let (whose, limit) = match facts.cpu.limit_cores.zip(slowdown.limit_cores) {

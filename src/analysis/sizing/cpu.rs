@@ -17,10 +17,19 @@ pub fn round_cores_up(cores: f64) -> f64 {
 }
 
 /// A guess is never taken for more than twice what the container was seen to use.
-pub fn request_for_demand(demand_cores: f64, cpu: &CpuEstimate) -> f64 {
+pub fn demand_to_plan_for(demand_cores: f64, used_cores: f64) -> f64 {
+    demand_cores.min(2.0 * used_cores)
+}
+
+/// `full_limit_cores` is the limit that a saturated container has been using up.
+pub fn request_for_demand(
+    demand_cores: f64,
+    cpu: &CpuEstimate,
+    full_limit_cores: Option<f64>,
+) -> f64 {
     if cpu.saturated {
-        let seen = round_cores_up(cpu.demand_low_cores);
-        round_cores_up(demand_cores).min(2.0 * seen)
+        let used = full_limit_cores.unwrap_or(round_cores_up(cpu.demand_low_cores));
+        demand_to_plan_for(round_cores_up(demand_cores), used)
     } else {
         round_cores_up(demand_cores * REQUEST_MARGIN)
     }

@@ -83,6 +83,25 @@ pub struct CpuEstimate {
 }
 
 impl CpuStretch {
+    /// From rates over minutes, as Prometheus has them. They show the mean, and no bursts.
+    pub fn of_rates(
+        used_cores: f64,
+        held_cores: f64,
+        throttled_share: f64,
+        limit_cores: Option<f64>,
+    ) -> Self {
+        const LENGTH_MS: f64 = 60_000.0;
+        let mut stretch = Self {
+            length_ms: LENGTH_MS,
+            ..Self::default()
+        };
+        stretch.totals.used_ms = used_cores * LENGTH_MS;
+        stretch.totals.held_ms = held_cores * LENGTH_MS;
+        stretch.totals.bursts.throttled_ms = throttled_share * LENGTH_MS;
+        stretch.quota.limit_cores = limit_cores;
+        stretch
+    }
+
     pub fn estimate(&self) -> CpuEstimate {
         let demand = self.demand();
         let unless_saturated = |value| Some(value).filter(|_| !demand.is_saturated);
@@ -118,8 +137,11 @@ impl CpuStretch {
         };
         let cores = if self.never_cleared() {
             // One thread is most likely always busy. A pool's waiting threads say little.
-            let guess = (1.5 * self.throttled_cores()).max(1.0);
-            guess.min(self.busy_cpus())
+            let got = self.throttled_cores();
+            match self.busy_cpus() {
+                busy @ ..=ONE_THREAD => busy,
+                busy => (1.5 * got).max((2.0 * got).min(1.0)).min(busy),
+            }
         } else {
             used
         };
@@ -141,6 +163,21 @@ impl CpuStretch {
             () if limit_cores <= self.busy_level_cores() => 1.0,
             () => (self.arrivals()).late_share((quota_ms / self.burst_ms() - 0.5).max(0.0)),
         })
+    }
+
+    /// The limit to try when the bursts cannot be seen: a long enough step to find the demand in
+    /// few, and not so long as to be twice too much.
+    pub fn next_limit_cores(&self) -> f64 {
+        let busy = self.busy_cpus();
+        let all_threads = MARGIN * busy.round().max(busy - 0.1).max(1.0);
+        if busy <= ONE_THREAD {
+            return all_threads;
+        }
+        (2.4 * self.limit_cores() + 0.3).min(all_threads)
+    }
+
+    fn limit_cores(&self) -> f64 {
+        self.quota.limit_cores.unwrap_or(self.throttled_cores())
     }
 
     fn share(&self, ms: f64) -> f64 {
@@ -240,8 +277,7 @@ impl CpuStretch {
         let stalled_ms = self.totals.bursts.stalled_ms;
         let mean_stall_ms = stalled_ms / self.throttled_periods().max(1.0);
         // A burst that is larger than the quota stalls in several periods.
-        let quota_ms =
-            self.quota.limit_cores.unwrap_or(self.throttled_cores()) * self.quota.period_ms;
+        let quota_ms = self.limit_cores() * self.quota.period_ms;
         let stalls = (self.burst_ms() / quota_ms.max(1.0)).max(1.0);
         let wait_ms = stalls * mean_stall_ms * (self.delayed_share() / TAIL).ln().max(0.0);
         let waiting_cpus = (self.totals.held_ms / stalled_ms.max(1.0)).max(1.0);
@@ -275,21 +311,9 @@ impl CpuStretch {
 
     /// The limit that its bursts fit in or, where a backlog hides them, the next one to try.
     fn needed_limit_cores(&self) -> f64 {
-        let limit = self.quota.limit_cores.unwrap_or(self.throttled_cores());
+        let limit = self.limit_cores();
         if self.never_cleared() {
-            let all_threads = MARGIN
-                * self
-                    .busy_cpus()
-                    .max(1.0)
-                    .round()
-                    .max(self.busy_cpus() - 0.1);
-            // A long enough step to find the demand in few, and not so long as to be twice too much.
-            let next = 2.4 * limit + 0.3;
-            return if self.busy_cpus() <= ONE_THREAD {
-                all_threads
-            } else {
-                next.min(all_threads)
-            };
+            return self.next_limit_cores();
         }
         let (burst_ms, period_ms) = (self.burst_ms(), self.quota.period_ms);
         // Half a burst more, since one that fits only in part is held too.

@@ -184,12 +184,12 @@ fn capped_reason(running: &[&CpuSample], usage: &Distribution, throttle_ratio: f
             .filter(|sample| sample.throttled >= CAPPED_ON_AVERAGE)
     };
     let estimate = if 2 * bad().filter(|sample| sample.is_guess).count() > bad().count() {
-        "The time held was not recorded, so demand is a guess: use, doubled where every period is throttled."
+        "The time held was not recorded. Where every period is throttled, demand is a guess of up to twice its use."
     } else {
-        "Demand is use plus the time that it was kept waiting."
+        "Where its backlog cleared, demand is its use. Where not, it is a guess of up to twice that."
     };
     format!(
-        "Capped: throttled for {} of the time that it had work, so its use (p95 {}) understates its need. {estimate}",
+        "Capped: throttled for {} of the time that it had work, so its use (p95 {}) may understate its need. {estimate}",
         percent(throttle_ratio),
         cores(usage.quantile(0.95)),
     )

@@ -134,16 +134,23 @@ fn from_histogram(what_if: &[WhatIf], peak: Option<f64>, target: f64) -> Option<
     Some((row?.limit_cores, reason))
 }
 
-/// The histogram of a throttled container ends at its limit, so the time held has to tell the rest.
+/// The histogram of a throttled container ends at its limit, but the agent knows its bursts.
 fn from_bursts(history: &CpuHistory) -> (f64, String) {
-    let bursts = Distribution::new(history.samples.iter().map(|sample| sample.burst));
-    let burst = bursts.map_or(0.0, |bursts| bursts.quantile(0.99));
-    let reason = format!(
-        "it would run at {} while it has work, plus {}. Today's limit hides the true figure: run this again later.",
-        cores(burst),
-        percent(BURST_MARGIN - 1.0),
-    );
-    (whole_millicores(burst * BURST_MARGIN), reason)
+    let throttled = || history.samples.iter().filter(|it| it.throttled > 0.0);
+    // Each step holds the highest of several estimates, so the very highest steps are noise.
+    let needed = |limits: Vec<f64>| Some(Distribution::new(limits)?.quantile(0.95));
+    match needed(throttled().filter_map(|it| it.burst_limit).collect()) {
+        Some(limit) => {
+            let reason = "what its bursts need, by the agent's estimate. \
+                If its backlog never cleared, that is a step: run this again later.";
+            (limit, reason.into())
+        }
+        None => {
+            let limit = needed(throttled().map(|it| it.burst).collect());
+            let reason = "a step up, as today's limit hides its bursts: run this again later.";
+            (limit.unwrap_or(0.0), reason.into())
+        }
+    }
 }
 
 fn from_steps(history: &CpuHistory) -> (f64, String) {

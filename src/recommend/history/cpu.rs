@@ -1,12 +1,14 @@
 //! CPU use step by step, with the demand that a limit held back.
 
 use super::revision::Revision;
+use crate::analysis::sizing::demand_to_plan_for;
 use crate::client::prometheus::Point;
+use crate::model::cpu::CpuStretch;
 use crate::recommend::series::{Pod, Signal, Source, Track, is_starting};
 use crate::recommend::window::Window;
 
 /// Use at this share of the limit means that work was always waiting.
-const SATURATED: f64 = 0.9;
+const SATURATED: f64 = 0.97;
 /// A container that uses less than this share of a neighbour's CPU was not what the pod's quota held.
 const BYSTANDER: f64 = 0.1;
 /// Quotas are enforced in periods of 100 ms unless a node says otherwise.
@@ -19,16 +21,15 @@ pub struct CpuSample {
     /// Tells the samples of one pod, which lie together, from the next pod's.
     pub pod: usize,
     pub usage: f64,
-    /// The use that it would have had with no limit.
+    /// Its use or, if its backlog never cleared, a guess at what it would have used with no limit.
     pub demand: f64,
-    /// The rate at which it would run in the periods when it has work.
+    /// The limit to try for want of `burst_limit`.
     pub burst: f64,
     /// The share of its active periods that were throttled, or of its running time that was lost.
     pub throttled: f64,
     /// The time held was not recorded, so the demand is a rule of thumb.
     pub is_guess: bool,
     /// The CPU limit that its bursts need, where the agent says.
-    #[allow(dead_code)]
     pub burst_limit: Option<f64>,
     pub is_starting: bool,
     pub is_of_running_revision: bool,
@@ -99,7 +100,7 @@ fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<
     let Point { at, value: usage } = point;
     let rate = |signal| track.value_at(signal, source, at);
     let periods = rate(Signal::Periods).filter(|&periods| periods > 0.0);
-    let throttled =
+    let throttled_periods =
         rate(Signal::ThrottledPeriods).map(|count| count / periods.unwrap_or(PERIODS_PER_SECOND));
     let held = match (
         held_itself(pod, track, source, point),
@@ -113,23 +114,32 @@ fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<
         && limit.is_some_and(|limit| (0.95..1.1).contains(&(usage / limit)));
     let throttled = match held {
         // The pod's quota can hold a container without any period of its own being throttled.
-        Some(held) => throttled.unwrap_or(0.0).max(held / (usage + held)),
+        Some(held) => throttled_periods.unwrap_or(0.0).max(held / (usage + held)),
         None if is_pinned => 1.0,
-        None => throttled.unwrap_or(0.0),
+        None => throttled_periods.unwrap_or(0.0),
     };
     let throttled = throttled.min(1.0);
     // On a busy node it also queues for a CPU between holds, and pressure counts both waits.
     let lost = held.map_or(usage * throttled, |held| {
         held.max(rate(Signal::Waited).unwrap_or(0.0))
     });
-    // Bursts that were held still finished, so their waiting adds to the mean only as the quota fills.
-    let backlog = limit.map_or(1.0, |limit| (usage / (SATURATED * limit)).min(1.0));
     let active = periods.map_or(1.0, |periods| (periods / PERIODS_PER_SECOND).min(1.0));
+    let is_at_limit = lost > 0.0 && limit.is_some_and(|limit| usage >= SATURATED * limit);
+    let throttled_share = if is_at_limit || is_pinned {
+        1.0
+    } else {
+        active * throttled_periods.unwrap_or(throttled)
+    };
+    let stretch = CpuStretch::of_rates(usage, lost, throttled_share, limit);
     CpuSample {
         at,
         usage,
-        demand: usage + lost * backlog,
-        burst: (usage + lost) / active,
+        demand: demand_to_plan_for(stretch.demand().cores, usage),
+        burst: if lost > 0.0 {
+            stretch.next_limit_cores()
+        } else {
+            usage
+        },
         throttled,
         is_guess: held.is_none() && throttled > 0.0,
         ..CpuSample::default()

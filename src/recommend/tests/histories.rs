@@ -198,6 +198,28 @@ fn an_idle_sidecar_is_not_capped_by_its_pods_time() {
 }
 
 #[test]
+fn a_pools_time_held_is_not_demand_and_its_bursts_set_the_limit() {
+    let pool = |cores, held: f64, throttled: f64| {
+        Made::steady(cores, 100.0, settings([0.1, 0.5], [128.0; 2]))
+            .steps(Signal::Held, Agent, move |_| held)
+            .steps(Signal::Periods, Agent, |_| 10.0)
+            .steps(Signal::ThrottledPeriods, Agent, move |_| throttled)
+    };
+    let advice = |made: Made| {
+        let rules = Rules {
+            wants_cpu_limit: true,
+            ..RULES
+        };
+        let group = group("shop", "Deployment", [made]);
+        cpu(&rows(&group, &mut Context::default(), &request(rules))[0])
+    };
+    let fanned_out = pool(0.16, 2.7, 3.0).steps(Signal::BurstLimit, Agent, |_| 3.5);
+    assert_eq!(advice(fanned_out), [0.17, 3.5]);
+    assert_eq!(advice(pool(0.5, 14.7, 9.7)), [1.1, 1.5], "overloaded");
+    assert_eq!(advice(pool(0.5, 0.5, 10.0)), [1.1, 1.1], "one thread");
+}
+
+#[test]
 fn what_is_set_on_the_pod_is_seen() {
     let of_pod = |signals: &[(Signal, f64)]| {
         let mut own = Made::new(NEW, Agent, START, END);

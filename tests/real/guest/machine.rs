@@ -11,6 +11,10 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use serde_json::{Value, json};
 
 const GUEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/guest");
+/// An instruction takes 2^SHIFT ns. CPUs are billed for each other's, so less is more exact.
+const SHIFT: u32 = 1;
+/// Busy CPUs take turns, and all have had one in this time.
+const ROUND_NS: u32 = 400_000;
 /// `explain` leaves out a container's first 5 s.
 pub const SECONDS: u32 = 20;
 
@@ -94,7 +98,8 @@ impl Machine {
                     "-lm",
                     "-o",
                 ])
-                .arg(path("service")),
+                .arg(path("service"))
+                .arg(format!("-DTURN={}", (ROUND_NS / cpus.max(4)) >> SHIFT)),
         );
         succeeds(
             Command::new("strip")
@@ -107,8 +112,7 @@ impl Machine {
             .args([path("service"), path("cgsight")])
             .arg(format!("{GUEST}/pods.sh"))
             .env("GUEST_SECONDS", "14400")
-            // Many CPUs that wake at once are billed too much for each other's instructions.
-            .env("GUEST_SHIFT", if cpus > 16 { "0" } else { "3" })
+            .env("GUEST_SHIFT", SHIFT.to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

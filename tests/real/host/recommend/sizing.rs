@@ -253,7 +253,7 @@ fn capped_data_is_raised_or_kept() {
         [capped("killed-long-ago"), capped("cache-dropped")],
         [[false, false]; 2]
     );
-    assert_between(&rows.of("noon")["cpu"]["request_cores"], 2.15..=2.15);
+    assert_between(&rows.of("noon")["cpu"]["request_cores"], 1.1..=1.1);
     assert_between(&rows.of("bursty")["cpu"]["request_cores"], 1.0..=1.0);
     assert_between(
         &rows.of("killed")["memory"]["limit_bytes"],

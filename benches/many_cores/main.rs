@@ -1,20 +1,25 @@
 //! The CPU model against services whose demand and latency are known, on real many-core kernels.
 //!
-//!     cargo bench --bench many_cores -- KERNEL CPUS [all | few | neighbours | stalls | quotas]…
+//!     cargo bench --bench many_cores -- KERNEL CPUS [all | few | neighbours | stalls | quotas | recommend]…
 //!
 //! It prints Markdown tables, and fails if any answer was wrong.
 
-#[path = "../tests/real/guest/closed_loop.rs"]
+#[path = "../../tests/real/host/recommend/blocks.rs"]
+#[allow(dead_code)]
+mod blocks;
+#[path = "../../tests/real/guest/closed_loop.rs"]
 mod closed_loop;
-#[path = "../tests/real/guest/machine.rs"]
+#[path = "../../tests/real/guest/machine.rs"]
 mod machine;
-#[path = "../tests/real/guest/verdicts.rs"]
+mod through_prometheus;
+#[path = "../../tests/real/guest/verdicts.rs"]
 mod verdicts;
 
 use std::path::Path;
 use std::process::ExitCode;
 
 use machine::{Machine, Service};
+use through_prometheus::recommend_table;
 
 /// Each with the limit that it starts under. The first five run on every kernel and size.
 const SERVICES: [(Service, f64); 22] = [
@@ -92,7 +97,9 @@ fn main() -> ExitCode {
         .filter(|arg| arg != "--bench")
         .collect();
     let [kernel, cpus, parts @ ..] = &args[..] else {
-        eprintln!("usage: many_cores KERNEL CPUS [all | few | neighbours | stalls | quotas]…");
+        eprintln!(
+            "usage: many_cores KERNEL CPUS [all | few | neighbours | stalls | quotas | recommend]…"
+        );
         return ExitCode::from(2);
     };
     let agent = std::env::var("CGSIGHT_BINARY").unwrap_or(env!("CARGO_BIN_EXE_cgsight").into());
@@ -106,6 +113,7 @@ fn main() -> ExitCode {
             "neighbours" => verdicts_table(verdicts::neighbours(&mut machine, cpus)),
             "stalls" => verdicts_table(verdicts::stalls(&mut machine)),
             "quotas" => verdicts_table(verdicts::quotas(&mut machine)),
+            "recommend" => recommend_table(&mut machine, Path::new(&agent), &SERVICES[..4]),
             other => panic!("no part is called {other}"),
         };
     }
