@@ -113,7 +113,7 @@ impl CgroupRecord {
         self.pod = Some(Arc::clone(pod));
     }
 
-    pub fn record(&mut self, sample: &Sample, pod: PodState) -> Step {
+    pub fn record(&mut self, sample: &Sample, pod: PodState, node_cpus: Option<f64>) -> Step {
         let before = self.history.latest();
         let mut sample = Sample {
             at: sample.at.max(before.at),
@@ -139,7 +139,8 @@ impl CgroupRecord {
             }
             if step.span > 0 {
                 let pressure = now.rise(before, Field::CpuSomeUsec);
-                self.bursts.add(&step.for_cpu_model(elapsed, pressure));
+                self.bursts
+                    .add(&step.for_cpu_model(elapsed, pressure, node_cpus));
             }
             self.bursts.sums().write_to(now);
             BurstPeaks::write(self.bursts.throttled_burst(), now);

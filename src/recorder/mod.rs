@@ -199,7 +199,7 @@ impl Recorder {
         else {
             return;
         };
-        let step = record.record(sample, pod);
+        let step = record.record(sample, pod, self.host.capacity.cpu_cores);
         if let Some(detector) = &mut self.detector {
             detector.step(record, pod_id, &step);
         }

@@ -99,7 +99,12 @@ impl Step {
     }
 
     /// `elapsed` is the time since the last sample, of which all but the span was idle.
-    pub fn for_cpu_model(&self, elapsed: Millis, pressure_usec: Option<u64>) -> CpuStep {
+    pub fn for_cpu_model(
+        &self,
+        elapsed: Millis,
+        pressure_usec: Option<u64>,
+        node_cpus: Option<f64>,
+    ) -> CpuStep {
         let (own, pod) = (
             self.own.throttled_periods,
             self.lived_pod_periods().throttled_periods,
@@ -117,6 +122,7 @@ impl Step {
             used_ms: self.own.usage_usec as f64 / 1000.0,
             held_ms: self.held_usec as f64 / 1000.0,
             pressure_ms: pressure_usec.map(|usec| usec as f64 / 1000.0),
+            node_cpus,
             period_ms: quota.period_ms,
             throttled_periods: own.max(pod).max(unseen.into()) as f64,
         }

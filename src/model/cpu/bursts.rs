@@ -3,10 +3,8 @@
 //! A quota smears a burst over several periods, so the samples between two moments with no backlog
 //! count as one burst. Their sizes then vary as much as the arriving work did, whatever the limit.
 
-use super::totals::{BurstPeaks, BurstSums};
+use super::totals::{BurstPeaks, BurstSums, GRAIN_MS};
 
-/// The scale at which bursts are told apart, in milliseconds.
-pub const GRAIN_MS: f64 = 100.0;
 /// A backlog that lasts this long may have outlived a client's patience, and so hide dropped work.
 const LONG_BACKLOG_MS: f64 = 1000.0;
 const NEARLY_AS_WIDE: f64 = 0.85;
@@ -27,6 +25,7 @@ pub struct CpuStep {
     /// Of the quota that bites, which may be the pod's.
     pub period_ms: f64,
     pub throttled_periods: f64,
+    pub node_cpus: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,6 +36,8 @@ struct Burst {
     pressure_ms: Option<f64>,
     /// The most that `held_ms` can be in wall time.
     longest_stall_ms: f64,
+    /// The least: all of the node's CPUs waited at once.
+    shortest_stall_ms: f64,
     throttled_ms: f64,
     /// Since a quota last held it.
     clear_ms: f64,
@@ -58,7 +59,11 @@ impl Burst {
         // Time held is booked when its period ends, so it can be older than the step.
         let throttled_ms = step.throttled_periods.max(1.0) * step.period_ms;
         let busy_ms = (step.used_ms * throttled_ms / step.span_ms.max(1.0)).min(step.used_ms);
-        let cpus = ((step.held_ms + busy_ms) / throttled_ms).max(1.0);
+        let node_cpus = step.node_cpus.unwrap_or(f64::MAX).max(1.0);
+        let cpus = ((step.held_ms + busy_ms) / throttled_ms)
+            .min(node_cpus)
+            .max(1.0);
+        self.shortest_stall_ms += step.held_ms / node_cpus;
         self.held_ms += step.held_ms;
         self.longest_stall_ms += step.held_ms / cpus;
         self.throttled_ms += step.throttled_periods * step.period_ms;
@@ -76,10 +81,12 @@ impl Burst {
         self.cpus > 0.0
     }
 
-    /// Pressure also counts waiting for other reasons, which the time held bounds.
+    /// Pressure also counts waiting for other reasons, and may be read late. The time held bounds it.
     fn stalled_ms(&self) -> f64 {
-        self.longest_stall_ms
-            .min(self.pressure_ms.unwrap_or(f64::MAX))
+        let pressure_ms = self.pressure_ms.unwrap_or(f64::MAX);
+        pressure_ms
+            .max(self.shortest_stall_ms)
+            .min(self.longest_stall_ms)
     }
 
     fn add_to(&self, sums: BurstSums) -> BurstSums {

@@ -3,10 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::arrivals::{Arrivals, MOST_BURSTS_PER_PERIOD};
-use super::bursts::GRAIN_MS;
 use super::levels::BLOCK_MS;
 use super::quota::Quota;
-use super::totals::{BurstPeaks, CpuTotals};
+use super::totals::{BurstPeaks, CpuTotals, GRAIN_MS};
 
 /// Harm is judged on the slowest part of the work, as a p99 is.
 const TAIL: f64 = 0.01;

@@ -172,3 +172,21 @@ fn a_quiet_time_before_the_load_does_not_pass_for_a_burst() {
         assert_eq!(both.harm(), alone.harm());
     }
 }
+
+#[test]
+fn late_pressure_shows_no_more_cpus_than_the_node_has() {
+    let mut counter = BurstCounter::default();
+    let step = CpuStep {
+        span_ms: 100.0,
+        used_ms: 20.0,
+        held_ms: 80.0,
+        pressure_ms: Some(0.0),
+        period_ms: 100.0,
+        throttled_periods: 1.0,
+        node_cpus: Some(2.0),
+        ..CpuStep::default()
+    };
+    (0..6).for_each(|_| counter.add(&step));
+    let burst = counter.throttled_burst().unwrap();
+    assert_eq!((burst.cpus, burst.stalled_ms), (2.0, 240.0));
+}

@@ -2,8 +2,10 @@
 
 use std::ops::{Add, Sub};
 
-use super::bursts::GRAIN_MS;
 use crate::model::{Field, Millis, Reading, Sample};
+
+/// The scale at which bursts are told apart, in milliseconds.
+pub const GRAIN_MS: f64 = 100.0;
 
 /// Sums that only rise, so that any stretch of time is the difference of two.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -21,6 +21,10 @@ fn following_explain_cures_thread_pools_on_sixteen_cpus() {
     for service in [Service(32, 1.0, 16, 10.0), Service(32, 75.0, 1, 8.0)] {
         let outcome = closed_loop::follow(&mut machine, service, 0.5);
         let is_cured = outcome.steps.len() > 1 && outcome.faults.is_empty();
+        println!(
+            "{service} needs {}: {:?}",
+            outcome.demand_cores, outcome.steps
+        );
         assert!(is_cured, "{service}: {outcome:#?}");
     }
 }
