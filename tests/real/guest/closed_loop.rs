@@ -101,19 +101,14 @@ fn judge(trial: &Trial, limit: f64, slowdown: f64) -> Vec<String> {
     let request = finding.and_then(|finding| finding["set"]["cpu_request_cores"].as_f64());
     let is_in_range = (number("demand_low_cores")..=number("demand_high_cores")).contains(&truth);
     let is_near = (number("demand_cores") / truth - 1.0).abs() <= 0.15;
+    let has_cleared = trial.dropped_share <= 0.01 && truth < limit;
     let checks = [
         (
             truth < 1.1 * limit || is_saturated,
             "overloaded, but not called saturated",
         ),
-        (
-            trial.dropped_share > 0.01 || is_near,
-            "the demand is more than 15% off",
-        ),
-        (
-            trial.dropped_share <= 0.01 || is_in_range,
-            "the range misses the demand",
-        ),
+        (!has_cleared || is_near, "the demand is more than 15% off"),
+        (has_cleared || is_in_range, "the range misses the demand"),
         (
             request <= Some(2.0 * truth),
             "the request is more than twice the demand",
