@@ -101,44 +101,73 @@ spec:
           cgsight_container_oom_incidents_total
           - (last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m) or 0 * cgsight_container_oom_incidents_total) > 0
           or round(increase(cgsight_container_oom_incidents_total[10m])) > 0
+          or (max_over_time(cgsight_container_oom_incidents_total[10m]) > 0 unless last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m))
         record: container:cgsight_oom_incidents:increase10m
       - expr: |
           cgsight_pod_oom_incidents_total
           - (last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m) or 0 * cgsight_pod_oom_incidents_total) > 0
           or round(increase(cgsight_pod_oom_incidents_total[10m])) > 0
+          or (max_over_time(cgsight_pod_oom_incidents_total[10m]) > 0 unless last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m))
         record: pod:cgsight_oom_incidents:increase10m
       - alert: CgsightOOMKilled
         annotations:
           description: '{{ or $labels.container $labels.container_id "A container" }}
-            in {{ $labels.namespace }}/{{ or $labels.pod $labels.uid }} had {{ $value
-            }} OOM kill{{ if gt $value 1.0 }}s{{ end }} in 10 minutes.'
+            in {{ $labels.namespace }}/{{ or $labels.pod $labels.uid }}{{ with $labels.node
+            }} on {{ . }}{{ end }} had {{ $value }} OOM kill{{ if gt $value 1.0 }}s{{
+            end }} in 10 minutes. {{- range printf "topk(1, cgsight_pod_oom_cause_info{uid=%q})"
+            $labels.uid | query }} Cause: {{ label "cause" . }}.{{ end }} Run: cgsight
+            explain {{ or $labels.pod $labels.uid }}{{ with $labels.namespace }} -n {{
+            . }}{{ end }}{{ with $labels.node }} --node {{ . }}{{ end }}'
           summary: The kernel killed a container's processes for lack of memory.
-        expr: container:cgsight_oom_incidents:increase10m or on (node, uid) pod:cgsight_oom_incidents:increase10m
+        expr: |
+          container:cgsight_oom_incidents:increase10m
+          or (pod:cgsight_oom_incidents:increase10m unless on (node, uid) max_over_time(container:cgsight_oom_incidents:increase10m[5m]))
+        labels:
+          severity: warning
+      - alert: CgsightPodEvicted
+        annotations:
+          description: '{{ $labels.namespace }}/{{ $labels.pod }} was evicted{{ with $labels.node
+            }} from {{ . }}{{ end }}. Cause: {{ $labels.reason }}. Run: cgsight explain
+            {{ or $labels.pod $labels.uid }}{{ with $labels.namespace }} -n {{ . }}{{
+            end }}{{ with $labels.node }} --node {{ . }}{{ end }}'
+          summary: The kubelet evicted a pod.
+        expr: time() - cgsight_pod_evicted_time_seconds < 600
         labels:
           severity: warning
       - alert: CgsightMemoryNearLimit
         annotations:
           description: '{{ or $labels.container $labels.container_id }} in {{ $labels.namespace
-            }}/{{ or $labels.pod $labels.uid }} peaks at {{ $value | humanizePercentage
-            }} of its memory limit.'
+            }}/{{ or $labels.pod $labels.uid }}{{ with $labels.node }} on {{ . }}{{ end
+            }} peaks at {{ $value | humanizePercentage }} of its memory limit. Run: cgsight
+            explain {{ or $labels.pod $labels.uid }}{{ with $labels.namespace }} -n {{
+            . }}{{ end }}{{ with $labels.node }} --node {{ . }}{{ end }}'
           summary: A container keeps coming close to its memory limit.
         expr: |
-          max_over_time(cgsight_container_memory_working_set_peak_bytes[10m]) / cgsight_container_memory_max_bytes > 0.9
+          max_over_time(cgsight_container_memory_working_set_peak_bytes[10m]) / cgsight_container_memory_max_bytes > 0.9 # threshold
           unless min_over_time(cgsight_container_memory_active_file_bytes[10m]) / cgsight_container_memory_max_bytes > 0.1
         for: 15m
         labels:
           severity: warning
       - alert: CgsightStuckAtMemoryHigh
         annotations:
-          description: '{{ or $labels.container $labels.container_id }} in {{ $labels.namespace
-            }}/{{ or $labels.pod $labels.uid }} has stayed at {{ $value | humanizePercentage
-            }} of memory.high for 5 minutes.'
+          description: '{{ or $labels.container $labels.container_id "Every container"
+            }} in {{ $labels.namespace }}/{{ or $labels.pod $labels.uid }}{{ with $labels.node
+            }} on {{ . }}{{ end }} is stalled at {{ $value | humanizePercentage }} of
+            memory.high. Run: cgsight explain {{ or $labels.pod $labels.uid }}{{ with
+            $labels.namespace }} -n {{ . }}{{ end }}{{ with $labels.node }} --node {{
+            . }}{{ end }}'
           summary: A container is stalled at memory.high, where the kernel slows it down
             but never kills it.
         expr: |
-          cgsight_container_memory_working_set_bytes / cgsight_container_memory_high_bytes > 0.95
-          and ignoring (event) rate(cgsight_container_memory_events_total{event="high"}[3m]) > 0
-          unless rate(cgsight_container_memory_pressure_seconds_total[3m]) < 0.1
+          (
+            cgsight_container_memory_working_set_bytes / cgsight_container_memory_high_bytes > 0.95 # threshold
+            and ignoring (event) rate(cgsight_container_memory_events_total{event="high"}[3m]) > 0
+            unless rate(cgsight_container_memory_pressure_seconds_total[3m]) < 0.1
+          ) or on (node, uid) (
+            cgsight_pod_memory_working_set_bytes / cgsight_pod_memory_high_bytes > 0.95 # threshold
+            and ignoring (event) rate(cgsight_pod_memory_events_total{event="high"}[3m]) > 0
+            unless on (node, uid) max by (node, uid) (rate(cgsight_container_memory_pressure_seconds_total[3m])) < 0.1
+          )
         for: 5m
         labels:
           severity: critical
@@ -147,10 +176,13 @@ spec:
       - alert: CgsightNodeNearEviction
         annotations:
           description: '{{ $labels.node }} has {{ $value | humanize1024 }}B left above
-            its eviction threshold.'
+            its eviction threshold. Run: cgsight node {{ $labels.node }}'
           summary: The kubelet is about to evict pods for lack of memory.
-        expr: cgsight_node_memory_eviction_headroom_bytes < clamp_max(0.05 * cgsight_node_memory_capacity_bytes,
-          2 * 2^30)
+        expr: |
+          cgsight_node_memory_eviction_headroom_bytes < clamp_max(
+            cgsight_node_memory_capacity_bytes * 0.05, # threshold
+            2 * 2^30
+          )
         for: 2m
         labels:
           severity: critical

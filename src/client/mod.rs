@@ -3,6 +3,7 @@
 //! Each is read through the same `/api/v1` routes, so nothing above this module tells them apart.
 
 mod agent;
+pub mod cluster;
 pub mod cluster_policies;
 pub mod demo;
 mod playback;
@@ -17,11 +18,11 @@ use std::rc::Rc;
 
 pub use agent::{AgentClient, Span};
 use anyhow::{Context, bail};
+use cluster::Cluster;
 use futures_util::StreamExt;
 pub use playback::{Moment, Playback};
 pub use survey::{Question, Report, survey};
 pub use target::{Target, spelling};
-use transport::cluster::Cluster;
 use transport::connection::{Connection, Credentials, Route};
 
 use crate::analysis::explain::TargetPod;

@@ -341,3 +341,28 @@ fn bad_flags_name_the_fix_and_send_nothing() {
     }
     assert_eq!(server.requests().len(), 0);
 }
+
+#[test]
+fn explain_and_recommend_agree_after_a_kill() {
+    let (_, row) = first_row(&one_pod(&[
+        ("kube_pod_container_status_last_terminated_reason", "1"),
+        (
+            "kube_pod_container_resource_limits{resource=\"memory\"",
+            "134217728",
+        ),
+    ]));
+    // The demo's pod is killed at 128Mi too.
+    let mut explain = Command::new(env!("CARGO_BIN_EXE_cgsight"));
+    explain
+        .env_clear()
+        .args(["explain", "oom", "--demo", "-o", "json"]);
+    let report: Value = serde_json::from_slice(&explain.output().unwrap().stdout).unwrap();
+    let advised = &row["memory"]["limit_bytes"];
+    assert_eq!(*advised, 256 << 20);
+    let set = &report["pods"][0]["findings"][0]["set"];
+    assert_eq!(
+        set["memory_limit_bytes"].as_f64(),
+        advised.as_f64(),
+        "{report}"
+    );
+}

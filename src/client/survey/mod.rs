@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use node::NodeEvidence;
 use objects::ApiObjects;
 
-use super::transport::cluster::Cluster;
+use super::cluster::Cluster;
 use super::{AgentClient, CONCURRENCY, FEW_NODES, Filter, ScopeArgs, Source, Target};
 use crate::admission::Policy;
 use crate::analysis::explain::{self, Explained, Explanation, PodEvidence, Room, TargetPod};

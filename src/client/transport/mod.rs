@@ -1,7 +1,6 @@
 //! Getting a request to a server: by URL, or to an agent through the API server's port-forward.
 
 pub mod agent_pods;
-pub mod cluster;
 pub mod connection;
 pub mod http;
 mod port_forward;

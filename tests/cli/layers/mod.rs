@@ -110,7 +110,6 @@ fn cycles(modules: &Modules) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "a few cycles remain"]
 fn sibling_modules_form_no_cycle() {
     let cycles = cycles(&modules());
     assert!(cycles.is_empty(), "{cycles:#?}");

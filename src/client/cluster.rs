@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-use super::agent_pods::AgentPods;
-use super::connection::{Connection, Credentials, Route};
-use crate::client::{AgentClient, AgentsInScope, Filter};
+use super::transport::agent_pods::AgentPods;
+use super::transport::connection::{Connection, Credentials, Route};
+use super::{AgentClient, AgentsInScope, Filter};
 use crate::kubernetes::{self, ApiPod, ClusterArgs, Listing};
 use crate::model::Pod;
 
