@@ -116,6 +116,9 @@ impl Step {
         };
         // A slice further up may hold it too, whose periods are not at hand.
         let unseen = own == 0 && self.pod.periods == 0 && self.own.periods == 0 && self.is_held();
+        // Equal quotas take turns at running out first, and may both run out in one period.
+        let periods = self.own.periods.max(self.lived_pod_periods().periods);
+        let throttled = own.saturating_add(pod).min(periods).max(own).max(pod);
         CpuStep {
             idle_ms: elapsed.saturating_sub(self.span) as f64,
             span_ms: self.span as f64,
@@ -124,7 +127,7 @@ impl Step {
             pressure_ms: pressure_usec.map(|usec| usec as f64 / 1000.0),
             node_cpus,
             period_ms: quota.period_ms,
-            throttled_periods: own.max(pod).max(unseen.into()) as f64,
+            throttled_periods: throttled.max(unseen.into()) as f64,
         }
     }
 }

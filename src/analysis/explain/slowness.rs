@@ -6,7 +6,7 @@ use super::summary::ContainerSummary;
 use super::throttling::throttled;
 use crate::analysis::sizing;
 use crate::model::text::{self, cores, memory_quantity, percent, size};
-use crate::model::{Incident, Slowdown, SlowdownCause};
+use crate::model::{Cgroup, Field, Incident, Slowdown, SlowdownCause};
 
 /// As a share of the window. On a busy node, everything waits a little.
 const SERIOUS_WAIT: f64 = 0.1;
@@ -39,7 +39,7 @@ pub fn of_container(
                     Some(throttled(case.target.pod.as_deref(), facts, slowdown))
                 }
                 SlowdownCause::Contention => Some(contended(facts, slowdown)),
-                SlowdownCause::MemoryReclaim => Some(reclaiming(facts, slowdown)),
+                SlowdownCause::MemoryReclaim => Some(reclaiming(facts, run, slowdown)),
                 SlowdownCause::Io => Some(waiting_for_io(facts, slowdown)),
                 SlowdownCause::None | SlowdownCause::Unknown => None,
             });
@@ -155,9 +155,23 @@ fn contended(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
     finding.because(neighbours).because(range).advise(advice)
 }
 
-fn reclaiming(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
+/// The limit, if the container's usage has come close to it.
+fn filled(facts: &ContainerSummary, limit_bytes: Option<u64>) -> Option<u64> {
     let peak = facts.memory.usage_peak_bytes.unwrap_or(0) as f64;
-    let filled = (facts.memory.limit_bytes).filter(|&limit| peak > FULL_MEMORY * limit as f64);
+    limit_bytes.filter(|&limit| peak > FULL_MEMORY * limit as f64)
+}
+
+fn reclaiming(facts: &ContainerSummary, run: &Cgroup, slowdown: &Slowdown) -> Finding {
+    let (share, severity) = weigh(slowdown.memory_seconds, slowdown);
+    // One large allocation crosses memory.high too few times to make an episode.
+    if let Some(high) = filled(facts, run.kernel.get(Field::MemoryHigh)) {
+        let (name, high) = (&facts.name, size(high));
+        let summary = format!("{name} is held at memory.high ({high}) for {share} of the time.");
+        let advice =
+            "Raise its memory limit or request, between which Memory QoS puts memory.high.";
+        return Finding::new(Verdict::MemoryHigh, severity, summary).advise(advice.to_owned());
+    }
+    let filled = filled(facts, facts.memory.limit_bytes);
     let raised = filled.map(|limit| sizing::memory_limit_after_oom(limit as f64));
     let (why, advice) = match filled.zip(raised) {
         Some((limit, raised)) => (
@@ -169,7 +183,6 @@ fn reclaiming(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
             "Raise its memory request, and see `cgsight node` for the node's headroom.".to_owned(),
         ),
     };
-    let (share, severity) = weigh(slowdown.memory_seconds, slowdown);
     let summary = format!(
         "{} spends {share} of the time reclaiming memory, because {why}.",
         facts.name
@@ -187,5 +200,11 @@ fn waiting_for_io(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
     );
     let advice = "More CPU will not help. Check the volume's IOPS and throughput limits, and who \
         else uses the disk.";
-    Finding::new(Verdict::Io, severity, summary).advise(advice.to_owned())
+    let cache = filled(facts, facts.memory.limit_bytes).map(|limit| {
+        let limit = size(limit);
+        format!("It has filled its memory limit of {limit}. If it reads the same files again, more memory would keep them cached.")
+    });
+    Finding::new(Verdict::Io, severity, summary)
+        .advise(advice.to_owned())
+        .advise(cache)
 }

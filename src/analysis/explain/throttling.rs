@@ -65,15 +65,19 @@ fn summary(facts: &ContainerSummary, limit: &str, cpu: &CpuEstimate) -> String {
             cores(cpu.demand_high_cores)
         );
     }
+    let delayed = match cpu.delayed_share {
+        0.9.. => "nearly all".to_owned(),
+        share => format!("about {}", percent(share)),
+    };
     let little = if cpu.quota_harm == Harm::Serious {
         ""
     } else {
         " a little"
     };
     format!(
-        "{name} runs into {limit}{little} in bursts, though it averages {used}. That delays about \
+        "{name} runs into {limit}{little} in bursts, though it averages {used}. That delays \
          {} of its work, by up to {}.",
-        percent(cpu.delayed_share),
+        delayed,
         seconds(cpu.worst_stall_seconds),
     )
 }

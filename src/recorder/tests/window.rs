@@ -140,3 +140,29 @@ fn ended_cgroups_are_kept_for_a_while_and_in_bounded_number() {
     node.pass(600_000);
     assert_eq!(records(&node), 3);
 }
+
+#[test]
+fn one_thread_that_equal_quotas_hold_in_turns_wants_one_core_at_a_slow_rate() {
+    let mut node = Node::new();
+    node.raise(
+        &[POD, APP],
+        &[(CpuQuotaUsec, 50_000), (CpuPeriodUsec, 100_000)],
+    );
+    node.set(&[APP], LocalThrottledUsec, 0);
+    node.pass(100);
+    for _ in 0..100 {
+        node.raise(
+            &[POD, APP],
+            &[(UsageUsec, 100_000), (NrPeriods, 2), (NrThrottled, 1)],
+        );
+        node.raise(&[APP], &[(LocalThrottledUsec, 100_000)]);
+        node.now += 100;
+        node.pass(100);
+    }
+    let window = node.live(APP).unwrap().window;
+    assert!(
+        (window.demand_cores.unwrap() - 1.0).abs() < 0.02,
+        "{window:?}"
+    );
+    assert!((window.cpu.unwrap().burst_limit_cores - 1.1).abs() < 0.01);
+}

@@ -59,25 +59,21 @@ pub fn neighbours(machine: &mut Machine, cpus: u32) -> Vec<Case> {
 
 /// Waiting for memory and for the disk.
 pub fn stalls(machine: &mut Machine) -> Vec<Case> {
-    let read = "while dd if=/dev/nvme0n1 of=/dev/null bs=64k count=400";
+    let slow_disk = "echo $(cat /sys/block/nvme0n1/dev) riops=50 >$app/io.max";
+    let swap = "mkswap /dev/nvme0n1 >/dev/null; swapon /dev/nvme0n1";
     let stages = [
         (
             "memory-high",
-            "echo 8M >$app/memory.high; inside $app dd if=/dev/zero of=/dev/null bs=64M".to_owned(),
-        ),
-        // The open descriptor keeps the disk's page cache, which does not quite fit.
-        (
-            "memory-reclaim",
-            format!(
-                "echo 24M >$app/memory.max; echo $(cat /sys/block/nvme0n1/dev) rbps=50000000 >$app/io.max; \
-                 inside $app sh -c 'exec 5</dev/nvme0n1; {read}; do :; done'"
-            ),
+            "echo 8M >$app/memory.high; inside $app tail /dev/zero".to_owned(),
         ),
         (
             "io",
+            format!("{slow_disk}; inside $app dd if=/dev/nvme0n1 of=/dev/null bs=4k iflag=direct"),
+        ),
+        (
+            "memory-reclaim",
             format!(
-                "echo $(cat /sys/block/nvme0n1/dev) riops=50 >$app/io.max; \
-                 inside $app sh -c '{read} iflag=direct; do :; done'"
+                "{swap}; echo 24M >$app/memory.max; inside $app dd if=/dev/zero of=/dev/null bs=48M"
             ),
         ),
     ];
@@ -86,6 +82,7 @@ pub fn stalls(machine: &mut Machine) -> Vec<Case> {
         assert_eq!(machine.run(&format!("{stage}; sleep 12")), "");
         let explanation = machine.explain();
         machine.stop();
+        machine.run("swapoff /dev/nvme0n1");
         let is_problem = explanation["severity"] == "problem";
         case(verdict, explanation, verdict, is_problem)
     };
