@@ -2,8 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+/// Tests that run side by side start their pods at once, and the node takes half a minute for each.
+const CROWDING: u64 = 2;
+
+/// How long to wait for what would take at most `count` minutes on a node with nothing else to do.
 pub fn minutes(count: u64) -> Duration {
-    Duration::from_secs(60 * count)
+    Duration::from_secs(60 * count * CROWDING)
 }
 
 /// Retries until `attempt` gives a value. A timeout panics with the last reason why it gave none.
