@@ -89,8 +89,8 @@ spec:
           irate(cgsight_container_cpu_stalled_seconds_total[3m]) > 0.01 # threshold
           and cgsight_container_cpu_throttle_harm == 2
           unless (
-            rate(cgsight_container_cpu_usage_seconds_total[3m]) < 0.05
-            and rate(cgsight_container_cpu_stalled_seconds_total[3m]) < 0.25
+            rate(cgsight_container_cpu_usage_seconds_total[3m]) < 0.1
+            and rate(cgsight_container_cpu_periods_total[3m]) < 4
           )
         for: 2m
         labels:

@@ -4,14 +4,14 @@ groups:
     rules:
       # The harm is the agent's own judgement, the same as `explain`'s, for the container's quota or its pod's.
       # irate ends the alert's wait as soon as a start-up burst is over, where rate would remember it.
-      # A container that does so little is most likely a background chore, which nobody waits for.
+      # A container that does so little, and sleeps through most periods, is most likely a background chore, which nobody waits for.
       - alert: CgsightCPUThrottled
         expr: |
           irate(cgsight_container_cpu_stalled_seconds_total[3m]) > 0.01 # threshold
           and cgsight_container_cpu_throttle_harm == 2
           unless (
-            rate(cgsight_container_cpu_usage_seconds_total[3m]) < 0.05
-            and rate(cgsight_container_cpu_stalled_seconds_total[3m]) < 0.25
+            rate(cgsight_container_cpu_usage_seconds_total[3m]) < 0.1
+            and rate(cgsight_container_cpu_periods_total[3m]) < 4
           )
         for: 2m
         labels:

@@ -130,7 +130,8 @@ impl CpuStretch {
         // Work may have been dropped in any long backlog, by as much as had CPUs waiting.
         let in_doubt = self.totals.bursts.backlogged_ms / self.totals.used_ms.max(1.0);
         let high_cores = if is_saturated {
-            self.busy_cpus() + 0.1
+            // A thread that also waits for a CPU is neither running nor held, but wants a whole one.
+            self.busy_cpus().max(1.0) + 0.1
         } else {
             used + in_doubt.min(1.0) * self.share(self.totals.held_ms)
         };
