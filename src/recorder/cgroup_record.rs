@@ -123,7 +123,8 @@ impl CgroupRecord {
         let mut step = self.step(before, &sample, pod);
         let now = &mut sample.reading;
         // A replayed sample already has its derived fields.
-        if now.get(Field::HeldUsec).is_none() && knows_held_time(now, pod.counters) {
+        let is_replayed = now.get(Field::HeldUsec).is_some();
+        if !is_replayed && knows_held_time(now, pod.counters) {
             if now.get(Field::LocalThrottledUsec).is_none() {
                 let threads = now.get(Field::PidsCurrent);
                 cap_held_time(&mut step, &mut self.spare_thread_usec, threads, elapsed);
@@ -138,7 +139,10 @@ impl CgroupRecord {
                 self.bursts.close();
             }
             if step.span > 0 {
-                let pressure = now.rise(before, Field::CpuSomeUsec);
+                // An agent that derived only the time held read the pressure too seldom to time a stall.
+                let pressure = now
+                    .rise(before, Field::CpuSomeUsec)
+                    .filter(|_| !is_replayed);
                 self.bursts
                     .add(&step.for_cpu_model(elapsed, pressure, node_cpus));
             }

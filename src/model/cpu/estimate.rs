@@ -111,7 +111,7 @@ impl CpuStretch {
             demand_high_cores: demand.high_cores,
             burst_seconds: unless_saturated(self.burst_ms().round() / 1000.0),
             burst_cpus: match self.widest_cpus() {
-                _ if demand.is_saturated => self.busy_cpus().round().max(1.0),
+                _ if demand.is_saturated => self.whole_busy_cpus(),
                 Some(cpus) => cpus,
                 None => free_cpus.ceil(),
             },
@@ -168,9 +168,8 @@ impl CpuStretch {
     /// The limit to try when the bursts cannot be seen: a long enough step to find the demand in
     /// few, and not so long as to be twice too much.
     pub fn next_limit_cores(&self) -> f64 {
-        let busy = self.busy_cpus();
-        let all_threads = MARGIN * busy.round().max(busy - 0.1).max(1.0);
-        if busy <= ONE_THREAD {
+        let all_threads = MARGIN * self.whole_busy_cpus();
+        if self.busy_cpus() <= ONE_THREAD {
             return all_threads;
         }
         (2.4 * self.limit_cores() + 0.3).min(all_threads)
@@ -205,6 +204,10 @@ impl CpuStretch {
     /// The mean number of CPUs that ran or had work waiting, in its throttled periods.
     fn busy_cpus(&self) -> f64 {
         self.throttled_cores() + self.totals.held_ms / self.totals.bursts.throttled_ms.max(1.0)
+    }
+
+    fn whole_busy_cpus(&self) -> f64 {
+        (self.busy_cpus() + 1.0 - ONE_THREAD).ceil().max(1.0)
     }
 
     /// The most CPUs that ever had work waiting, if any had.

@@ -170,8 +170,8 @@ fn without_inotify_and_with_256_descriptors() {
         "{log}"
     );
     stage.sh("for pod in $(seq 100 199); do rmdir $(pod_dir $pod); done");
-    // The pod's and the container's OOM counts outlive them.
-    await_holdings(&stage, [0.0, before[1], before[2] + 2.0]);
+    // The pod's and the container's OOM counts outlive them, and so does the kill's cause.
+    await_holdings(&stage, [0.0, before[1], before[2] + 3.0]);
 }
 
 #[test]
