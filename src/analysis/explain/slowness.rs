@@ -5,6 +5,7 @@ use super::finding::{Finding, Severity, Verdict};
 use super::summary::ContainerSummary;
 use super::throttling::throttled;
 use crate::analysis::sizing;
+use crate::model::cpu::Harm;
 use crate::model::text::{self, cores, memory_quantity, percent, size};
 use crate::model::{Cgroup, Field, Incident, Slowdown, SlowdownCause};
 
@@ -119,9 +120,12 @@ fn contended(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
     let (share, severity) = weigh(slowdown.contention_seconds, slowdown);
     let busiest = slowdown.neighbours.first();
     let busiest = busiest.map(|neighbour| format!(", above all {}", neighbour.subject));
+    let limit = match slowdown.cpu {
+        Some(cpu) if cpu.quota_harm > Harm::None => " Its CPU limit holds it too, but for less.",
+        _ => " A higher limit would not help.",
+    };
     let summary = format!(
-        "{} waits for a CPU that others are using{}, for {share} of the time. \
-         A higher limit would not help.",
+        "{} waits for a CPU that others are using{}, for {share} of the time.{limit}",
         facts.name,
         busiest.unwrap_or_default()
     );

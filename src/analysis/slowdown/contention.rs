@@ -11,7 +11,7 @@ const SMALLEST_NEIGHBOUR_CORES: f64 = 0.01;
 /// A node that uses this share of its CPUs has none to spare.
 const FULL_NODE: f64 = 0.85;
 /// A container that uses this share of its limit could not have used a spare CPU.
-const AT_LIMIT: f64 = 0.9;
+pub const AT_LIMIT: f64 = 0.9;
 /// A container that loses this share of its time may never catch up.
 const SATURATING_SHARE: f64 = 0.25;
 

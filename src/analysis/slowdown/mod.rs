@@ -10,7 +10,7 @@ use crate::model::{
 use crate::recorder::history::Passage;
 
 pub use contention::NodeLoad;
-use contention::{Contention, Waiting};
+use contention::{AT_LIMIT, Contention, Waiting};
 
 /// Waiting is a cause only if it is this long, this much of the window, and this much of the time
 /// in which the container had work.
@@ -193,6 +193,12 @@ fn matters(lost: f64, slowdown: &Slowdown) -> bool {
 
 /// The cause that cost the most wall time, and that time. `quota` is set if one did harm.
 fn cause(slowdown: &Slowdown, quota: Option<(SlowdownCause, Option<f64>)>) -> (SlowdownCause, f64) {
+    // One that gets its whole limit would get no more for waiting less.
+    let allowed = slowdown.limit_cores.map(|cores| cores * slowdown.seconds);
+    let is_at_limit = allowed.is_some_and(|allowed| slowdown.ran_seconds >= AT_LIMIT * allowed);
+    if let Some((cause, Some(lost))) = quota.filter(|_| is_at_limit) {
+        return (cause, lost);
+    }
     let memory = slowdown.memory_seconds;
     // Reclaim is the reason for the I/O that it causes.
     let io = (slowdown.io_seconds).filter(|&io| memory.is_none_or(|memory| memory < io * 0.8));

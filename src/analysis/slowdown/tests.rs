@@ -144,3 +144,18 @@ fn without_pressure_files_it_says_what_it_cannot_know() {
         slowdown.unknowns[0].contains("cpu.stat.local") && slowdown.unknowns[1].contains("psi=1")
     );
 }
+
+#[test]
+fn a_container_that_gets_its_whole_limit_is_held_by_it_on_a_busy_node_too() {
+    let mut rises = HELD;
+    rises[3..].copy_from_slice(&[
+        (StalledMs, 2.6),
+        (ThrottledPeriodsMs, 10.0),
+        (CpuSomeUsec, 7.2),
+        (CpuFullUsec, 7.2),
+    ]);
+    assert_eq!(
+        verdict(&rises, [Some(0.5); 2], 15.5).cause,
+        SlowdownCause::OwnQuota
+    );
+}

@@ -17,13 +17,9 @@ mod any_node {
     fn a_busy_container_is_throttled_at_its_limit() {
         let node = std::env::var("LAB_NODE").unwrap_or("default".into());
         let agent = Agent::deploy();
-        let namespace = if node == "default" {
-            Namespace::shared_workloads()
-        } else {
-            let namespace = Namespace::create("throttling");
-            namespace.start_workloads(&["throttled"]);
-            namespace.into()
-        };
+        // Beside a whole set of workloads it would not get its half core in every period.
+        let namespace = Namespace::create("throttling");
+        namespace.start_workloads(&["throttled"]);
         namespace.running_pod("throttled");
         let prometheus = Prometheus::scraping(&agent);
         let app = format!(
