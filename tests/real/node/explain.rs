@@ -42,6 +42,7 @@ const VERDICTS: [(&str, &str); 8] = [
 #[ignore = "needs the lab"]
 fn every_workload_gets_its_verdict() {
     let namespace = Namespace::shared_workloads();
+    let pods = VERDICTS.map(|(target, verdict)| wait_for_verdict(&namespace, target, verdict));
     let follower = Daemon::spawn(cgsight().args([
         "incidents",
         "-f",
@@ -52,7 +53,6 @@ fn every_workload_gets_its_verdict() {
         "-n",
         &namespace.name,
     ]));
-    let pods = VERDICTS.map(|(target, verdict)| wait_for_verdict(&namespace, target, verdict));
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("node.cgsight").display().to_string();
     run(cgsight().args(["record", &file]));
