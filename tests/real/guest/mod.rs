@@ -18,7 +18,7 @@ fn assert_right(cases: Vec<verdicts::Case>) {
 #[ignore = "needs QEMU"]
 fn following_explain_cures_thread_pools_on_sixteen_cpus() {
     let mut machine = Machine::boot("6.12", 16, &binary());
-    for service in [Service(32, 1.0, 16, 10.0), Service(32, 75.0, 1, 8.0)] {
+    for service in [Service(32, 45.0, 1, 8.0), Service(32, 75.0, 1, 8.0)] {
         let outcome = closed_loop::follow(&mut machine, service, 0.5);
         let is_cured = outcome.steps.len() > 1 && outcome.faults.is_empty();
         println!(
