@@ -125,11 +125,9 @@ fn sample(pod: &Pod, track: &Track, source: Source, point: Point, limit: Option<
     });
     let active = periods.map_or(1.0, |periods| (periods / PERIODS_PER_SECOND).min(1.0));
     let is_at_limit = lost > 0.0 && limit.is_some_and(|limit| usage >= SATURATED * limit);
-    // With no limit to compare with, work that always runs or waits may never have caught up.
-    let may_be_at_limit = limit.is_none()
-        && active >= SATURATED
-        && usage + lost >= SATURATED
-        && throttled_periods.map_or(lost > 0.0, |share| share >= 0.5);
+    // With only the time held to go by, work that always runs or waits may never have caught up.
+    let is_only_held_known = limit.is_none() && throttled_periods.is_none();
+    let may_be_at_limit = is_only_held_known && lost > 0.0 && usage + lost >= SATURATED;
     let throttled_share = if is_at_limit || may_be_at_limit || is_pinned {
         1.0
     } else {
