@@ -23,6 +23,12 @@ const ONE_THREAD: f64 = 1.15;
 
 const LEVEL_TURNS: u32 = 4;
 
+/// Backlogs are regular if there are this many, and the typical one is this share of the largest.
+const REGULAR_COUNT: f64 = 5.0;
+const REGULAR_SIZE: f64 = 0.75;
+/// Only a backlog of this many quotas is told from a period that was merely full.
+const REGULAR_QUOTAS: f64 = 1.5;
+
 const NOTICEABLE_SLOWDOWN: f64 = 1.3;
 const HARMFUL_SLOWDOWN: f64 = 2.5;
 /// Less stall than this share of the time is a rare accident.
@@ -243,7 +249,12 @@ impl CpuStretch {
 
     /// The most CPUs that ever had work waiting, if any had.
     fn widest_cpus(&self) -> Option<f64> {
-        (self.peaks.cpus > 0.0).then(|| (self.peaks.cpus - 0.2).ceil().max(1.0))
+        let widest = (self.peaks.cpus - 0.2).ceil().max(1.0);
+        (self.peaks.cpus > 0.0).then(|| match self.regular_burst_ms() {
+            // Bursts that are alike are as wide as their mean, whatever once ran beside one.
+            Some(_) => widest.min(self.whole_busy_cpus()),
+            None => widest,
+        })
     }
 
     /// One backlog fills the stretch, or all of it since the load began.
@@ -286,8 +297,19 @@ impl CpuStretch {
         })
     }
 
+    /// Random arrivals make backlogs of all sizes. Those of one size come from a timer or a loop,
+    /// and each is one burst.
+    fn regular_burst_ms(&self) -> Option<f64> {
+        let (used_ms, largest_ms) = (self.totals.used_ms, self.peaks.work_ms);
+        let typical_ms = self.totals.bursts.work_squared / used_ms.max(1.0);
+        let quota_ms = self.quota.limit_cores? * self.quota.period_ms;
+        let is_regular = typical_ms >= (REGULAR_SIZE * largest_ms).max(REGULAR_QUOTAS * quota_ms)
+            && used_ms >= REGULAR_COUNT * largest_ms;
+        Some(typical_ms.min(largest_ms)).filter(|&ms| is_regular && ms > 0.0)
+    }
+
     fn burst_ms(&self) -> f64 {
-        self.burst_ms_at(self.busy_level_cores())
+        (self.regular_burst_ms()).unwrap_or_else(|| self.burst_ms_at(self.busy_level_cores()))
     }
 
     fn arrivals(&self) -> Arrivals {
@@ -357,6 +379,9 @@ impl CpuStretch {
         let Some(widest) = self.widest_cpus() else {
             return quota_ms / period_ms;
         };
+        if self.regular_burst_ms().is_some() {
+            return (quota_ms / period_ms).min(MARGIN * widest);
+        }
         let unhindered_ms = (burst_ms / self.peaks.cpus).min(period_ms);
         let cores = quota_ms / (period_ms + TOLERATED_STRETCH * unhindered_ms);
         match self.harm() {

@@ -19,6 +19,8 @@ pub struct Service {
     pub arrivals_per_second: f64,
     pub requests_per_arrival: usize,
     pub work_ms: f64,
+    /// Arrivals are evenly spaced, and not random.
+    pub is_regular: bool,
 }
 
 #[derive(Debug, Default)]
@@ -43,7 +45,11 @@ impl Service {
     pub fn run(&self, limit_cores: Option<f64>, period_ms: f64, seconds: f64, seed: u64) -> Run {
         let mut random = fastrand::Rng::with_seed(seed);
         let phase = random.usize(..(period_ms / TICK_MS) as usize);
-        let mut gap = || -(1.0 - random.f64()).ln() / self.arrivals_per_second * 1000.0;
+        let mut spread = || match self.is_regular {
+            true => 1.0,
+            false => -(1.0 - random.f64()).ln(),
+        };
+        let mut gap = || spread() / self.arrivals_per_second * 1000.0;
         let quota_ms = limit_cores.map_or(f64::INFINITY, |cores| cores * period_ms);
         let (mut cpus, mut queue) = (
             vec![Cpu::default(); self.threads.min(CPUS)],

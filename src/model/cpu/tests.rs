@@ -11,6 +11,7 @@ fn service(threads: usize, arrivals_per_second: f64, requests: usize, work_ms: f
         arrivals_per_second,
         requests_per_arrival: requests,
         work_ms,
+        is_regular: false,
     }
 }
 
@@ -189,4 +190,53 @@ fn late_pressure_shows_no_more_cpus_than_the_node_has() {
     (0..6).for_each(|_| counter.add(&step));
     let burst = counter.throttled_burst().unwrap();
     assert_eq!((burst.cpus, burst.stalled_ms), (2.0, 240.0));
+}
+
+#[test]
+fn bursts_that_come_like_clockwork_are_cured_in_one_step() {
+    for (service, limit) in [
+        (service(1, 0.33, 1, 200.0), 0.1),
+        (service(1, 0.97, 1, 60.0), 0.1),
+        (service(4, 0.7, 4, 50.0), 0.25),
+        (service(16, 1.9, 16, 10.0), 0.5),
+        (service(8, 1.1, 32, 5.0), 0.25),
+    ] {
+        let service = Service {
+            is_regular: true,
+            ..service
+        };
+        let (_, stretch) = observe(service, limit, 100.0);
+        let estimate = stretch.estimate();
+        let case = format!("{service:?}: {estimate:?}");
+        let burst_ms = service.work_ms * service.requests_per_arrival as f64;
+        let found = estimate.burst_seconds.unwrap() * 1000.0 / burst_ms;
+        assert!((0.8..1.2).contains(&found), "{case}");
+
+        let p99_at = |limit| service.run(limit, 100.0, SECONDS, 1).p99_ms;
+        let (advised, good_ms) = (estimate.burst_limit_cores, 1.5 * p99_at(None));
+        assert!(p99_at(Some(advised)) <= good_ms, "{case}");
+        assert!(
+            p99_at(Some(advised / 2.0)) > good_ms,
+            "{case}: half would do"
+        );
+        assert_eq!(stretch.delayed_share_at(advised), Some(0.0), "{case}");
+        let (_, after) = observe(service, advised, 100.0);
+        assert_eq!(after.harm(), Harm::None, "{case}");
+    }
+}
+
+#[test]
+fn random_arrivals_are_not_taken_for_clockwork() {
+    for (arrivals_per_second, work_ms) in [(45.0, 8.0), (57.0, 8.0), (240.0, 2.0), (12.0, 30.0)] {
+        for seed in 0..12 {
+            let run =
+                service(8, arrivals_per_second, 1, work_ms).run(Some(0.5), 100.0, SECONDS, seed);
+            let burst = measure(&run.steps, 0.5, 100.0).estimate().burst_seconds;
+            // Clockwork is at least one and a half quotas, 75 ms.
+            assert!(
+                burst < Some(0.075),
+                "{arrivals_per_second}, {seed}: {burst:?}"
+            );
+        }
+    }
 }
