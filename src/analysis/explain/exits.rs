@@ -1,7 +1,7 @@
 //! Why a container stopped, traced back to what caused it.
 
 use super::finding::{Finding, Verdict};
-use super::timeline::{Ending, Outcome, SIGKILL_EXIT, Timeline};
+use super::timeline::{Ending, Outcome, ProbeKill, SIGKILL_EXIT, Timeline};
 use super::{oom, probes};
 use crate::model::Exit;
 
@@ -9,6 +9,10 @@ use crate::model::Exit;
 pub fn of_container(timeline: &Timeline) -> Vec<Outcome> {
     let mut outcomes = Vec::from_iter(oom::recorded(timeline));
     let is_full = oom::is_still_full(timeline) && matches!(outcomes[..], [Outcome::Stands(_)]);
+    if let Some(kill) = timeline.announced_kill() {
+        outcomes.push(probes::killed(timeline, kill));
+        return outcomes;
+    }
     let ended = timeline.exit.zip(timeline.ending());
     outcomes.extend(ended.and_then(|(exit, ending)| {
         let outcome = match ending {
@@ -18,7 +22,16 @@ pub fn of_container(timeline: &Timeline) -> Vec<Outcome> {
             Ending::FailedToStart if oom::is_still_full(timeline) => {
                 oom::unrecorded(timeline, exit)
             }
-            Ending::Probe { kind, is_certain } => probes::killed(timeline, exit, kind, is_certain),
+            Ending::Probe { kind, is_certain } => {
+                let kill = ProbeKill {
+                    kind,
+                    is_certain,
+                    started: exit.started,
+                    time: exit.time,
+                    exit_code: Some(exit.code),
+                };
+                probes::killed(timeline, kill)
+            }
             Ending::Unobserved => unobserved(timeline, exit).into(),
             Ending::FailedToStart => failed_to_start(timeline, exit).into(),
             Ending::Signal => signalled(timeline, exit).into(),

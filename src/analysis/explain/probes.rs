@@ -3,12 +3,12 @@
 use super::evidence::PodEvent;
 use super::finding::{Finding, SetOn, Severity, Verdict, memory_step, of_size};
 use super::slowness::time_lost;
-use super::timeline::{Outcome, Timeline};
+use super::timeline::{Outcome, ProbeKill, Timeline};
 use crate::analysis::sizing::round_cores_up;
 use crate::model::kubelet::ContainerKind;
 use crate::model::text::{cores, percent};
 use crate::model::{
-    Cause, ConditionKind, Evidence, Exit, Incident, ProbeKind, SlowdownCause, ThrottleEvidence,
+    Cause, ConditionKind, Evidence, Incident, ProbeKind, SlowdownCause, ThrottleEvidence,
 };
 
 /// The share of the time in which a probe failed that a resource must account for to be blamed.
@@ -28,17 +28,18 @@ struct Failing {
 }
 
 impl Failing {
-    fn before(timeline: &Timeline, exit: &Exit, kind: ProbeKind) -> Option<Self> {
-        let probe = timeline.spec().and_then(|spec| spec.probe(kind));
+    fn before(timeline: &Timeline, kill: ProbeKill) -> Option<Self> {
+        let probe = timeline.spec().and_then(|spec| spec.probe(kill.kind));
         let (delay, length) = probe.map_or((0, 30), |probe| {
             (probe.delay_seconds, probe.failing_seconds)
         });
         let (delay, length) = (f64::from(delay), f64::from(length));
-        let ended = exit.time?.as_second() as f64;
-        let started = exit
+        let ended = kill.time?.as_second() as f64;
+        let started = kill
             .started
             .map_or(f64::MIN, |time| time.as_second() as f64);
-        let to = (ended - timeline.grace_seconds(exit) as f64).max((started + length).min(ended));
+        let to = (ended - timeline.grace_seconds(kill.exit_code) as f64)
+            .max((started + length).min(ended));
         Some(Self {
             from: (to - length).max(started),
             to,
@@ -53,15 +54,16 @@ impl Failing {
     }
 }
 
-pub fn killed(timeline: &Timeline, exit: &Exit, kind: ProbeKind, is_certain: bool) -> Outcome {
+pub fn killed(timeline: &Timeline, kill: ProbeKill) -> Outcome {
+    let (kind, is_certain) = (kill.kind, kill.is_certain);
     let (name, probe) = (&timeline.container.name, kind.name());
-    let ago = timeline.clock.ago(exit.time);
+    let ago = timeline.clock.ago(kill.time);
     let answer = last_failure(timeline, kind).map(|event| event.message.trim().to_owned());
     // No amount of CPU mends a wrong path or password.
     let is_misconfigured = answer.as_ref().is_some_and(|answer| {
         answer.contains("statuscode: 40") || answer.contains("executable file not found")
     });
-    let failing = Failing::before(timeline, exit, kind).filter(|_| !is_misconfigured);
+    let failing = Failing::before(timeline, kill).filter(|_| !is_misconfigured);
     let likely = if is_certain { "" } else { "most likely " };
     let effect = format!("so its {probe} probe {likely}failed");
     let cause = failing.and_then(|failing| {
@@ -69,16 +71,19 @@ pub fn killed(timeline: &Timeline, exit: &Exit, kind: ProbeKind, is_certain: boo
             .or_else(|| held_at_high(timeline, failing, &effect).map(Outcome::from))
             .or_else(|| starved(timeline, &effect).map(Outcome::from))
     });
+    let exit = (kill.exit_code).map_or(
+        ", though the status does not show that yet".to_owned(),
+        |code| format!(" (exit code {code})"),
+    );
     let finding = match cause {
         Some(Outcome::Stands(finding)) => finding.so(answer).so(format!(
-            "The kubelet {likely}killed it for that{ago} (exit code {}).",
-            exit.code
+            "The kubelet {likely}killed it for that{ago}{exit}."
         )),
         Some(cured) => return cured,
         None => {
             let summary =
                 format!("{name} {likely}failed its {probe} probe, so the kubelet killed it{ago}.");
-            let was_watched = timeline.clock.was_watched(exit.started);
+            let was_watched = timeline.clock.was_watched(kill.started);
             let seen = match was_watched {
                 true => "No CPU limit or memory.high held it back at the time.",
                 false => "The agent has no record of that run, so throttling cannot be ruled out.",

@@ -114,6 +114,26 @@ pub fn is_oom(exit: &Exit) -> bool {
     exit.reason.as_deref() == Some("OOMKilled")
 }
 
+const DEADLY_PROBES: [ProbeKind; 2] = [ProbeKind::Startup, ProbeKind::Liveness];
+
+/// The probe for which the kubelet says that it kills a container.
+fn blamed(event: &PodEvent) -> Option<ProbeKind> {
+    let is_named =
+        |kind: &ProbeKind| (event.message).contains(&format!("failed {} probe", kind.name()));
+    DEADLY_PROBES.into_iter().find(is_named)
+}
+
+/// A run that the kubelet ended, or is ending, for a probe.
+#[derive(Clone, Copy)]
+pub struct ProbeKill {
+    pub kind: ProbeKind,
+    pub is_certain: bool,
+    pub started: Option<Timestamp>,
+    pub time: Option<Timestamp>,
+    /// Unknown until the status shows the exit.
+    pub exit_code: Option<i32>,
+}
+
 impl<'a> Timeline<'a> {
     pub fn of(case: &'a PodEvidence, container: &'a ContainerEvidence, clock: Clock) -> Self {
         // A recording can hold a later status than its moment.
@@ -240,16 +260,27 @@ impl<'a> Timeline<'a> {
         })
     }
 
+    /// A kill that only an event tells of: the container is in its grace period, or the status lags.
+    pub fn announced_kill(&self) -> Option<ProbeKill> {
+        let started = self
+            .spec()?
+            .started
+            .filter(|_| self.case.target.is_living())?;
+        let event = self.events().rfind(|event| {
+            event.reason == "Killing"
+                && event.last.duration_since(started) > ROUNDING
+                && event.last.duration_since(self.clock.now) <= ROUNDING
+        })?;
+        Some(ProbeKill {
+            kind: blamed(event)?,
+            is_certain: true,
+            started: Some(started),
+            time: Some(event.last),
+            exit_code: None,
+        })
+    }
+
     fn probe_kill(&self, exit: &Exit) -> Option<Ending> {
-        let kinds = [ProbeKind::Startup, ProbeKind::Liveness];
-        let blamed = |event: &PodEvent| {
-            let mut kinds = kinds.into_iter();
-            kinds.find(|kind| {
-                event
-                    .message
-                    .contains(&format!("failed {} probe", kind.name()))
-            })
-        };
         if let Some(kind) = self.kill_events(exit).find_map(blamed) {
             return Some(Ending::Probe {
                 kind,
@@ -264,8 +295,8 @@ impl<'a> Timeline<'a> {
             return None;
         }
         let lasted = exit.time?.duration_since(exit.started?).as_secs();
-        let grace = self.grace_seconds(exit);
-        let probes = kinds
+        let grace = self.grace_seconds(Some(exit.code));
+        let probes = DEADLY_PROBES
             .into_iter()
             .filter_map(|kind| self.spec()?.probe(kind));
         let kind = probes.into_iter().find_map(|probe| {
@@ -283,11 +314,11 @@ impl<'a> Timeline<'a> {
         })
     }
 
-    /// How long before this exit the kubelet would have asked the container to stop.
-    pub fn grace_seconds(&self, exit: &Exit) -> i64 {
+    /// How long before an exit with this code the kubelet would have asked the container to stop.
+    pub fn grace_seconds(&self, exit_code: Option<i32>) -> i64 {
         let pod = self.case.target.pod.as_ref();
         let grace = pod.and_then(|pod| pod.grace_seconds).unwrap_or(30);
-        if exit.code == SIGKILL_EXIT {
+        if exit_code == Some(SIGKILL_EXIT) {
             grace.into()
         } else {
             0

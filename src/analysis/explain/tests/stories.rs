@@ -111,6 +111,26 @@ fn without_events_a_probe_is_only_likely_and_with_them_it_must_be_named() {
 }
 
 #[test]
+fn a_probes_kill_is_told_before_the_status_shows_it() {
+    let lagging = |killed_ago| {
+        let mut scene = Scene::probed(137).throttled(100, 40.0);
+        (scene.app().last_exit, scene.app().started) = (None, Some(seconds_ago(100)));
+        scene.event("Killing", KILLING, killed_ago).first()
+    };
+    let finding = lagging(62);
+    assert!(
+        finding.summary.ends_with("so its liveness probe failed."),
+        "{finding:?}"
+    );
+    assert!(
+        finding.consequences[0].contains("does not show that yet"),
+        "{finding:?}"
+    );
+    // That of the run before.
+    assert_eq!(lagging(101).verdict, Verdict::Healthy);
+}
+
+#[test]
 fn a_raised_limit_cures_what_the_old_one_caused() {
     let mut probed = Scene::probed(137).throttled(100, 40.0);
     probed.app().limits.cpu_cores = Some(1.1);
