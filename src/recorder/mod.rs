@@ -32,6 +32,8 @@ mod unfinished;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use rustc_hash::FxHashMap;
+
 use crate::model::{
     CgroupId, CgroupInfo, DeviceIo, Host, Incident, IncidentKind, Level, Millis, NO_CGROUP, Past,
     Pod, RecordingSpan, Sample, WallClock,
@@ -284,13 +286,16 @@ impl Recorder {
         self.log.iter()
     }
 
-    /// Takes in an incident of another run of the agent, oldest first. No counter rises, since
-    /// Prometheus has counted it already.
-    pub fn restore_incident(&mut self, mut incident: Incident) {
-        let cgroup = self.survivor_at(&incident.subject.cgroup);
-        incident.cgroup_id = cgroup.unwrap_or(NO_CGROUP);
-        incident.id = self.free_incident_id(incident.id);
-        self.log.put(Arc::new(incident));
+    /// Takes in the incidents of other runs of the agent, oldest first. No counter rises, since
+    /// Prometheus has counted them already.
+    pub fn restore_incidents(&mut self, incidents: impl IntoIterator<Item = Incident>) {
+        let survivors = self.survivors();
+        for mut incident in incidents {
+            let cgroup = survivors.get(&incident.subject.cgroup);
+            incident.cgroup_id = cgroup.copied().unwrap_or(NO_CGROUP);
+            incident.id = self.free_incident_id(incident.id);
+            self.log.put(Arc::new(incident));
+        }
     }
 
     /// `wanted`, unless two runs of the agent both gave it out.
@@ -298,10 +303,11 @@ impl Recorder {
         self.log.id_from(wanted)
     }
 
-    /// The cgroup that an earlier run of the agent knew by this path, if it is still there.
-    pub fn survivor_at(&self, path: &str) -> Option<CgroupId> {
-        let is_it = |record: &&CgroupRecord| !record.info.is_new && *record.info.path == *path;
-        Some(self.records.iter().find(is_it)?.info.id)
+    /// The cgroups that an earlier run of the agent knew too, by path.
+    pub fn survivors(&self) -> FxHashMap<Arc<str>, CgroupId> {
+        let infos = self.records.iter().map(|record| &record.info);
+        let old = infos.filter(|info| !info.is_new);
+        old.map(|info| (Arc::clone(&info.path), info.id)).collect()
     }
 
     /// Adds or updates an incident, and counts a new OOM kill for its container and its pod.

@@ -35,42 +35,61 @@ impl IncidentSearch<'_> {
     }
 }
 
+/// When the incidents of each kind and cgroup began, and the runs that raised them.
+#[derive(Default)]
+struct Starts(FxHashMap<(IncidentKind, Arc<str>), Vec<Start>>);
+
+type Start = (Timestamp, u64);
+
+impl Starts {
+    fn add(&mut self, incident: &Incident, run: u64) {
+        let key = (incident.kind, Arc::clone(&incident.subject.cgroup));
+        self.0.entry(key).or_default().push((incident.start, run));
+    }
+
+    fn alike(&self, incident: &Incident) -> impl Iterator<Item = Start> {
+        let key = (incident.kind, Arc::clone(&incident.subject.cgroup));
+        self.0.get(&key).into_iter().flatten().copied()
+    }
+
+    fn has(&self, incident: &Incident) -> bool {
+        self.alike(incident)
+            .any(|(start, _)| start == incident.start)
+    }
+
+    /// Whether another agent than that of `run` saw the same.
+    fn has_twin(&self, incident: &Incident, run: u64) -> bool {
+        self.alike(incident).any(|(start, other)| {
+            other != run && start.duration_since(incident.start).abs() <= SAME_INCIDENT
+        })
+    }
+}
+
 impl Store {
     /// Oldest first, from the files and from the recorder, which has the last word on an open episode.
     pub fn incidents(&self, recorder: &SharedRecorder, search: &IncidentSearch) -> Vec<Incident> {
         let stored = self.search_incidents(search, MAX_INCIDENTS);
         let recorder = recorder.lock();
-        let held = recorder
-            .incidents()
-            .into_iter()
-            .filter(|it| search.wants(it));
-        let mut incidents: Vec<_> = held.map(Arc::unwrap_or_clone).collect();
-        let known: rustc_hash::FxHashSet<_> = incidents
-            .iter()
-            .map(|it| (it.kind, it.start, Arc::clone(&it.subject.cgroup)))
-            .collect();
+        let held = recorder.incidents();
         let started = recorder.wall_clock().time(recorder.since);
-        let is_twin = |other: &Incident| {
-            other.start >= started
-                && known.iter().any(|(kind, start, cgroup)| {
-                    (*kind, cgroup) == (other.kind, &other.subject.cgroup)
-                        && start.duration_since(other.start).abs() <= SAME_INCIDENT
-                })
-        };
+        let (survivors, is_past) = (recorder.survivors(), recorder.past.is_some());
+        drop(recorder);
+
+        let held = held.into_iter().filter(|it| search.wants(it));
+        let mut incidents: Vec<_> = held.map(Arc::unwrap_or_clone).collect();
+        let mut known = Starts::default();
+        incidents.iter().for_each(|it| known.add(it, self.run));
         for (mut incident, run) in stored {
-            let key = (
-                incident.kind,
-                incident.start,
-                Arc::clone(&incident.subject.cgroup),
-            );
-            if !known.contains(&key) && (run == self.run || !is_twin(&incident)) {
-                if run != self.run || recorder.past.is_some() {
-                    incident.cgroup_id = recorder
-                        .survivor_at(&incident.subject.cgroup)
-                        .unwrap_or(NO_CGROUP);
-                }
-                incidents.push(incident);
+            // What it holds from before its start was restored, and is nobody's twin.
+            if known.has(&incident) || (incident.start >= started && known.has_twin(&incident, run))
+            {
+                continue;
             }
+            if run != self.run || is_past {
+                let survivor = survivors.get(&incident.subject.cgroup);
+                incident.cgroup_id = survivor.copied().unwrap_or(NO_CGROUP);
+            }
+            incidents.push(incident);
         }
         incidents.sort_by_key(|incident| (incident.start, incident.id));
         incidents.split_off(incidents.len().saturating_sub(MAX_INCIDENTS))
@@ -146,15 +165,12 @@ impl Store {
                 )
             });
         }
-        let mut previous = FxHashMap::<(IncidentKind, Arc<str>), (Timestamp, u64)>::default();
-        let once = found.into_iter().filter_map(|((start, run, _), incident)| {
-            let key = (incident.kind, Arc::clone(&incident.subject.cgroup));
-            let is_twin = |(then, other): (Timestamp, u64)| {
-                other != run && start.duration_since(then) <= SAME_INCIDENT
-            };
-            if previous.insert(key, (start, run)).is_some_and(is_twin) {
+        let mut earlier = Starts::default();
+        let once = found.into_iter().filter_map(|((_, run, _), incident)| {
+            if earlier.has_twin(&incident, run) {
                 return None;
             }
+            earlier.add(&incident, run);
             // If it still goes on, the recorder has it.
             Some((
                 Incident {

@@ -42,9 +42,7 @@ impl Keeper {
     pub fn start(store: Arc<Store>, recorder: SharedRecorder, max_bytes: u64) -> Self {
         let restored = store.latest_incidents();
         let mut held = recorder.lock();
-        restored
-            .into_iter()
-            .for_each(|it| held.restore_incident(it));
+        held.restore_incidents(restored);
         let last_id = held.logged_incidents().map(|it| it.id).max().unwrap_or(0);
         drop(held);
         Self {

@@ -150,9 +150,7 @@ impl Store {
         let (own, others): (Vec<_>, Vec<_>) =
             (self.incidents_before(origin.wall.time(at)).into_iter())
                 .partition(|&(_, run)| run == origin.run);
-        others
-            .into_iter()
-            .for_each(|(incident, _)| recorder.restore_incident(incident));
+        recorder.restore_incidents(others.into_iter().map(|(incident, _)| incident));
         for (mut incident, _) in own {
             incident.id = recorder.free_incident_id(incident.id);
             recorder.store_incident(Arc::new(incident));
