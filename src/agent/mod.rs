@@ -3,6 +3,7 @@
 pub mod cgroup;
 pub mod doctor;
 mod events;
+mod heap;
 pub mod host;
 mod line_queue;
 pub mod pods;
@@ -63,6 +64,7 @@ pub struct Config {
 
 /// Runs until SIGTERM or SIGINT.
 pub fn run(config: Config) -> anyhow::Result<()> {
+    heap::share_between_threads();
     // Nothing is logged until start-up has worked, so a failure is the only line.
     let (log, log_drain) = LineQueue::new();
     start_logging(config.log_level, log.clone());

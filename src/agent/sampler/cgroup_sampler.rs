@@ -162,7 +162,9 @@ impl CgroupSampler {
             .active_at
             .map_or(Millis::MAX, |at| self.checked_at - at);
         let detail = everything || (due.detail && self.is_warm);
-        let thorough = everything || (detail && (due.review || idle_for >= COOLING_MS));
+        // A sidecar that barely wakes has nothing to review, and its pod's review shows any stall.
+        let is_reviewed = due.review && (pod.is_none() || self.has_run_since_memory_stat());
+        let thorough = everything || (detail && (is_reviewed || idle_for >= COOLING_MS));
         self.is_warm &= !(detail && idle_for >= COOLING_MS);
         self.latest.reader.set_calm(!watch.is_close);
         if due.everything {
