@@ -167,7 +167,11 @@ impl AgentClient {
     }
 
     pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
-        self.json("/api/v1/snapshot").await
+        match &self.link {
+            // Its JSON would take more memory than the snapshot does.
+            Link::Local(source) => Ok(source.snapshot_at(self.past)?),
+            _ => self.json("/api/v1/snapshot").await,
+        }
     }
 
     /// Oldest first. Parameters with no value are left out.
@@ -241,7 +245,12 @@ impl AgentClient {
 
     pub async fn causes(&self, ids: &[CgroupId], span: Span) -> anyhow::Result<Vec<Slowdown>> {
         let mut slowdowns = Vec::new();
-        for ids in ids.chunks(CAUSES_PER_REQUEST) {
+        // The first release's memory grows with the square of their number.
+        let at_once = match self.link {
+            Link::Remote(_) => CAUSES_PER_REQUEST,
+            _ => IDS_PER_REQUEST as usize,
+        };
+        for ids in ids.chunks(at_once) {
             let path = format!("/api/v1/causes?id={}&{}", joined(ids), span.query());
             slowdowns.extend(self.json::<Vec<Slowdown>>(&path).await?);
         }

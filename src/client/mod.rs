@@ -26,7 +26,7 @@ use jiff::{Timestamp, Zoned};
 pub use moment::Moment;
 pub use playback::Playback;
 pub use scraped::{Scraped, ScrapedArgs};
-pub use survey::{Question, Report, survey, survey_scraped};
+pub use survey::{Question, Report, survey, survey_node, survey_scraped};
 pub use target::{Target, spelling};
 use transport::connection::{Connection, Credentials, Route};
 

@@ -272,6 +272,11 @@ impl EvictedFor {
         }
     }
 
+    /// Whether the kubelet's message says that a container used more than it requested.
+    pub fn tells_of_excess(message: &str) -> bool {
+        message.contains("has larger consumption")
+    }
+
     /// Nothing else in a pod's status tells.
     pub(super) fn from_message(message: &str) -> Self {
         const PHRASES: [(&str, EvictedFor); 10] = [

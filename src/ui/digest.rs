@@ -8,9 +8,10 @@ use super::event::Event;
 use super::node::Capacity;
 use super::stamp::Stamp;
 use super::workload::WINDOW;
+use crate::analysis::explain::Explained;
 use crate::analysis::explain::brief::Brief;
 use crate::analysis::node_report::{Report, Tree};
-use crate::client::{self, AgentClient, Question, ScopeArgs, Source};
+use crate::client::{self, AgentClient};
 
 pub const ROUTE: &str = "/ui/digest";
 /// The most incidents that a list of several workloads holds.
@@ -37,11 +38,6 @@ impl Digest {
 
     pub async fn work_out(agent: &AgentClient) -> anyhow::Result<Self> {
         let snapshot = agent.snapshot().await?;
-        let has_pods = !snapshot.pods.is_empty()
-            || snapshot
-                .cgroups
-                .iter()
-                .any(|cgroup| cgroup.subject.uid.is_some());
         let mut digest = Self {
             stamp: Stamp::of(&snapshot),
             capacity: Capacity::of(&Report::new(&Tree::new(&snapshot))),
@@ -49,30 +45,18 @@ impl Digest {
             pods: Vec::new(),
             events: Vec::new(),
         };
-        drop(snapshot);
-        if !has_pods {
-            return Ok(digest);
-        }
-        let question = Question {
-            scope: &ScopeArgs::default(),
-            target: None,
-            selector: None,
-            window: WINDOW,
-            objects: None,
-        };
-        let report = client::survey(Some(Source::One(Box::new(agent.clone()))), &question).await?;
-        digest.pods = report.pods.iter().map(Brief::of).collect();
-        digest.events = report
-            .pods
-            .iter()
-            .flat_map(|pod| Event::all_of(&pod.case))
-            .collect();
-        digest.events.sort_by_key(|event| Reverse(event.start));
-        digest.events.truncate(LATEST_EVENTS);
-        digest
-            .events
-            .iter_mut()
-            .for_each(|event| event.lead_up = Vec::new());
+        client::survey_node(agent, &snapshot, WINDOW, |pod| digest.add(&pod)).await?;
         Ok(digest)
+    }
+
+    fn add(&mut self, pod: &Explained) {
+        self.pods.push(Brief::of(pod));
+        self.events
+            .extend(Event::all_of(&pod.case).map(|event| Event {
+                lead_up: Vec::new(),
+                ..event
+            }));
+        self.events.sort_by_key(|event| Reverse(event.start));
+        self.events.truncate(LATEST_EVENTS);
     }
 }

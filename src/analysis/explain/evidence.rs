@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::admission::objects::PodSpec;
+use crate::analysis::node_report::Tree;
 use crate::model::{
     Amounts, Cgroup, Container, Incident, IncidentKind, Level, Pod, Series, Slowdown, Snapshot,
     Subject,
@@ -187,12 +188,20 @@ impl TargetPod {
         events.filter(move |event| container.is_none() || event.container.as_deref() == container)
     }
 
+    /// A static pod has another uid in its cgroups' paths than in the API.
+    pub fn uids(&self) -> impl Iterator<Item = &Arc<str>> {
+        let listed = self.subject.uid.as_ref();
+        let in_paths = self.pod.as_ref().map(|pod| &pod.cgroup_uid);
+        (listed.into_iter()).chain(in_paths.filter(|&uid| Some(uid) != listed))
+    }
+
     pub fn owns(&self, subject: &Subject) -> bool {
-        subject.uid == self.subject.uid
-            || self
-                .pod
-                .as_ref()
-                .is_some_and(|pod| subject.uid.as_ref() == Some(&pod.cgroup_uid))
+        self.uids().any(|uid| subject.uid.as_ref() == Some(uid))
+    }
+
+    /// With those that have ended.
+    pub fn cgroups<'a>(&self, tree: &Tree<'a>) -> impl Iterator<Item = &'a Cgroup> {
+        self.uids().flat_map(|uid| tree.all_of_pod(uid)).copied()
     }
 
     /// The name of the container that a cgroup or an incident is of.
@@ -212,19 +221,13 @@ impl TargetPod {
 
 impl PodEvidence {
     /// What the snapshot alone says.
-    pub fn of(snapshot: &Snapshot, target: TargetPod, window: Duration) -> Self {
+    pub fn of(tree: &Tree, target: TargetPod, window: Duration) -> Self {
         let mut case = Self::unseen(target, window);
-        let counts = snapshot.oom_counts.iter();
-        case.counted_kills = counts
-            .filter(|count| count.level == Level::Pod && case.target.owns(&count.subject))
-            .fold(0, |sum, count| sum.saturating_add(count.count));
-        let own = || {
-            snapshot
-                .cgroups
-                .iter()
-                .filter(|cgroup| case.target.owns(&cgroup.subject))
-        };
-        case.cgroup = own().rfind(|cgroup| cgroup.level == Level::Pod).cloned();
+        let counts = case.target.uids().map(|uid| tree.counted_kills(uid));
+        case.counted_kills = counts.fold(0, u64::saturating_add);
+        let own = || case.target.cgroups(tree);
+        let pods = own().filter(|cgroup| cgroup.level == Level::Pod);
+        case.cgroup = pods.max_by_key(|cgroup| cgroup.id).cloned();
         let mut runs: Vec<(Arc<str>, &Cgroup)> = own()
             .filter(|cgroup| cgroup.level == Level::Container)
             .filter_map(|cgroup| Some((case.target.container_name(&cgroup.subject)?, cgroup)))

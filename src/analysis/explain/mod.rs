@@ -39,7 +39,7 @@ use summary::EvictionRank;
 use summary::Qos;
 use timeline::Clock;
 pub use timeline::RECENT;
-pub use workloads::{advise, find_successors};
+pub use workloads::{Successors, advise};
 
 use crate::analysis::node_report::Tree;
 use crate::model::RecordingSpan;
@@ -86,6 +86,14 @@ pub struct Explained {
     pub case: PodEvidence,
     /// Of the pod's node.
     pub snapshot: Option<Arc<Snapshot>>,
+}
+
+impl Explained {
+    /// A deleted pod is so only for its trouble.
+    pub fn is_of_interest(&self) -> bool {
+        let (explanation, target) = (&self.explanation, &self.case.target);
+        !target.is_deleted() || explanation.is_in_trouble() || !explanation.cured.is_empty()
+    }
 }
 
 /// The lowest is the worst.

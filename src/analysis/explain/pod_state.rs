@@ -31,7 +31,7 @@ pub fn eviction(case: &PodEvidence, clock: Clock) -> Option<Finding> {
         .or(recorded.and_then(|it| it.message.as_ref()));
     let requested = recorded.and_then(|it| it.request_bytes).unwrap_or(0);
     // Samples that contradict the kubelet are not of the moment at which it decided.
-    let was_above = message.is_some_and(|message| message.contains("has larger consumption"));
+    let was_above = message.is_some_and(|message| EvictedFor::tells_of_excess(message));
     let used = recorded
         .and_then(|it| it.working_set_bytes)
         .filter(|&used| reason == EvictedFor::NodeMemory && (used > requested || !was_above));

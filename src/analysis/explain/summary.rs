@@ -93,7 +93,11 @@ impl ContainerSummary {
                 .map(|n| n as f64)
                 .sum::<f64>()
         };
-        let highest = |field: fn(&Point) -> Option<u64>| container.points().filter_map(field).max();
+        // The latest sample can be newer than the last whole step.
+        let highest = |field: fn(&Point) -> Option<u64>, latest: Option<u64>| {
+            let of_steps = container.points().filter_map(field).max()?;
+            Some(of_steps.max(latest.unwrap_or(0)))
+        };
         let rates: Vec<f64> = container
             .points()
             .filter_map(|point| point.cpu_cores)
@@ -129,9 +133,14 @@ impl ContainerSummary {
                 usage_bytes: now.get(Field::MemoryCurrent),
                 working_set_bytes: now.working_set_bytes(),
                 unreclaimable_bytes: now.unreclaimable_bytes(),
-                usage_peak_bytes: highest(|point| point.usage_peak_bytes),
-                working_set_peak_bytes: highest(|point| point.working_set_peak_bytes)
-                    .map(|peak| peak.max(now.working_set_bytes().unwrap_or(0))),
+                usage_peak_bytes: highest(
+                    |point| point.usage_peak_bytes,
+                    now.get(Field::MemoryCurrent),
+                ),
+                working_set_peak_bytes: highest(
+                    |point| point.working_set_peak_bytes,
+                    now.working_set_bytes(),
+                ),
             },
             oom_score_adj: pod
                 .zip(spec)
@@ -225,13 +234,13 @@ impl EvictionRank {
         if tree.snapshot.past.is_some_and(|past| past.is_partial) {
             return None;
         }
-        let order = eviction::order(tree);
-        let place = order.iter().position(|candidate| candidate.uid == pod.uid);
+        let places = eviction::places(tree);
+        let place = places.get(&pod.uid);
         (place.is_some() || eviction::is_exempt(pod)).then(|| Self {
-            rank: place.map(|place| place + 1),
-            of: order.len(),
+            rank: place.map(|place| place.rank),
+            of: places.len(),
             priority: pod.priority,
-            excess_bytes: place.and_then(|place| order[place].excess_bytes),
+            excess_bytes: place.and_then(|place| place.excess_bytes),
             node_headroom_bytes: tree.snapshot.node.eviction_headroom_bytes,
         })
     }

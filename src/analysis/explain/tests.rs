@@ -87,7 +87,7 @@ impl Scene {
     fn explain(&self) -> Explanation {
         let snapshot = &self.node.snapshot;
         let mut case = PodEvidence::of(
-            snapshot,
+            &Tree::new(snapshot),
             TargetPod::of(snapshot.pods[0].clone()),
             Duration::from_secs(300),
         );

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::evidence::{PodEvidence, Room, TargetPod, WorkloadKey};
 use super::finding::{Finding, Severity};
 use super::fit::{self, Rules};
@@ -14,7 +16,6 @@ use crate::model::Pod;
 fn living<'a>(
     pods: impl Iterator<Item = &'a TargetPod>,
 ) -> BTreeMap<WorkloadKey, (&'a TargetPod, u64)> {
-    let created = |target: &TargetPod| target.pod.as_ref().map(|pod| pod.created);
     let mut newest = BTreeMap::new();
     for target in pods.filter(|target| target.is_living() && target.pod.is_some()) {
         let (known, count) = newest.entry(target.workload_key()).or_insert((target, 0));
@@ -24,31 +25,45 @@ fn living<'a>(
     newest
 }
 
-/// `known` is every pod that is known, whether or not it is to be explained.
-pub fn find_successors<'a>(cases: impl Iterator<Item = &'a mut PodEvidence>, known: &[TargetPod]) {
-    let newest = living(known.iter());
-    let created = |target: &TargetPod| target.pod.as_ref()?.created;
-    let mut succeeded = BTreeMap::new();
-    for target in known {
-        if target
-            .pod
-            .as_ref()
-            .is_some_and(|pod| pod.phase.as_deref() == Some("Succeeded"))
-        {
-            let latest = succeeded.entry(target.workload_key()).or_insert(None);
-            *latest = created(target).max(*latest);
+fn created(target: &TargetPod) -> Option<Timestamp> {
+    target.pod.as_ref()?.created
+}
+
+/// What has come after each workload's pods that are gone or finished.
+pub struct Successors<'a> {
+    newest: BTreeMap<WorkloadKey, (&'a TargetPod, u64)>,
+    /// When the last pod that ran to its end was created.
+    succeeded: BTreeMap<WorkloadKey, Option<Timestamp>>,
+}
+
+impl<'a> Successors<'a> {
+    /// `known` is every pod that is known, whether or not it is to be explained.
+    pub fn among(known: &'a [TargetPod]) -> Self {
+        let mut succeeded = BTreeMap::new();
+        for target in known {
+            if (target.pod.as_ref()).is_some_and(|pod| pod.phase.as_deref() == Some("Succeeded")) {
+                let latest = succeeded.entry(target.workload_key()).or_insert(None);
+                *latest = created(target).max(*latest);
+            }
+        }
+        Self {
+            newest: living(known.iter()),
+            succeeded,
         }
     }
-    for case in cases.filter(|case| !case.target.is_living()) {
+
+    pub fn tell(&self, case: &mut PodEvidence) {
+        if case.target.is_living() {
+            return;
+        }
         let key = case.target.workload_key();
+        let latest = self.succeeded.get(&key).copied().flatten();
         case.is_superseded = key.1.kind.ends_with("Job")
-            && created(&case.target).is_some_and(|own| {
-                succeeded
-                    .get(&key)
-                    .is_some_and(|&latest| latest > Some(own))
-            });
-        let successor = newest.get(&key);
-        case.successor = successor.and_then(|(target, _)| target.pod.clone());
+            && created(&case.target).is_some_and(|own| latest > Some(own));
+        case.successor = self
+            .newest
+            .get(&key)
+            .and_then(|(target, _)| target.pod.clone());
     }
 }
 

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Tree;
+use super::tree::{EvictionPlace, Tree};
 use crate::model::Pod;
 use crate::model::kubelet::QosClass;
 
@@ -51,6 +52,19 @@ pub fn order(tree: &Tree) -> Vec<Candidate> {
         )
     });
     candidates
+}
+
+/// The order by uid, for asking about many pods.
+pub fn places<'a>(tree: &'a Tree) -> &'a FxHashMap<Arc<str>, EvictionPlace> {
+    tree.eviction_places.get_or_init(|| {
+        let place = |(
+            Candidate {
+                uid, excess_bytes, ..
+            },
+            rank,
+        )| (uid, EvictionPlace { rank, excess_bytes });
+        order(tree).into_iter().zip(1..).map(place).collect()
+    })
 }
 
 fn candidate(tree: &Tree, pod: &Pod) -> Candidate {

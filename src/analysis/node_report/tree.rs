@@ -1,5 +1,8 @@
 //! A snapshot's live cgroups, indexed by parent and by pod.
 
+use std::cell::OnceCell;
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::kubelet::version;
@@ -11,6 +14,20 @@ pub struct Tree<'a> {
     children: FxHashMap<CgroupId, Vec<&'a Cgroup>>,
     pod_cgroups: FxHashMap<&'a str, &'a Cgroup>,
     ended_pods: FxHashSet<&'a str>,
+    /// The CPU weights of each cgroup's children, added up.
+    weights: FxHashMap<CgroupId, f64>,
+    /// By uid, with those that have ended.
+    of_pods: FxHashMap<&'a str, Vec<&'a Cgroup>>,
+    counted_kills: FxHashMap<&'a str, u64>,
+    /// By uid. They are worked out when one is first asked for.
+    pub(super) eviction_places: OnceCell<FxHashMap<Arc<str>, EvictionPlace>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct EvictionPlace {
+    /// 1 is the first victim.
+    pub rank: usize,
+    pub excess_bytes: Option<i64>,
 }
 
 /// A running container, with the spec that asked for it.
@@ -23,7 +40,12 @@ pub struct Running<'a> {
 
 impl<'a> Tree<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let (by_id, children, pod_cgroups) = Default::default();
+        let (by_id, children, pod_cgroups, weights, of_pods) = Default::default();
+        let counts = snapshot.oom_counts.iter();
+        let counted_kills = counts
+            .filter(|count| count.level == Level::Pod && count.count > 0)
+            .filter_map(|count| Some((count.subject.uid.as_deref()?, count.count)))
+            .collect();
         let ended = snapshot
             .cgroups
             .iter()
@@ -37,7 +59,16 @@ impl<'a> Tree<'a> {
             children,
             pod_cgroups,
             ended_pods,
+            weights,
+            of_pods,
+            counted_kills,
+            eviction_places: OnceCell::new(),
         };
+        for cgroup in &snapshot.cgroups {
+            if let Some(uid) = &cgroup.subject.uid {
+                tree.of_pods.entry(uid).or_default().push(cgroup);
+            }
+        }
         for cgroup in snapshot.live_cgroups() {
             // Linking only to a parent already seen keeps a damaged file from making a cycle.
             if let Some(parent) = cgroup
@@ -45,6 +76,8 @@ impl<'a> Tree<'a> {
                 .filter(|parent| tree.by_id.contains_key(parent))
             {
                 tree.children.entry(parent).or_default().push(cgroup);
+                let weight = cgroup.kernel.get(Field::CpuWeight).unwrap_or(0);
+                *tree.weights.entry(parent).or_default() += weight as f64;
             }
             tree.by_id.insert(cgroup.id, cgroup);
             if let (Level::Pod, Some(uid)) = (cgroup.level, &cgroup.subject.uid) {
@@ -92,6 +125,16 @@ impl<'a> Tree<'a> {
             .copied()
     }
 
+    /// A pod's own cgroup and its containers', with those that have ended.
+    pub fn all_of_pod(&self, uid: &str) -> &[&'a Cgroup] {
+        self.of_pods.get(uid).map_or(&[], Vec::as_slice)
+    }
+
+    /// Since the agent started.
+    pub fn counted_kills(&self, uid: &str) -> u64 {
+        self.counted_kills.get(uid).copied().unwrap_or(0)
+    }
+
     pub fn running_containers(&self) -> Vec<Running<'a>> {
         let of_pod = |pod: &'a Pod| {
             let cgroups = self
@@ -111,18 +154,12 @@ impl<'a> Tree<'a> {
     /// The part of the node's CPU that the weights give a cgroup when every cgroup is busy.
     pub fn contended_cpu_share(&self, cgroup: &'a Cgroup) -> Option<f64> {
         const DEEPEST: usize = 32;
-        let weight = |cgroup: &Cgroup| cgroup.kernel.get(Field::CpuWeight);
         let lineage =
             std::iter::successors(Some(cgroup), |cgroup| self.parent(cgroup)).take(DEEPEST);
         let mut share = 1.0;
         for (own, parent) in lineage.filter_map(|own| Some((own, self.parent(own)?))) {
-            let total: f64 = self
-                .children(parent)
-                .iter()
-                .filter_map(|c| weight(c))
-                .map(|w| w as f64)
-                .sum();
-            share *= weight(own)? as f64 / total.max(1.0);
+            let total = self.weights.get(&parent.id).copied().unwrap_or(0.0);
+            share *= own.kernel.get(Field::CpuWeight)? as f64 / total.max(1.0);
         }
         Some(share)
     }

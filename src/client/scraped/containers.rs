@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::series::{Families, pod_of};
 use super::{LONGEST_INTERVAL, Scraped};
 use crate::analysis::explain::{PodEvidence, RECENT, TargetPod};
+use crate::analysis::node_report::Tree;
 use crate::analysis::slowdown::{self, NodeLoad, Stretch};
 use crate::client::prometheus::promql;
 use crate::model::cpu::{CpuEstimate, Harm, Quota, Quotas};
@@ -119,9 +120,9 @@ impl Scraped {
                 snapshot.cgroups.push(cgroup);
             }
             let load = self.load(node.as_deref(), &stretches, window).await?;
-            let mut cases = Vec::new();
+            let (tree, mut cases) = (Tree::new(&snapshot), Vec::new());
             for target in targets.into_values() {
-                let mut case = PodEvidence::of(&snapshot, target, window);
+                let mut case = PodEvidence::of(&tree, target, window);
                 case.add_incidents(&deaths);
                 for container in &mut case.containers {
                     let stretch = stretches

@@ -20,7 +20,7 @@ use super::scraped::{Scraped, ScrapedNode};
 use super::{AgentClient, CONCURRENCY, FEW_NODES, Filter, ScopeArgs, Source, Target};
 use crate::admission::Policy;
 use crate::analysis::explain::{
-    self, Explained, Explanation, PodEvidence, Room, TargetPod, WorkloadKey,
+    self, Explained, Explanation, PodEvidence, Room, Successors, TargetPod, WorkloadKey,
 };
 use crate::analysis::node_report::Tree;
 use crate::kubernetes::Listing;
@@ -63,18 +63,7 @@ struct Survey<'a> {
 
 /// Without a source, the answer is from the saved objects alone.
 pub async fn survey(source: Option<Source>, question: &Question<'_>) -> anyhow::Result<Report> {
-    let filter = Filter::of(source.as_ref(), question.scope, question.target);
-    let mut survey = Survey {
-        question,
-        filter,
-        objects: question.objects.map(ApiObjects::read).transpose()?,
-        listed: Vec::new(),
-        selected: BTreeSet::new(),
-        past_events: None,
-        cluster: None,
-        skips_nodes: false,
-        unread: Vec::new(),
-    };
+    let mut survey = Survey::new(source.as_ref(), question)?;
     if let Some(Source::Cluster(cluster)) = &source {
         survey.cluster = Some(Rc::clone(cluster));
         survey.read_objects(cluster.client()).await?;
@@ -97,6 +86,39 @@ pub async fn survey(source: Option<Source>, question: &Question<'_>) -> anyhow::
         None => Err(anyhow::anyhow!("no agent or recording was given")),
     };
     survey.report(agents).await
+}
+
+/// The verdicts on all of one node's pods, without the advice. It holds the evidence of only a few at a time.
+pub async fn survey_node(
+    agent: &AgentClient,
+    snapshot: &Snapshot,
+    window: Duration,
+    mut visit: impl FnMut(Explained),
+) -> anyhow::Result<()> {
+    const PODS_AT_ONCE: usize = 100;
+    let question = Question {
+        scope: &ScopeArgs::default(),
+        target: None,
+        selector: None,
+        window,
+        objects: None,
+    };
+    let (outline, targets) = (agent.outline(snapshot, &Survey::new(None, &question)?)).await?;
+    let successors = Successors::among(&targets);
+    for targets in targets.chunks(PODS_AT_ONCE) {
+        for mut case in agent.cases(&outline, targets.iter().cloned()).await? {
+            successors.tell(&mut case);
+            let pod = Explained {
+                explanation: Explanation::new(&case, Some(&outline.tree), snapshot.time),
+                case,
+                snapshot: None,
+            };
+            if pod.is_of_interest() {
+                visit(pod);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The same verdicts, from the metrics alone.
@@ -137,7 +159,21 @@ pub async fn survey_scraped(scraped: &Scraped, window: Duration) -> anyhow::Resu
     })
 }
 
-impl Survey<'_> {
+impl<'a> Survey<'a> {
+    fn new(source: Option<&Source>, question: &'a Question<'a>) -> anyhow::Result<Self> {
+        Ok(Self {
+            question,
+            filter: Filter::of(source, question.scope, question.target),
+            objects: question.objects.map(ApiObjects::read).transpose()?,
+            listed: Vec::new(),
+            selected: BTreeSet::new(),
+            past_events: None,
+            cluster: None,
+            skips_nodes: false,
+            unread: Vec::new(),
+        })
+    }
+
     fn past(&self) -> Option<Timestamp> {
         self.cluster.as_ref()?.past
     }
@@ -415,7 +451,9 @@ impl Survey<'_> {
         known: &[TargetPod],
     ) -> Vec<Explained> {
         let seen = nodes.iter_mut().flat_map(|node| &mut node.cases);
-        explain::find_successors(seen.chain(&mut unseen), known);
+        let successors = Successors::among(known);
+        seen.chain(&mut unseen)
+            .for_each(|case| successors.tell(case));
         let saved = nodes
             .first()
             .map(|node| node.snapshot.time)
@@ -443,14 +481,9 @@ impl Survey<'_> {
                 .for_each(|case| add(case, Some(&snapshot), Some(&tree)));
         }
         unseen.into_iter().for_each(|case| add(case, None, None));
-        // A deleted pod is of interest only for its trouble, or if there is nothing else to show.
-        let is_of_interest = |pod: &Explained| {
-            !pod.case.target.is_deleted()
-                || pod.explanation.is_in_trouble()
-                || !pod.explanation.cured.is_empty()
-        };
-        if pods.iter().any(is_of_interest) {
-            pods.retain(is_of_interest);
+        // With nothing else to show, a deleted pod is better than none.
+        if pods.iter().any(Explained::is_of_interest) {
+            pods.retain(Explained::is_of_interest);
         }
         pods.sort_by_cached_key(|pod| pod.explanation.rank());
         pods

@@ -1,13 +1,14 @@
 //! Asking one agent for all that it knows about the pods in scope.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Survey;
 use crate::analysis::explain::{ContainerEvidence, PodEvidence, TargetPod};
+use crate::analysis::node_report::Tree;
 use crate::client::{AgentClient, Span};
-use crate::model::{CgroupId, Incident, Snapshot, text};
+use crate::model::{CgroupId, Incident, Level, Snapshot, text};
 
 /// The more containers there are, the coarser each one's samples.
 const POINTS_IN_ALL: usize = 6000;
@@ -35,16 +36,57 @@ impl NodeEvidence {
     }
 }
 
+/// What is known of a node before any pod's samples are asked for.
+pub(super) struct Outline<'a> {
+    pub tree: Tree<'a>,
+    incidents: Vec<Incident>,
+    window: Duration,
+    step: Duration,
+}
+
 impl AgentClient {
     pub(super) async fn evidence(&self, survey: &Survey<'_>) -> anyhow::Result<NodeEvidence> {
-        let (snapshot, window) = (self.snapshot().await?, survey.question.window);
+        let snapshot = Arc::new(self.snapshot().await?);
+        let (outline, targets) = self.outline(&snapshot, survey).await?;
+        let cases = self.cases(&outline, targets).await?;
+        drop(outline);
+        Ok(NodeEvidence { snapshot, cases })
+    }
+
+    /// With the pods in scope.
+    pub(super) async fn outline<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        survey: &Survey<'_>,
+    ) -> anyhow::Result<(Outline<'a>, Vec<TargetPod>)> {
+        let (tree, window) = (Tree::new(snapshot), survey.question.window);
         let namespace = survey.filter.namespace.as_deref();
         let incidents = self.incidents(&[("namespace", namespace)]).await?;
         let node = self.node().or(snapshot.host.node_name.as_deref());
+        let targets = targets(survey, node, &tree, &incidents);
+        let cgroups = targets.iter().flat_map(|target| target.cgroups(&tree));
+        let runs = cgroups.filter(|it| it.level == Level::Container).count();
+        let points = (POINTS_IN_ALL / runs.max(1)).clamp(POINTS_EACH.0, POINTS_EACH.1);
+        let tenths = (window / points as u32).as_millis().div_ceil(100);
+        let outline = Outline {
+            tree,
+            incidents,
+            window,
+            step: Duration::from_millis(tenths as u64 * 100),
+        };
+        Ok((outline, targets))
+    }
+
+    pub(super) async fn cases(
+        &self,
+        outline: &Outline<'_>,
+        targets: impl IntoIterator<Item = TargetPod>,
+    ) -> anyhow::Result<Vec<PodEvidence>> {
+        let (snapshot, window) = (outline.tree.snapshot, outline.window);
         let mut cases = Vec::new();
-        for target in targets(survey, node, &snapshot, &incidents) {
-            let mut case = PodEvidence::of(&snapshot, target, window);
-            case.add_incidents(&incidents);
+        for target in targets {
+            let mut case = PodEvidence::of(&outline.tree, target, window);
+            case.add_incidents(&outline.incidents);
             cases.push(case);
         }
         let mut containers: Vec<_> = cases
@@ -52,27 +94,22 @@ impl AgentClient {
             .flat_map(|case| &mut case.containers)
             .collect();
         let span = Span::until(snapshot.time, window);
-        self.add_samples(&mut containers, span).await?;
-        self.add_slowdowns(&mut containers, &snapshot, window)
+        self.add_samples(&mut containers, span, outline.step)
             .await?;
-        Ok(NodeEvidence {
-            snapshot: Arc::new(snapshot),
-            cases,
-        })
+        self.add_slowdowns(&mut containers, snapshot, window)
+            .await?;
+        Ok(cases)
     }
 
     async fn add_samples(
         &self,
         containers: &mut [&mut ContainerEvidence],
         span: Span,
+        step: Duration,
     ) -> anyhow::Result<()> {
         let runs = containers.iter().flat_map(|container| &container.runs);
         let ids: Vec<CgroupId> = runs.map(|run| run.id).collect();
-        let points = (POINTS_IN_ALL / ids.len().max(1)).clamp(POINTS_EACH.0, POINTS_EACH.1);
-        let tenths = (span.window / points as u32).as_millis().div_ceil(100);
-        let series = self
-            .samples(&ids, span, Duration::from_millis(tenths as u64 * 100))
-            .await?;
+        let series = self.samples(&ids, span, step).await?;
         let mut series: BTreeMap<_, _> = series
             .into_iter()
             .map(|series| (series.id, series))
@@ -128,15 +165,13 @@ impl AgentClient {
 fn targets(
     survey: &Survey,
     node: Option<&str>,
-    snapshot: &Snapshot,
+    tree: &Tree,
     incidents: &[Incident],
 ) -> Vec<TargetPod> {
+    let snapshot = tree.snapshot;
     let is_here = |target: &&TargetPod| match node {
         Some(node) => target.node.as_deref() == Some(node),
-        None => snapshot
-            .cgroups
-            .iter()
-            .any(|cgroup| target.owns(&cgroup.subject)),
+        None => target.cgroups(tree).next().is_some(),
     };
     let mut targets: Vec<TargetPod> = survey.listed.iter().filter(is_here).cloned().collect();
     let remembered = (snapshot.pods.iter().cloned().map(TargetPod::of))
@@ -152,18 +187,16 @@ fn targets(
                 .iter()
                 .map(|cgroup| TargetPod::named(&cgroup.subject)),
         );
-    let mut passed_over = Vec::new();
-    for mut target in remembered.filter(|target| target.subject.uid.is_some()) {
-        let is_known = |known: &TargetPod| known.owns(&target.subject);
-        if targets.iter().chain(&passed_over).any(is_known) {
+    let mut known: BTreeSet<_> = targets.iter().flat_map(TargetPod::uids).cloned().collect();
+    for mut target in remembered {
+        if (target.subject.uid.as_ref()).is_none_or(|uid| known.contains(uid)) {
             continue;
         }
+        known.extend(target.uids().cloned());
         // Agents hold no labels, so a deleted pod is selected with its workload.
         let is_selected =
             survey.question.selector.is_none() || survey.selected.contains(&target.workload_key());
-        let is_live = snapshot
-            .live_cgroups()
-            .any(|cgroup| target.owns(&cgroup.subject));
+        let is_live = target.cgroups(tree).any(|cgroup| cgroup.is_live);
         let is_new = target
             .pod
             .as_ref()
@@ -177,8 +210,6 @@ fn targets(
             && (is_gone || survey.past().is_some() || survey.question.selector.is_none())
         {
             targets.push(survey.with_events(target));
-        } else {
-            passed_over.push(target);
         }
     }
     targets

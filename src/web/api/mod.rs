@@ -75,7 +75,10 @@ pub fn write(
         .unwrap_or((path_and_query, ""));
     Ok(match path.trim_end_matches('/') {
         "/api/v1" => json(out, &serde_json::json!({"routes": ROUTES})),
-        SNAPSHOT_ROUTE => json(out, &source.snapshot(&Query::parse(query, &[])?)?),
+        SNAPSHOT_ROUTE => json(
+            out,
+            &source.snapshot_at(Query::parse(query, &[])?.time("at")?)?,
+        ),
         "/api/v1/incidents" => json(out, &incidents(source, query)?),
         "/api/v1/samples" => samples(source, query, out)?,
         "/api/v1/causes" => causes(source, query, out)?,

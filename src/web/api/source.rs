@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Error;
 use super::query::Query;
@@ -45,11 +45,12 @@ impl Source {
 
     /// The moment that the parameter `at` names, or the present.
     pub(super) fn view(&self, query: &Query) -> Result<View, Error> {
+        self.view_at(query.time("at")?)
+    }
+
+    fn view_at(&self, at: Option<Timestamp>) -> Result<View, Error> {
         let now = self.recorder.lock().time();
-        let Some(at) = query
-            .time("at")?
-            .filter(|at| !PRESENT.contains(&at.duration_since(now)))
-        else {
+        let Some(at) = at.filter(|at| !PRESENT.contains(&at.duration_since(now))) else {
             return Ok(View {
                 recorder: self.recorder.clone(),
                 past_run: None,
@@ -74,8 +75,8 @@ impl Source {
         })
     }
 
-    pub(super) fn snapshot(&self, query: &Query) -> Result<Snapshot, Error> {
-        let snapshot = self.view(query)?.recorder.lock().snapshot();
+    pub fn snapshot_at(&self, at: Option<Timestamp>) -> Result<Snapshot, Error> {
+        let snapshot = self.view_at(at)?.recorder.lock().snapshot();
         Ok(Snapshot {
             stored_since: self.store.as_ref().and_then(|store| store.since()),
             ..snapshot
