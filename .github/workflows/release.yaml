@@ -33,13 +33,8 @@ jobs:
           daemonset/release "ghcr.io/${GITHUB_REPOSITORY,,}" "$downloads" dist
       - name: Check that both binaries are the tag's version, and agree
         run: |
-          amd64=(target/x86_64-unknown-linux-musl/dist/cgsight)
-          arm64=(qemu-aarch64 target/aarch64-unknown-linux-musl/dist/cgsight)
-          test "$("${amd64[@]}" --version)" = "cgsight ${GITHUB_REF_NAME#v}"
-          "${amd64[@]}" explain --demo deploy/checkout >"$RUNNER_TEMP/amd64" || test $? = 1
-          "${arm64[@]}" explain --demo deploy/checkout >"$RUNNER_TEMP/arm64" || test $? = 1
-          test -s "$RUNNER_TEMP/amd64"
-          diff "$RUNNER_TEMP/amd64" "$RUNNER_TEMP/arm64"
+          test "$(target/x86_64-unknown-linux-musl/dist/cgsight --version)" = "cgsight ${GITHUB_REF_NAME#v}"
+          tests/lab/try-release dist binaries
       - name: Publish
         env:
           GH_TOKEN: ${{ github.token }}
