@@ -31,9 +31,12 @@ pub fn gaps(case: &PodEvidence, is_cut_off: bool) -> Vec<String> {
                 .as_ref()
                 .filter(|_| !has_stand_in && case.target.is_living())?;
             spec.started.filter(|_| spec.kind != ContainerKind::Init)?;
-            return Some(match is_cut_off {
-                true => format!("The recording is cut off before any sample of {name}."),
-                false => format!(
+            let has_stopped = (container.runs.iter())
+                .any(|run| run.subject.container_id.as_deref() == spec.id.as_deref());
+            return Some(match (has_stopped, is_cut_off) {
+                (true, _) => format!("{name} has stopped, and its status does not yet say how."),
+                (_, true) => format!("The recording is cut off before any sample of {name}."),
+                _ => format!(
                     "The agent has no present sample of {name}; `cgsight doctor` on the \
                      node may tell why."
                 ),

@@ -342,7 +342,9 @@ impl CpuStretch {
     }
 
     pub fn harm(&self) -> Harm {
-        let least_share = if self.used_cores() < NEARLY_IDLE_CORES {
+        // One thread runs out of more than a core only when a pause of its CPU is billed to it.
+        let is_accident = self.widest_cpus() == Some(1.0) && self.quota.limit_cores > Some(1.0);
+        let least_share = if is_accident || self.used_cores() < NEARLY_IDLE_CORES {
             NOTABLE_STALLED_SHARE
         } else {
             LEAST_STALLED_SHARE

@@ -240,3 +240,33 @@ fn random_arrivals_are_not_taken_for_clockwork() {
         }
     }
 }
+
+#[test]
+fn a_pause_that_is_billed_to_one_thread_is_not_the_limits_fault() {
+    let harm = |held_ms| {
+        let busy = CpuStep {
+            span_ms: 100.0,
+            used_ms: 80.0,
+            period_ms: 100.0,
+            ..CpuStep::default()
+        };
+        let held = CpuStep {
+            held_ms,
+            pressure_ms: Some(60.0),
+            throttled_periods: 1.0,
+            used_ms: 40.0,
+            ..busy
+        };
+        let idle = CpuStep {
+            used_ms: 0.0,
+            ..busy
+        };
+        measure(
+            &[vec![busy; 50], vec![held; 2], vec![idle; 700]].concat(),
+            1.1,
+            100.0,
+        )
+        .harm()
+    };
+    assert_eq!([harm(60.0), harm(240.0)], [Harm::None, Harm::Serious]);
+}

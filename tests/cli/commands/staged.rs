@@ -49,7 +49,7 @@ const CASES: [(&str, &str, &str); 15] = [
     (
         "slow-start",
         "throttled while starting by its CPU limit of 100m, so its liveness probe failed",
-        "(exit code 137)",
+        "and its status does not yet say how",
     ),
     (
         "slow-polite",
@@ -134,6 +134,7 @@ fn the_applied_patches_cleared_their_verdicts() {
     let (staged, cured) = (Moment::named("staged"), Moment::named("cured"));
     for (pod, verdict, change) in [
         ("slow-start", "throttled", "CPU limit went from 100m to 1.1"),
+        ("guaranteed", "throttled", "CPU limit went from 100m to 1.1"),
         (
             "too-small",
             "oom-killed",
@@ -141,10 +142,10 @@ fn the_applied_patches_cleared_their_verdicts() {
         ),
     ] {
         let answer = cured.pod(pod);
-        let findings = answer["findings"].as_array().unwrap().iter();
-        let mut problems = findings.filter(|finding| finding["severity"] == "problem");
+        let mut findings = answer["findings"].as_array().unwrap().iter();
+        assert_ne!(answer["severity"], "problem", "{answer}");
         assert!(
-            problems.all(|finding| finding["verdict"] != verdict),
+            findings.all(|finding| finding["verdict"] != verdict),
             "{answer}"
         );
         assert!(
@@ -153,9 +154,6 @@ fn the_applied_patches_cleared_their_verdicts() {
         );
         assert_eq!(staged.pod(pod)["verdict"], verdict);
     }
-    // Its bursts come like clockwork, which the first step underrates. What is left is slight.
-    assert_eq!(staged.pod("guaranteed")["severity"], "problem");
-    assert_eq!(cured.pod("guaranteed")["severity"], "notice");
     let incidents = json_of(&format!(
         "incidents slow-start -n on-call --since 1h {}",
         cured.recording
