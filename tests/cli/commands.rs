@@ -105,6 +105,13 @@ fn each_recorded_workload_gets_its_verdict_and_exit_status() {
 }
 
 #[test]
+fn the_figures_of_a_restarting_container_are_of_all_its_runs() {
+    let cpu = &json_of(&format!("explain oom {LAB}"))["pods"][0]["containers"][0]["cpu"];
+    assert!(cpu["mean_cores"].as_f64() > Some(0.01), "{cpu}");
+    assert!(cpu["peak_cores"].as_f64() > Some(0.6), "{cpu}");
+}
+
+#[test]
 fn text_in_a_pipe_has_no_colour_and_says_that_it_is_a_recording() {
     let (_, short, _) = run(&format!("explain oom {LAB}"));
     assert!(short.starts_with("OOM-killed: ") && !short.contains("Eviction order"));

@@ -45,6 +45,9 @@ pub fn of_container(timeline: &Timeline) -> Vec<Outcome> {
             cured => cured,
         })
     }));
+    if outcomes.is_empty() {
+        outcomes.extend(oom::outlived(timeline));
+    }
     if let Some(Outcome::Stands(last)) = outcomes.last_mut() {
         last.consequences.extend(timeline.aftermath());
     }

@@ -120,7 +120,7 @@ pub fn unknowns(report: &Report) -> Vec<String> {
     if !partly_seen.is_empty() {
         let named = Vec::from_iter(partly_seen.iter().take(3).map(String::as_str)).join(", ");
         unknowns.push(format!(
-            "There are too few samples to judge {}, such as {named}.",
+            "Too little could be read to judge {}, such as {named}.",
             count(partly_seen.len(), "pod")
         ));
     }

@@ -369,6 +369,10 @@ impl<'a> Survey<'a> {
             .filter(|_| is_every_node)
             .map(|node| Room::of(&node.snapshot))
             .collect();
+        let absence = match self.cluster {
+            Some(_) => "there is no agent on its node",
+            None => "it is not among the pods that were sampled",
+        };
         let case = |target: &TargetPod| {
             let why = failures
                 .get(&target.node)
@@ -381,7 +385,7 @@ impl<'a> Survey<'a> {
             PodEvidence {
                 agent_error: (target.node.is_some()
                     || (is_unscheduled && rooms.is_empty() && why.is_some()))
-                .then(|| why.unwrap_or_else(|| "there is no agent on its node".to_owned())),
+                .then(|| why.unwrap_or_else(|| absence.to_owned())),
                 rooms: if is_unscheduled {
                     rooms.clone()
                 } else {

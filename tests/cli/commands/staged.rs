@@ -1,4 +1,4 @@
-//! Replays what tests/lab/record-incidents staged on a real node.
+//! Replays what tests/lab/record-incidents and record-blind-spots staged on a real node.
 
 use std::fs::File;
 
@@ -7,27 +7,33 @@ use tempfile::NamedTempFile;
 
 use super::{json_of, run};
 
-/// The node before any advice was applied, or after.
 struct Moment {
+    namespace: &'static str,
     recording: String,
     objects: NamedTempFile,
 }
 
 impl Moment {
+    /// `staged` is before any advice was applied, and `cured` after. `blind` has what was not seen.
     fn named(name: &str) -> Self {
+        let namespace = if name == "blind" { "blind" } else { "on-call" };
         let path = format!("tests/fixtures/on-call/{name}");
         let packed = File::open(format!("{path}.json.gz")).unwrap();
         let mut objects = NamedTempFile::new().unwrap();
         std::io::copy(&mut flate2::read::GzDecoder::new(packed), &mut objects).unwrap();
         let recording = format!("--recording {path}.cgsight");
-        Self { recording, objects }
+        Self {
+            namespace,
+            recording,
+            objects,
+        }
     }
 
     fn explain(&self, args: &str) -> String {
         let objects = self.objects.path().display();
         format!(
-            "explain -n on-call {} --objects {objects} {args}",
-            self.recording
+            "explain -n {} {} --objects {objects} {args}",
+            self.namespace, self.recording
         )
     }
 
@@ -179,5 +185,115 @@ fn an_eviction_gives_what_the_pod_used_before_it_was_stopped() {
     assert_eq!(
         answer["findings"][0]["set"],
         json!({"memory_request_bytes": 448 << 20})
+    );
+}
+
+#[test]
+fn what_the_agent_could_not_see_is_never_healthy() {
+    let blind = Moment::named("blind");
+    for (pod, cause, detail) in [
+        (
+            "garbled",
+            "Unknown: The agent cannot read the CPU",
+            "doctor",
+        ),
+        (
+            "no-memory",
+            "Unknown: The agent cannot read the memory",
+            "doctor",
+        ),
+        (
+            "killed-often",
+            "lost processes to the OOM killer at its own memory limit of 32 MiB",
+            "does not date them",
+        ),
+        (
+            "killed-unseen",
+            "OOM-killed 3 min ago at its own",
+            "so how memory rose is not known",
+        ),
+        // The kills of 500 services came after it.
+        (
+            "killed-first",
+            "lost a process to the OOM killer",
+            "The container lived on",
+        ),
+    ] {
+        let (first, all) = blind.text(pod);
+        assert!(
+            first.contains(cause) && all.contains(detail),
+            "{pod}: {all}"
+        );
+    }
+}
+
+#[test]
+fn the_incidents_around_a_restart_a_pause_and_a_storm_are_true() {
+    let blind = Moment::named("blind");
+    let incidents = |args: &str| format!("incidents {args} {}", blind.recording);
+    let (_, listed, warning) = run(&incidents("killed-often -n blind --since 1h"));
+    assert!(
+        listed.is_empty() && warning.contains("seen since 3 min ago"),
+        "{warning}"
+    );
+
+    let objects: Value = serde_json::from_reader(blind.objects.reopen().unwrap()).unwrap();
+    let mut items = objects["items"].as_array().unwrap().iter();
+    let pod = items
+        .find(|it| it["metadata"]["name"] == "killed-unseen")
+        .unwrap();
+    let exit = &pod["status"]["containerStatuses"][0]["lastState"]["terminated"];
+    let kill = &json_of(&incidents("killed-unseen -n blind"))[0];
+    assert_eq!(kill["start"], exit["finishedAt"]);
+    assert!(
+        kill["oom"]["unseen_seconds"].as_f64() > Some(60.0),
+        "{kill}"
+    );
+    assert_eq!(kill["oom"]["growth_bytes_per_second"], Value::Null);
+
+    let all = json_of(&incidents("-A --kind oom"));
+    assert_eq!(all.as_array().unwrap().len(), 502);
+}
+
+#[test]
+fn a_running_pod_is_unknown_in_a_recording_that_was_cut() {
+    let whole = std::fs::read("tests/fixtures/on-call/staged.cgsight").unwrap();
+    for (length, why) in [
+        (3000, "not among the pods that were sampled"),
+        (60_000, "cut off before any sample"),
+    ] {
+        let cut = NamedTempFile::new().unwrap();
+        std::fs::write(&cut, &whole[..length]).unwrap();
+        let recording = format!("--recording {}", cut.path().display());
+        let (first, all) = Moment {
+            recording,
+            ..Moment::named("staged")
+        }
+        .text("idle");
+        assert!(first.starts_with("Unknown") && all.contains(why), "{all}");
+    }
+}
+
+#[test]
+fn with_the_agent_down_the_status_still_tells() {
+    let objects = Moment::named("staged").objects;
+    let (status, list, _) = run(&format!(
+        "explain -n on-call --objects {}",
+        objects.path().display()
+    ));
+    for (pod, words) in [
+        ("too-small", "OOM-killed"),
+        ("too-big", "requests 64 cores"),
+        ("slow-start", "liveness probe"),
+    ] {
+        assert!(
+            list.lines()
+                .any(|row| row.contains(pod) && row.contains(words)),
+            "{list}"
+        );
+    }
+    assert!(
+        status == 1 && list.contains("The agent would add"),
+        "{list}"
     );
 }

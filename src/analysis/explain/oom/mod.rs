@@ -4,7 +4,7 @@ mod neighbours;
 mod unrecorded;
 
 pub use neighbours::described;
-pub use unrecorded::{forgotten, is_ruled_out, unrecorded};
+pub use unrecorded::{forgotten, is_ruled_out, outlived, unrecorded};
 
 use super::evidence::PodEvidence;
 use super::finding::{Finding, SetOn, Severity, Verdict, memory_step, of_size};

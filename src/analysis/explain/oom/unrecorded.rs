@@ -56,6 +56,35 @@ pub fn forgotten(case: &PodEvidence, clock: Clock) -> Option<Finding> {
     Some(Finding::new(Verdict::OomKilled, severity, summary).because(why.to_owned()))
 }
 
+/// Kills that the running container outlived before the samples begin. Only its counter tells of them.
+pub fn outlived(timeline: &Timeline) -> Option<Outcome> {
+    let (container, clock) = (timeline.container, timeline.clock);
+    let run = container.live().filter(|_| timeline.kills.is_empty())?;
+    let started = run.started.filter(|_| clock.watched_since > run.started)?;
+    run.kernel
+        .get(Field::EventsOomKill)
+        .filter(|&kills| kills > 0)?;
+    if lost_kills(timeline.case) > 0 || container.points().any(|point| point.oom_kills > Some(0)) {
+        return None;
+    }
+    let killed = format!("{} lost processes to the OOM killer", container.name);
+    let finding = match by_counters(timeline, &killed) {
+        Some(Outcome::Stands(finding)) => *finding,
+        Some(cured) => return Some(cured),
+        None => Finding::problem(Verdict::OomKilled, format!("{killed}.")),
+    };
+    let finding = Finding {
+        severity: timeline.severity(Some(started)),
+        ..finding
+    };
+    let when = format!(
+        "That was between its start{} and the first sample{}. The kernel counts such kills, but does not date them.",
+        clock.ago(Some(started)),
+        clock.ago(clock.watched_since)
+    );
+    Some(finding.because(when).into())
+}
+
 pub fn unrecorded(timeline: &Timeline, exit: &Exit) -> Outcome {
     let (case, clock) = (timeline.case, timeline.clock);
     let killed = format!(
