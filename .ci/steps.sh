@@ -26,6 +26,14 @@ beside() {
     started[$1]=$!
 }
 
+# idly PROGRAM…: for what nothing waits for, on the CPU that the rest leaves idle.
+# It needs a session of its own, since the kernel shares the CPU between sessions first.
+idly() {
+    # shellcheck disable=SC2016 # for the inner shell
+    setsid --wait setpriv --pdeathsig TERM \
+        sh -c '{ echo 19 >/proc/self/autogroup; } 2>/dev/null; exec nice -n 19 "$@"' sh "$@"
+}
+
 finish() {
     local status=0
     wait "${started[$1]}" || status=$?
