@@ -149,8 +149,9 @@ impl Agent {
     /// The process's directory in the node's /proc.
     pub fn proc_dir(&self) -> String {
         let pod = lab::kubectl_json(&["get", "pod", "-n", Self::NAMESPACE, &self.pod]);
+        // Under crun it is in a child of its cgroup.
         let processes = lab::ssh(&format!(
-            "cat {}/cgroup.procs",
+            "find {} -name cgroup.procs -exec cat {{}} +",
             lab::cgroup_of(&pod, "cgsight")
         ));
         format!("/proc/{}", processes.lines().next().unwrap())

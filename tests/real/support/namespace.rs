@@ -105,6 +105,9 @@ impl Namespace {
 
 impl Drop for Namespace {
     fn drop(&mut self) {
+        if std::env::var_os("LAB_KEEP_PODS").is_some() {
+            return;
+        }
         let deleted = self.delete_pods();
         if let Err(error) =
             deleted.and(self.try_kubectl(&["delete", "namespace", &self.name, "--wait=false"]))
