@@ -22,8 +22,7 @@ pub async fn examine(
 ) -> anyhow::Result<Vec<Check>> {
     if let Some(given) = given {
         let server = given.client()?;
-        let now = When::At(jiff::Timestamp::now().as_second());
-        return Ok(match server.query(QUERY, now).await {
+        return Ok(match server.query(QUERY, When::Now).await {
             Ok(answer) => judge(server.address(), &answer.series, nodes),
             Err(error) => vec![Check::failed(NAME, &error.into())],
         });

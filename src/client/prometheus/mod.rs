@@ -48,8 +48,14 @@ pub enum Error {
 /// The instants at which a query is evaluated, in Unix seconds.
 #[derive(Clone, Copy, Debug)]
 pub enum When {
+    /// By the server's clock, which may differ from ours.
+    Now,
     At(i64),
-    Every { step: i64, first: i64, last: i64 },
+    Every {
+        step: i64,
+        first: i64,
+        last: i64,
+    },
 }
 
 pub struct Client {
@@ -117,6 +123,7 @@ impl Client {
         let mut form = form_urlencoded::Serializer::new(String::new());
         form.append_pair("query", expression);
         let (endpoint, times) = match when {
+            When::Now => ("query", Vec::new()),
             When::At(time) => ("query", vec![("time", time)]),
             When::Every { step, first, last } => (
                 "query_range",
