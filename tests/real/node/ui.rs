@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::explain::wait_for_verdict;
+use super::explain::{json_of, wait_for_verdict};
 use crate::support::page::{open_workload, serve};
-use crate::support::{Browser, Namespace, cgsight, lab, minutes, run, tool, wait_until};
+use crate::support::{Browser, Namespace, cgsight, lab, minutes, run, tool, wait_for, wait_until};
 
 #[test]
 #[ignore = "needs the lab and Chromium"]
@@ -20,7 +20,6 @@ fn every_view_shows_the_shared_workloads() {
         names.starts_with(&["oom".to_owned()]) && names.contains(&"throttled".to_owned())
     });
     assert_eq!(browser.texts(".origin .pill"), ["Live"]);
-    let then = jiff::Timestamp::now();
 
     open_workload(&browser, "web");
     assert_eq!(browser.count(".replica"), 1);
@@ -46,6 +45,15 @@ fn every_view_shows_the_shared_workloads() {
     assert_eq!(browser.texts("h1"), [lab::NODE]);
     assert!(text.contains("Memory QoS"), "{text}");
 
+    // The page judges five minutes, and while the other pods started this one really waited for a CPU.
+    let then = wait_for("a throttled past", minutes(8), || {
+        let then = jiff::Timestamp::now().to_string();
+        let asked = ["explain", "throttled", "-n", &namespace.name, "--at", &then];
+        match json_of(&asked)?["pods"][0]["verdict"].take() {
+            verdict if verdict == "throttled" => Ok(then),
+            verdict => Err(verdict.to_string()),
+        }
+    });
     browser.open(&format!("{url}#/?at={then}"));
     open_workload(&browser, "throttled");
     browser.wait_for_text("settings may have changed since");
