@@ -229,6 +229,11 @@ pub struct MemoryVolume {
 }
 
 impl Container {
+    /// Whether the status is of the run with this id, and not of an earlier or a later one.
+    pub fn is_at_run(&self, container_id: Option<&str>) -> bool {
+        self.id.as_deref() == container_id
+    }
+
     pub fn probe(&self, kind: ProbeKind) -> Option<&Probe> {
         self.probes.iter().find(|probe| probe.kind == kind)
     }

@@ -255,7 +255,7 @@ impl Recorder {
         // The status gives whole seconds.
         let is_later = |started| finding.span().1 > self.wall.millis(started) + 1000;
         match record.spec() {
-            Some(spec) if spec.id.as_deref() == record.info.container_id.as_deref() => {
+            Some(spec) if spec.is_at_run(record.info.container_id.as_deref()) => {
                 spec.started.is_some_and(|started| !is_later(started))
             }
             Some(_) => false,

@@ -67,8 +67,6 @@ impl Recorder {
         };
         let spec = record.spec();
         let seen_starting = record.info.is_new.then(|| self.wall.time(record.found_at));
-        let is_current_run =
-            |id: &Option<String>| id.as_deref() == record.info.container_id.as_deref();
         let has_histogram = level == Level::Container && kernel.get(Field::UsageUsec).is_some();
         Cgroup {
             id: record.info.id,
@@ -87,7 +85,7 @@ impl Recorder {
                 record.ended_at.is_none()
             },
             started: spec
-                .filter(|spec| is_current_run(&spec.id))
+                .filter(|spec| spec.is_at_run(record.info.container_id.as_deref()))
                 .and_then(|spec| spec.started)
                 .or(seen_starting),
             ended: record.ended_at.map(|at| self.wall.time(at)),
@@ -209,7 +207,7 @@ fn retire_duplicates(cgroups: &mut [Cgroup]) {
     let rank = |cgroup: &Cgroup| -> (bool, bool, CgroupId) {
         let is_current = cgroup
             .spec()
-            .is_some_and(|spec| spec.id.as_deref() == cgroup.subject.container_id.as_deref());
+            .is_some_and(|spec| spec.is_at_run(cgroup.subject.container_id.as_deref()));
         (cgroup.kernel.is_populated(), is_current, cgroup.id)
     };
     let mut best: FxHashMap<(Level, Subject), usize> = FxHashMap::default();

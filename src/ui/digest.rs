@@ -38,14 +38,15 @@ impl Digest {
 
     pub async fn work_out(agent: &AgentClient) -> anyhow::Result<Self> {
         let snapshot = agent.snapshot().await?;
+        let tree = Tree::new(&snapshot);
         let mut digest = Self {
             stamp: Stamp::of(&snapshot),
-            capacity: Capacity::of(&Report::new(&Tree::new(&snapshot))),
+            capacity: Capacity::of(&Report::new(&tree)),
             node: snapshot.host.node_name.clone(),
             pods: Vec::new(),
             events: Vec::new(),
         };
-        client::survey_node(agent, &snapshot, WINDOW, |pod| digest.add(&pod)).await?;
+        client::survey_node(agent, &tree, WINDOW, |pod| digest.add(&pod)).await?;
         Ok(digest)
     }
 

@@ -32,7 +32,7 @@ pub fn gaps(case: &PodEvidence, is_cut_off: bool) -> Vec<String> {
                 .filter(|_| !has_stand_in && case.target.is_living())?;
             spec.started.filter(|_| spec.kind != ContainerKind::Init)?;
             let has_stopped = (container.runs.iter())
-                .any(|run| run.subject.container_id.as_deref() == spec.id.as_deref());
+                .any(|run| spec.is_at_run(run.subject.container_id.as_deref()));
             return Some(match (has_stopped, is_cut_off) {
                 (true, _) => format!("{name} has stopped, and its status does not yet say how."),
                 (_, true) => format!("The recording is cut off before any sample of {name}."),

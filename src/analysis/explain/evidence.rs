@@ -353,7 +353,7 @@ impl ContainerEvidence {
         let spec = self
             .spec
             .as_ref()
-            .filter(|spec| spec.id.as_deref() == run.subject.container_id.as_deref());
+            .filter(|spec| spec.is_at_run(run.subject.container_id.as_deref()));
         let started = run.started.max(spec.and_then(|spec| spec.started));
         let Some(started) = started else {
             return Some(window);

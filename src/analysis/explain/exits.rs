@@ -5,14 +5,11 @@ use super::timeline::{Ending, Outcome, ProbeKill, SIGKILL_EXIT, Timeline};
 use super::{oom, probes};
 use crate::model::Exit;
 
-/// Its OOM kills, and then its last exit unless they explain it.
+/// Its OOM kills, its last exit unless they explain it, and a kill that the status does not show yet.
 pub fn of_container(timeline: &Timeline) -> Vec<Outcome> {
     let mut outcomes = Vec::from_iter(oom::recorded(timeline));
     let is_full = oom::is_still_full(timeline) && matches!(outcomes[..], [Outcome::Stands(_)]);
-    if let Some(kill) = timeline.announced_kill() {
-        outcomes.push(probes::killed(timeline, kill));
-        return outcomes;
-    }
+    let announced = timeline.announced_kill();
     let ended = timeline.exit.zip(timeline.ending());
     outcomes.extend(ended.and_then(|(exit, ending)| {
         let outcome = match ending {
@@ -22,6 +19,7 @@ pub fn of_container(timeline: &Timeline) -> Vec<Outcome> {
             Ending::FailedToStart if oom::is_still_full(timeline) => {
                 oom::unrecorded(timeline, exit)
             }
+            Ending::Probe { .. } if announced.is_some() => return None,
             Ending::Probe { kind, is_certain } => {
                 let kill = ProbeKill {
                     kind,
@@ -37,14 +35,10 @@ pub fn of_container(timeline: &Timeline) -> Vec<Outcome> {
             Ending::Signal => signalled(timeline, exit).into(),
             Ending::Crash => crashed(timeline, exit).into(),
         };
-        Some(match outcome {
-            Outcome::Stands(finding) => Outcome::from(Finding {
-                severity: timeline.severity(exit.time),
-                ..*finding
-            }),
-            cured => cured,
-        })
+        Some(timeline.weigh(outcome, exit.time))
     }));
+    outcomes
+        .extend(announced.map(|kill| timeline.weigh(probes::killed(timeline, kill), kill.time)));
     if outcomes.is_empty() {
         outcomes.extend(oom::outlived(timeline));
     }

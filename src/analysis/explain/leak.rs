@@ -1,12 +1,14 @@
 //! Memory that keeps rising. No limit cures that, so these findings set none.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Explained;
 use super::evidence::ContainerEvidence;
 use super::finding::{Finding, Verdict};
 use super::summary::ContainerSummary;
 use super::tmpfs::Tmpfs;
+use crate::analysis::node_report::Tree;
 use crate::model::text::{self, count, size};
 use crate::model::{Cgroup, Field, Leak, Level};
 
@@ -61,11 +63,11 @@ pub fn behind_kill(finding: Finding, leak: &Leak) -> Finding {
     )
 }
 
-/// The metrics do not say.
 fn roughly(seconds: f64) -> String {
     text::seconds((seconds / 10.0).round() * 10.0)
 }
 
+/// Empty for a leak that is known from the metrics, which do not say.
 fn for_how_long(leak: &Leak) -> String {
     match leak.grown_seconds {
         seconds @ 1.0.. => format!(" for {}", roughly(seconds)),
@@ -107,24 +109,18 @@ pub fn compare_with_siblings(pods: &mut [&mut Explained]) {
     {
         return;
     }
-    let snapshots: Vec<_> = pods.iter().filter_map(|pod| pod.snapshot.clone()).collect();
+    let mut snapshots: Vec<_> = pods.iter().filter_map(|pod| pod.snapshot.clone()).collect();
+    snapshots.sort_by_key(Arc::as_ptr);
+    snapshots.dedup_by_key(|snapshot| Arc::as_ptr(snapshot));
     let mut replicas = BTreeMap::new();
-    for snapshot in &snapshots {
-        let members = snapshot.pods.iter().filter(|pod| {
+    for tree in snapshots.iter().map(|snapshot| Tree::new(snapshot)) {
+        let members = tree.snapshot.pods.iter().filter(|pod| {
             (Some(&pod.namespace), &pod.workload_type, &pod.workload)
                 == (key.0.as_ref(), &key.1.kind, &key.1.name)
         });
-        for pod in members {
-            let is_own = |it: &&Cgroup| {
-                it.level == Level::Container && it.subject.uid.as_ref() == Some(&pod.uid)
-            };
-            replicas.extend(
-                snapshot
-                    .live_cgroups()
-                    .filter(is_own)
-                    .map(|it| (&it.subject, it)),
-            );
-        }
+        let cgroups = members.flat_map(|pod| tree.all_of_pod(&pod.uid));
+        let running = cgroups.filter(|it| it.level == Level::Container && it.is_live);
+        replicas.extend(running.map(|&it| (&it.subject, it)));
     }
     for pod in pods {
         for finding in pod.explanation.findings.iter_mut().filter(|it| is_leak(it)) {

@@ -209,6 +209,14 @@ impl<'a> Timeline<'a> {
         }
     }
 
+    /// Gives what stopped the container at `time` the severity that it has now.
+    pub fn weigh(&self, mut outcome: Outcome, time: Option<Timestamp>) -> Outcome {
+        if let Outcome::Stands(finding) = &mut outcome {
+            finding.severity = self.severity(time);
+        }
+        outcome
+    }
+
     pub fn ending(&self) -> Option<Ending> {
         let exit = self.exit?;
         Some(match exit.reason.as_deref() {

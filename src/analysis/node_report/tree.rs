@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::model::kubelet::version;
 use crate::model::{Cgroup, CgroupId, Container, Field, Level, Pod, Snapshot};
@@ -13,7 +13,6 @@ pub struct Tree<'a> {
     by_id: FxHashMap<CgroupId, &'a Cgroup>,
     children: FxHashMap<CgroupId, Vec<&'a Cgroup>>,
     pod_cgroups: FxHashMap<&'a str, &'a Cgroup>,
-    ended_pods: FxHashSet<&'a str>,
     /// The CPU weights of each cgroup's children, added up.
     weights: FxHashMap<CgroupId, f64>,
     /// By uid, with those that have ended.
@@ -46,19 +45,11 @@ impl<'a> Tree<'a> {
             .filter(|count| count.level == Level::Pod && count.count > 0)
             .filter_map(|count| Some((count.subject.uid.as_deref()?, count.count)))
             .collect();
-        let ended = snapshot
-            .cgroups
-            .iter()
-            .filter(|cgroup| cgroup.level == Level::Pod && !cgroup.is_live);
-        let ended_pods = ended
-            .filter_map(|cgroup| cgroup.subject.uid.as_deref())
-            .collect();
         let mut tree = Self {
             snapshot,
             by_id,
             children,
             pod_cgroups,
-            ended_pods,
             weights,
             of_pods,
             counted_kills,
@@ -109,8 +100,12 @@ impl<'a> Tree<'a> {
 
     /// A snapshot keeps a deleted pod for as long as its ended cgroups.
     pub fn active_pods(&self) -> impl Iterator<Item = &'a Pod> {
-        let is_gone =
-            |pod: &Pod| self.pod_cgroup(pod).is_none() && self.ended_pods.contains(&*pod.uid);
+        let had_cgroup = |pod: &Pod| {
+            self.all_of_pod(&pod.uid)
+                .iter()
+                .any(|it| it.level == Level::Pod)
+        };
+        let is_gone = move |pod: &Pod| self.pod_cgroup(pod).is_none() && had_cgroup(pod);
         self.snapshot
             .pods
             .iter()

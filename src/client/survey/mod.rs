@@ -91,7 +91,7 @@ pub async fn survey(source: Option<Source>, question: &Question<'_>) -> anyhow::
 /// The verdicts on all of one node's pods, without the advice. It holds the evidence of only a few at a time.
 pub async fn survey_node(
     agent: &AgentClient,
-    snapshot: &Snapshot,
+    tree: &Tree<'_>,
     window: Duration,
     mut visit: impl FnMut(Explained),
 ) -> anyhow::Result<()> {
@@ -103,13 +103,13 @@ pub async fn survey_node(
         window,
         objects: None,
     };
-    let (outline, targets) = (agent.outline(snapshot, &Survey::new(None, &question)?)).await?;
+    let (outline, targets) = (agent.outline(tree, &Survey::new(None, &question)?)).await?;
     let successors = Successors::among(&targets);
     for targets in targets.chunks(PODS_AT_ONCE) {
         for mut case in agent.cases(&outline, targets.iter().cloned()).await? {
             successors.tell(&mut case);
             let pod = Explained {
-                explanation: Explanation::new(&case, Some(&outline.tree), snapshot.time),
+                explanation: Explanation::new(&case, Some(tree), tree.snapshot.time),
                 case,
                 snapshot: None,
             };

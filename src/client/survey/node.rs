@@ -38,7 +38,7 @@ impl NodeEvidence {
 
 /// What is known of a node before any pod's samples are asked for.
 pub(super) struct Outline<'a> {
-    pub tree: Tree<'a>,
+    tree: &'a Tree<'a>,
     incidents: Vec<Incident>,
     window: Duration,
     step: Duration,
@@ -47,24 +47,26 @@ pub(super) struct Outline<'a> {
 impl AgentClient {
     pub(super) async fn evidence(&self, survey: &Survey<'_>) -> anyhow::Result<NodeEvidence> {
         let snapshot = Arc::new(self.snapshot().await?);
-        let (outline, targets) = self.outline(&snapshot, survey).await?;
-        let cases = self.cases(&outline, targets).await?;
-        drop(outline);
+        let cases = {
+            let tree = Tree::new(&snapshot);
+            let (outline, targets) = self.outline(&tree, survey).await?;
+            self.cases(&outline, targets).await?
+        };
         Ok(NodeEvidence { snapshot, cases })
     }
 
     /// With the pods in scope.
     pub(super) async fn outline<'a>(
         &self,
-        snapshot: &'a Snapshot,
+        tree: &'a Tree<'a>,
         survey: &Survey<'_>,
     ) -> anyhow::Result<(Outline<'a>, Vec<TargetPod>)> {
-        let (tree, window) = (Tree::new(snapshot), survey.question.window);
+        let (snapshot, window) = (tree.snapshot, survey.question.window);
         let namespace = survey.filter.namespace.as_deref();
         let incidents = self.incidents(&[("namespace", namespace)]).await?;
         let node = self.node().or(snapshot.host.node_name.as_deref());
-        let targets = targets(survey, node, &tree, &incidents);
-        let cgroups = targets.iter().flat_map(|target| target.cgroups(&tree));
+        let targets = targets(survey, node, tree, &incidents);
+        let cgroups = targets.iter().flat_map(|target| target.cgroups(tree));
         let runs = cgroups.filter(|it| it.level == Level::Container).count();
         let points = (POINTS_IN_ALL / runs.max(1)).clamp(POINTS_EACH.0, POINTS_EACH.1);
         let tenths = (window / points as u32).as_millis().div_ceil(100);
@@ -85,7 +87,7 @@ impl AgentClient {
         let (snapshot, window) = (outline.tree.snapshot, outline.window);
         let mut cases = Vec::new();
         for target in targets {
-            let mut case = PodEvidence::of(&outline.tree, target, window);
+            let mut case = PodEvidence::of(outline.tree, target, window);
             case.add_incidents(&outline.incidents);
             cases.push(case);
         }

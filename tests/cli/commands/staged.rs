@@ -158,7 +158,9 @@ fn the_applied_patches_cleared_their_verdicts() {
             answer["cured"][0].as_str().unwrap().contains(change),
             "{answer}"
         );
-        assert_eq!(staged.pod(pod)["verdict"], verdict);
+        let before = staged.pod(pod);
+        assert_eq!(before["verdict"], verdict);
+        assert_eq!(before["severity"], "problem", "{before}");
     }
     let incidents = json_of(&format!(
         "incidents slow-start -n on-call --since 1h {}",

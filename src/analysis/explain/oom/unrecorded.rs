@@ -73,16 +73,12 @@ pub fn outlived(timeline: &Timeline) -> Option<Outcome> {
         Some(cured) => return Some(cured),
         None => Finding::problem(Verdict::OomKilled, format!("{killed}.")),
     };
-    let finding = Finding {
-        severity: timeline.severity(Some(started)),
-        ..finding
-    };
     let when = format!(
         "That was between its start{} and the first sample{}. The kernel counts such kills, but does not date them.",
         clock.ago(Some(started)),
         clock.ago(clock.watched_since)
     );
-    Some(finding.because(when).into())
+    Some(timeline.weigh(finding.because(when).into(), Some(started)))
 }
 
 pub fn unrecorded(timeline: &Timeline, exit: &Exit) -> Outcome {

@@ -35,7 +35,7 @@ impl Scene {
         let mut scene = Self::new().exited(code, "Error", 60);
         scene.pod().grace_seconds = Some(2);
         let app = scene.app();
-        app.limits.cpu_cores = Some(0.1);
+        (app.limits.cpu_cores, app.started) = (Some(0.1), Some(seconds_ago(50)));
         app.last_exit.as_mut().unwrap().started = Some(seconds_ago(100));
         app.probes = vec![Probe {
             kind: ProbeKind::Liveness,
@@ -88,7 +88,10 @@ fn throttling_is_blamed_for_a_probe_only_if_it_came_when_the_probe_failed() {
     for code in [137, 143, 0, 2] {
         let scene = killed(code).throttled(100, 40.0);
         assert_eq!(scene.verdicts(), [Verdict::Throttled], "{code}");
-        assert!(scene.first().set.cpu_limit_cores >= Some(0.15));
+        let finding = scene.first();
+        assert!(finding.set.cpu_limit_cores >= Some(0.15));
+        let killed = format!("killed it for that 60 s ago (exit code {code}).");
+        assert!(finding.consequences[0].ends_with(&killed), "{finding:?}");
     }
     for (ago, seconds) in [(100, 5.0), (300, 100.0), (50, 40.0)] {
         let finding = killed(137).throttled(ago, seconds).first();
@@ -128,6 +131,27 @@ fn a_probes_kill_is_told_before_the_status_shows_it() {
     );
     // That of the run before.
     assert_eq!(lagging(101).verdict, Verdict::Healthy);
+}
+
+#[test]
+fn an_announced_kill_hides_only_an_earlier_one_of_its_kind() {
+    let again = |mut scene: Scene| {
+        scene.app().restarts = 1;
+        scene.event("Killing", KILLING, 5).explain().findings
+    };
+    let probed = again(Scene::probed(137).event("Killing", KILLING, 62));
+    assert!(
+        probed.len() == 1 && probed[0].summary.ends_with("5 s ago."),
+        "{probed:?}"
+    );
+    assert_eq!(probed[0].consequences, ["It has restarted 1 time."]);
+    let verdicts = again(Scene::probed(137).exited(137, "OOMKilled", 60))
+        .into_iter()
+        .map(|it| it.verdict);
+    assert_eq!(
+        Vec::from_iter(verdicts),
+        [Verdict::OomKilled, Verdict::Killed]
+    );
 }
 
 #[test]
