@@ -5,8 +5,6 @@
 
 use crate::model::{Field, Millis, Sample};
 
-pub const MAX_ENTRY_BYTES: usize = 10 * (3 + Field::COUNT);
-
 const _: () = assert!(Field::COUNT <= 64, "the changed fields must fit one mask");
 
 /// Samples in a row, the first as its difference from an empty one.
@@ -65,7 +63,7 @@ pub fn encode(before: &Sample, sample: &Sample, out: &mut Vec<u8>) {
     while changed != 0 {
         let slot = changed.trailing_zeros() as usize;
         let difference = new[slot].wrapping_sub(old[slot]) as i64;
-        put(((difference << 1) ^ (difference >> 63)) as u64, out);
+        put(zigzag(difference), out);
         changed &= changed - 1;
     }
 }
@@ -90,14 +88,23 @@ pub fn decode_with(
     sample.span = take(bytes)?;
     let mut changed = take(bytes)?;
     while changed != 0 {
-        let zigzag = take(bytes)?;
+        let difference = unzigzag(take(bytes)?);
         if let Some(slot) = slot_for(changed.trailing_zeros() as usize) {
             let value = sample.reading.slots.get_mut(slot)?;
-            *value = value.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+            *value = value.wrapping_add_signed(difference);
         }
         changed &= changed - 1;
     }
     Some(())
+}
+
+/// Makes a small number of either sign a small one.
+pub fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
+pub fn unzigzag(value: u64) -> i64 {
+    ((value >> 1) ^ (value & 1).wrapping_neg()) as i64
 }
 
 pub fn put(mut value: u64, out: &mut Vec<u8>) {

@@ -3,6 +3,7 @@
 //! Only changes are stored, so an idle cgroup takes almost no room.
 
 use super::codec;
+use super::sample_log::{Log, PackedLog};
 use crate::model::cpu::{BurstPeaks, Levels, Quota};
 use crate::model::{Field, Millis, Sample};
 
@@ -16,16 +17,7 @@ pub struct History {
     fine: Log,
     /// What has left the fine log and waits for its second to end. Its reading is `fine.base`.
     merging: Option<Merge>,
-    coarse_latest: Sample,
-    coarse: Log,
-}
-
-#[derive(Clone, Debug, Default)]
-struct Log {
-    /// The sample before the first entry.
-    base: Sample,
-    bytes: Vec<u8>,
-    start: usize,
+    coarse: PackedLog,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -81,48 +73,13 @@ impl Samples for History {
     }
 }
 
-impl Log {
-    fn entries(&self) -> &[u8] {
-        &self.bytes[self.start..]
-    }
-
-    /// Reuses the room of dropped entries, so a full log allocates no more.
-    fn push(&mut self, before: &Sample, sample: &Sample) {
-        if self.bytes.len() + codec::MAX_ENTRY_BYTES > self.bytes.capacity() {
-            self.bytes.drain(..std::mem::take(&mut self.start));
-            let wanted = self.bytes.len() / 16 + codec::MAX_ENTRY_BYTES;
-            if self.bytes.capacity() - self.bytes.len() < wanted {
-                self.bytes.reserve_exact(wanted + self.bytes.len() / 8);
-            }
-        }
-        codec::encode(before, sample, &mut self.bytes);
-    }
-
-    fn first_time(&self) -> Option<Millis> {
-        codec::peek_time(&self.base, self.entries())
-    }
-
-    fn pop(&mut self) {
-        let mut rest = &self.bytes[self.start..];
-        codec::decode(&mut self.base, &mut rest);
-        self.start = self.bytes.len() - rest.len();
-    }
-
-    fn for_each(&self, visit: &mut impl FnMut(&Sample)) {
-        let (mut sample, mut rest) = (self.base.clone(), self.entries());
-        while codec::decode(&mut sample, &mut rest).is_some() {
-            visit(&sample);
-        }
-    }
-}
-
 impl History {
     pub fn latest(&self) -> &Sample {
         &self.latest
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.fine.bytes.capacity() + self.coarse.bytes.capacity()
+        self.fine.heap_bytes() + self.coarse.heap_bytes()
     }
 
     /// `sample` is no older than the latest.
@@ -147,15 +104,12 @@ impl History {
     fn close_second(&mut self) {
         let Some(merged) = self.merged() else { return };
         self.merging = None;
-        self.coarse.push(&self.coarse_latest, &merged);
-        self.coarse_latest = merged;
-        while self
-            .coarse
-            .first_time()
-            .is_some_and(|at| self.latest.at - at > HISTORY_MS)
-        {
-            self.coarse.pop();
-        }
+        self.coarse.push(merged);
+        self.coarse.drop_blocks_before(self.kept_since());
+    }
+
+    fn kept_since(&self) -> Millis {
+        self.latest.at.saturating_sub(HISTORY_MS)
     }
 
     fn merged(&self) -> Option<Sample> {
@@ -194,10 +148,7 @@ impl History {
 
     /// Oldest first.
     pub fn for_each(&self, mut visit: impl FnMut(&Sample)) {
-        if self.coarse.base != Sample::default() {
-            visit(&self.coarse.base);
-        }
-        self.coarse.for_each(&mut visit);
+        self.coarse.for_each_from(self.kept_since(), &mut visit);
         self.merged().iter().for_each(&mut visit);
         self.fine.for_each(&mut visit);
     }
@@ -344,7 +295,7 @@ mod tests {
         );
         assert!((298_000..=300_000).contains(&times[0]), "{}", times[0]);
         assert!(times.is_sorted());
-        assert!(history.heap_bytes() < 16_000, "{}", history.heap_bytes());
+        assert!(history.heap_bytes() < 10_000, "{}", history.heap_bytes());
     }
 
     #[test]

@@ -2,6 +2,7 @@
 //!
 //! It reads no file and no clock, so live data, a recording and a test all take one path.
 
+mod block;
 mod cgroup_record;
 pub mod codec;
 mod cpu_time;
@@ -19,6 +20,7 @@ mod oom;
 mod post_mortem;
 pub mod recording;
 mod records;
+mod sample_log;
 mod snapshot;
 mod step;
 mod summary;
@@ -140,6 +142,17 @@ impl Recorder {
         let head = self.pod_of(record).unwrap_or(record);
         let containers = self.records.containers_of(head);
         std::iter::once(head).chain(containers).collect()
+    }
+
+    /// The container of a pod in which nothing else runs but the sandbox.
+    pub fn lone_container(&self, pod: CgroupId) -> Option<CgroupId> {
+        let containers = self.records.containers_of(self.records.get(pod)?);
+        let mut running = containers.filter(|it| {
+            it.is_running() && (it.container.is_some() || !names::is_sandbox(it, &self.records))
+        });
+        let only = running.next().filter(|_| running.next().is_none())?;
+        // Without names, a second container can pass for the sandbox.
+        only.container.is_some().then_some(only.info.id)
     }
 
     pub fn shows(&self, record: &CgroupRecord) -> bool {

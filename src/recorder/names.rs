@@ -75,7 +75,7 @@ impl Names {
 
 /// Nothing in a cgroup marks the sandbox. Of those that the pod's status does not list, it is the
 /// one with no limits, or else the oldest.
-fn is_sandbox(record: &CgroupRecord, records: &CgroupRecords) -> bool {
+pub(super) fn is_sandbox(record: &CgroupRecord, records: &CgroupRecords) -> bool {
     let is_candidate = |other: &&CgroupRecord| {
         other.container.is_none()
             && !other.is_younger_than_a_container

@@ -42,9 +42,9 @@ pub struct CgroupSampler {
     pub busy_at: Option<Millis>,
     /// In its last sample it was held by a quota, or near a limit.
     pub shows_risk: bool,
-    /// The tick that last read its `cpu.stat`, and when.
-    pub checked_in_tick: u64,
+    /// When its CPU time was last brought up to date.
     pub checked_at: Millis,
+    pub reported_in_tick: u64,
     pub active_at: Option<Millis>,
     has_oom_news: bool,
     level: Level,
@@ -78,8 +78,8 @@ impl CgroupSampler {
             is_busy: false,
             busy_at: None,
             shows_risk: false,
-            checked_in_tick: 0,
             checked_at: 0,
+            reported_in_tick: 0,
             active_at: None,
             has_oom_news: false,
             level: info.level,
@@ -138,12 +138,24 @@ impl CgroupSampler {
 
     pub fn read_cpu(&mut self, cx: &mut Context) {
         // The clock comes first: a thread is most often preempted as it leaves a system call.
-        (self.checked_at, self.checked_in_tick) = (cx.health.clock.now(), cx.tick);
+        self.checked_at = cx.health.clock.now();
         let before = self.latest.reading().get(Field::UsageUsec);
         if self.is_touched {
             self.latest.reader.retry_missing();
         }
         self.latest.read(File::CpuStat, cx);
+        self.note_activity_since(before);
+    }
+
+    /// In place of [`Self::read_cpu`].
+    pub fn take_cpu(&mut self, usec: u64, at: Millis) {
+        let before = self.latest.reading().get(Field::UsageUsec);
+        self.checked_at = at;
+        self.latest.raise_cpu_usec(usec);
+        self.note_activity_since(before);
+    }
+
+    fn note_activity_since(&mut self, before: Option<u64>) {
         if before.is_some_and(|before| before != self.cpu_usec()) {
             (self.active_at, self.is_warm) = (Some(self.checked_at), true);
         }
@@ -340,6 +352,7 @@ impl CgroupSampler {
             throttling: self.throttling(),
             memory_bytes: self.latest.value(Field::MemoryCurrent),
         };
+        self.reported_in_tick = cx.tick;
         self.latest.report(self.checked_at, span, cx);
     }
 }

@@ -49,6 +49,14 @@ impl LatestReading {
         self.sample.reading.set(Field::SlowedIntervalMs, interval);
     }
 
+    /// For CPU time that is known without a read.
+    pub fn raise_cpu_usec(&mut self, usec: u64) {
+        if usec > self.value(Field::UsageUsec) {
+            self.sample.reading.set(Field::UsageUsec, Some(usec));
+            self.has_news = true;
+        }
+    }
+
     /// Hands the numbers to the recorder, if any of them changed.
     pub fn report(&mut self, at: Millis, span: Millis, cx: &Context) {
         if std::mem::take(&mut self.has_news) {

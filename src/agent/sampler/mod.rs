@@ -4,6 +4,7 @@ mod cgroup_sampler;
 mod due;
 mod kubepods_counter;
 mod latest_reading;
+mod lone_container;
 mod pod_sampler;
 mod risk;
 #[cfg(test)]
@@ -217,7 +218,7 @@ impl Sampler {
             incidents = (self.cx.recorder.lock()).advance(started_at, WallClock { zero_unix_ms });
         } else {
             for pod_sampler in self.pod_samplers.values_mut() {
-                pod_sampler.read_parent_if_at_risk(started_at, &mut self.cx);
+                pod_sampler.read_parent_if_urgent(started_at, &mut self.cx);
             }
             self.sample_pods_just_read();
         }

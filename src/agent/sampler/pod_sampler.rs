@@ -7,6 +7,7 @@
 use super::Context;
 use super::cgroup_sampler::{CgroupSampler, JUMP_BYTES, Watch};
 use super::due::Due;
+use super::lone_container::LoneContainer;
 use super::risk::RISK_MS;
 use super::unreported_cpu::UnreportedCpu;
 use crate::agent::cgroup::files::File;
@@ -27,16 +28,21 @@ pub struct PodSampler {
     parent: Box<CgroupSampler>,
     /// Nothing has happened to it since it was last found asleep.
     is_at_rest: bool,
-    /// The tick that last read the parent's `cpu.stat`, and the CPU time that it held.
+    /// The tick that last learnt the parent's CPU time, and that time.
     pub read_in_tick: u64,
     pub cpu_usec: u64,
     members: Vec<CgroupSampler>,
+    lone: Option<LoneContainer>,
+    /// The member that was read in the parent's place, when the parent was last to be read.
+    stand_in: Option<CgroupId>,
     /// kubepods, its tiers, slices and the root need no more than one sample a second.
     pub is_overview: bool,
     /// Its CPU time is part of what the kubepods counter sees.
     pub is_under_kubepods: bool,
     /// This much CPU time is looked into at once.
     burst_usec: u64,
+    /// The lowest among the parent and the members.
+    quota_usec: u64,
     due: Due,
     /// For the parent's unreported CPU time.
     unreported: UnreportedCpu,
@@ -60,9 +66,12 @@ impl PodSampler {
             read_in_tick: 0,
             cpu_usec: 0,
             members: Vec::new(),
+            lone: None,
+            stand_in: None,
             is_overview: !level.is_workload(),
             is_under_kubepods,
             burst_usec: 0,
+            quota_usec: 0,
             due: Due::default(),
             unreported: UnreportedCpu::default(),
             unexplained_usec: 0,
@@ -83,11 +92,13 @@ impl PodSampler {
     pub fn add_member(&mut self, member: CgroupSampler) {
         self.members.reserve_exact(1);
         self.members.push(member);
+        self.lone = None;
         (self.has_touched_member, self.is_at_rest) = (true, false);
     }
 
     pub fn remove_member(&mut self, id: CgroupId) {
         self.members.retain(|member| member.id() != id);
+        self.lone = None;
     }
 
     pub fn cgroups(&mut self) -> impl Iterator<Item = &mut CgroupSampler> {
@@ -128,15 +139,24 @@ impl PodSampler {
         !self.is_at_rest
     }
 
-    /// Begins a tick that calm pods sit out.
-    pub fn read_parent_if_at_risk(&mut self, now: Millis, cx: &mut Context) {
-        if now < self.at_risk_until {
+    /// Begins a tick that calm pods sit out, unless their memory jumps.
+    pub fn read_parent_if_urgent(&mut self, now: Millis, cx: &mut Context) {
+        if now < self.at_risk_until || self.has_memory_jumped(cx) {
             self.due = Due::default();
             if self.parent.checked_at < self.alert_until {
                 self.touch_all();
             }
             self.read_parent_after(None, cx);
         }
+    }
+
+    /// `memory.current` costs a fraction of `cpu.stat`, since it adds up nothing over the CPUs.
+    fn has_memory_jumped(&mut self, cx: &mut Context) -> bool {
+        if self.is_overview || !cx.pace.watches_calm_memory() {
+            return false;
+        }
+        self.parent.latest.read(File::MemoryCurrent, cx);
+        self.parent.unreported_bytes().unsigned_abs() >= JUMP_BYTES
     }
 
     /// `asleep` is what the kubepods counter knew after the last tick.
@@ -157,8 +177,50 @@ impl PodSampler {
                 .earlier_usec
                 .saturating_add(asleep.earlier_usec);
         }
-        self.parent().read_cpu(cx);
+        self.stand_in = self.read_lone_container(cx);
+        if self.stand_in.is_none() {
+            self.parent().read_cpu(cx);
+        }
         (self.read_in_tick, self.cpu_usec) = (cx.tick, self.parent.cpu_usec());
+    }
+
+    /// Returns its id, if that has given the parent's CPU time.
+    fn read_lone_container(&mut self, cx: &mut Context) -> Option<CgroupId> {
+        let is_calm = !self.is_wanted() && self.parent.checked_at >= self.at_risk_until;
+        let lone = (self.lone.as_mut()).filter(|lone| is_calm && lone.stands_for_pod(cx.tick))?;
+        let member = self.members.iter_mut().find(|it| it.id() == lone.id)?;
+        member.read_cpu(cx);
+        let usec = lone.pod_usec(member.cpu_usec());
+        // A period spans two ticks, so half of a quota that runs out is used in one of them.
+        let is_near_quota = usec.saturating_sub(self.parent.cpu_usec()) >= self.quota_usec / 5 * 2;
+        if is_near_quota || member.was_throttled() || member.latest.is_gone {
+            lone.note_near_quota(cx.tick);
+            return None;
+        }
+        self.parent.take_cpu(usec, member.checked_at);
+        self.is_at_rest = false;
+        Some(lone.id)
+    }
+
+    /// Follows a sample in which the parent was read for itself.
+    fn compare_lone_container(&mut self, cx: &Context) {
+        let id = cx.recorder.lock().lone_container(self.parent.id());
+        self.lone.take_if(|lone| Some(lone.id) != id);
+        let is_read = |it: &&CgroupSampler| Some(it.id()) == id && it.reported_in_tick == cx.tick;
+        let Some(member) = self.members.iter().find(is_read) else {
+            return;
+        };
+        let usage = |it: &CgroupSampler| it.latest.reading().get(Field::UsageUsec);
+        let Some((all, own)) = usage(&self.parent).zip(usage(member)) else {
+            return;
+        };
+        // A pod is read a moment before its container, which may have got ahead of it by then.
+        let Some(others_usec) = all.checked_sub(own) else {
+            return;
+        };
+        self.lone
+            .get_or_insert(LoneContainer::new(member.id(), others_usec, cx.tick))
+            .compare(others_usec, self.burst_usec, cx.tick);
     }
 
     /// Follows [`Self::read_parent`]. Returns whether it found reason for a sample.
@@ -192,10 +254,10 @@ impl PodSampler {
         let has_touched_member = std::mem::take(&mut self.has_touched_member);
         let has_new_limits =
             self.parent.is_touched || has_touched_member || due.settings || due.everything;
-        let is_all_due = due.everything
-            || due.settings
-            || due.idle_memory
-            || (due.detail && (memory_change != 0 || self.cgroups().any(|cgroup| cgroup.is_warm)));
+        let is_all_due = due.everything || due.settings || due.idle_memory;
+        let is_detail_due =
+            due.detail && (memory_change != 0 || self.cgroups().any(|cgroup| cgroup.is_warm));
+        let lone = self.lone.filter(|lone| lone.stands_for_pod(cx.tick));
         let earlier_usec = self
             .unreported
             .earlier_usec
@@ -214,19 +276,26 @@ impl PodSampler {
             .report(self.unreported, self.burst_usec, watch, cx);
 
         let has_had_burst = self.unexplained_usec >= self.burst_usec as i64;
+        let stand_in = self.stand_in;
         let lately = Some(self.parent.checked_at.saturating_sub(LIKELY_BUSY_MS));
         self.read_members(unreported, cx, |member| {
             is_all_due
+                || (is_detail_due && lone.is_none_or(|lone| lone.id == member.id()))
                 || member.is_touched
                 || member.is_busy
+                || (has_had_burst && stand_in == Some(member.id()))
                 || (has_had_burst && member.busy_at >= lately)
         });
-        if is_all_due
-            || self.unexplained_usec >= self.burst_usec as i64
-            || self.unexplained_bytes.unsigned_abs() >= JUMP_BYTES
-        {
+        let is_unexplained = self.unexplained_usec >= self.burst_usec as i64
+            || self.unexplained_bytes.unsigned_abs() >= JUMP_BYTES;
+        if is_unexplained {
             self.read_members(unreported, cx, |_| true);
+        }
+        if is_unexplained || is_all_due || is_detail_due {
             (self.unexplained_usec, self.unexplained_bytes) = (0, 0);
+        }
+        if is_detail_due {
+            self.compare_lone_container(cx);
         }
         // Members are read a moment after the parent, so they can be a little ahead of it.
         self.unexplained_usec = self.unexplained_usec.max(-(self.burst_usec as i64));
@@ -237,13 +306,11 @@ impl PodSampler {
         self.has_busy_member = self.members.iter().any(|member| member.is_busy);
         if has_new_limits {
             // Whatever could meet its quota is read in every tick in which it runs.
-            let quotas = self
+            self.quota_usec = self
                 .cgroups()
-                .filter_map(|cgroup| cgroup.latest.reading().get(Field::CpuQuotaUsec));
-            self.burst_usec = quotas
-                .map(|quota| quota / 2)
-                .fold(cx.burst_usec, u64::min)
-                .max(1);
+                .filter_map(|cgroup| cgroup.latest.reading().get(Field::CpuQuotaUsec))
+                .fold(u64::MAX, u64::min);
+            self.burst_usec = (self.quota_usec / 2).min(cx.burst_usec).max(1);
         }
     }
 
@@ -263,8 +330,10 @@ impl PodSampler {
     ) {
         let watch = self.watch(cx);
         for member in &mut self.members {
-            if member.checked_in_tick != cx.tick && is_wanted(member) {
-                member.read_cpu(cx);
+            if member.reported_in_tick != cx.tick && is_wanted(member) {
+                if self.stand_in != Some(member.id()) {
+                    member.read_cpu(cx);
+                }
                 member.latest.read(File::MemoryCurrent, cx);
                 self.unexplained_usec = self
                     .unexplained_usec

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::*;
-use crate::model::{Field, Host};
+use crate::model::{Container, Field, Host, Pod};
 use crate::recorder::Recorder;
 
 const CONTAINER: &str = "kubepods/pod1/aaaaaaaaaaaa";
@@ -274,4 +274,85 @@ fn a_steady_tick_allocates_nothing() {
         allocations.iter().filter(|&&count| count == 0).count() > 640,
         "{allocations:?}"
     );
+}
+
+impl Tree {
+    /// The pod's status names `containers`, and any other cgroup is the sandbox. The app has run for
+    /// four seconds, to 200 ms of CPU time, while the pod used `others_usec` more in each tick.
+    fn named(containers: &[&str], others_usec: u64) -> Self {
+        let mut tree = Self::new(100);
+        let container = |path: &&str| Container {
+            name: (*path).into(),
+            id: path.rsplit('/').next().map(String::from),
+            ..Container::default()
+        };
+        tree.sampler.cx.recorder.lock().set_pod(Arc::new(Pod {
+            cgroup_uid: "1".into(),
+            containers: containers.iter().map(container).collect(),
+            ..Pod::default()
+        }));
+        tree.write(CONTAINER, "cpu.max", "50000 100000");
+        tree.sampler.take_notices();
+        tree.sampler.cx.beats_per_detail = 10;
+        for tick in 1..=40 {
+            tree.use_cpu(CONTAINER, tick * 5000, 700 + tick * (5000 + others_usec));
+            tree.sampler.tick();
+        }
+        tree.sampler.cx.beats_per_detail = 1 << 40;
+        tree
+    }
+
+    /// The pod's CPU time as it is shown after a burst that only the app's file tells of.
+    fn pod_usec_after_burst(&mut self) -> Option<u64> {
+        self.write(CONTAINER, "cpu.stat", "usage_usec 209000");
+        self.seen("kubepods/pod1", Field::UsageUsec)
+    }
+}
+
+#[test]
+fn one_read_serves_a_pod_and_its_only_container() {
+    let mut tree = Tree::named(&[CONTAINER], 0);
+    assert_eq!(tree.pod_usec_after_burst(), Some(209_700));
+    assert_eq!(tree.seen(CONTAINER, Field::UsageUsec), Some(209_000));
+}
+
+#[test]
+fn a_pod_is_read_for_itself_if_anything_else_may_run_in_it() {
+    for (containers, others_usec, pod_usec) in [
+        (&[CONTAINER, SIDECAR][..], 0, 200_700),
+        (&[], 0, 200_700),
+        (&[CONTAINER], 600, 224_700),
+    ] {
+        let mut tree = Tree::named(containers, others_usec);
+        assert_eq!(
+            tree.pod_usec_after_burst(),
+            Some(pod_usec),
+            "{containers:?}"
+        );
+    }
+}
+
+#[test]
+fn a_pod_is_read_for_itself_when_its_quota_could_have_run_out() {
+    let mut tree = Tree::named(&[CONTAINER], 0);
+    tree.write(CONTAINER, "cpu.stat", "usage_usec 225000");
+    tree.write(
+        "kubepods/pod1",
+        "cpu.stat",
+        "usage_usec 225700\nnr_throttled 1",
+    );
+    assert_eq!(tree.seen("kubepods/pod1", Field::NrThrottled), Some(1));
+}
+
+#[test]
+fn a_slowed_pod_is_sampled_in_the_tick_in_which_its_memory_jumps() {
+    for (factor, seen) in [(5.0, 8 << 20), (10.0, 0)] {
+        let mut tree = Tree::new(100);
+        tree.sampler.cx.pace = Pace::slowed(Duration::from_millis(100), factor);
+        tree.use_cpu(CONTAINER, 2000, 2000);
+        for cgroup in ["kubepods/pod1", CONTAINER] {
+            tree.write(cgroup, "memory.current", 8 << 20);
+        }
+        assert_eq!(tree.seen(CONTAINER, Field::MemoryCurrent), Some(seen));
+    }
 }

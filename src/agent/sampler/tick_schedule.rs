@@ -59,6 +59,12 @@ impl Pace {
         self.interval * self.calm_every as u32
     }
 
+    /// Whether calm pods' `memory.current` is read in the ticks that they sit out. That is given up
+    /// before the pods at risk would have to slow down for it.
+    pub fn watches_calm_memory(self) -> bool {
+        self.calm_interval() <= LONGEST_CALM_INTERVAL / 2
+    }
+
     /// In configured intervals.
     pub fn beats_per_tick(self) -> u64 {
         self.interval.div_duration_f64(self.configured).round() as u64

@@ -119,7 +119,7 @@ fn a_full_recorder_allocates_nothing_and_fits_its_budget() {
     };
     let filled = allocation_counter::measure(|| busy(10_000));
     assert!(
-        filled.bytes_current < 2 * 62_000,
+        filled.bytes_current < 2 * 36_000,
         "{} bytes for two cgroups",
         filled.bytes_current
     );

@@ -1,0 +1,121 @@
+//! Samples in a row, of which the oldest are dropped as new ones come.
+
+use super::block::{self, BLOCK_SAMPLES};
+use super::codec;
+use crate::model::{Millis, Sample};
+
+/// Room for any usual entry. A longer one makes its own.
+const ENTRY_BYTES: usize = 128;
+
+/// Gives up its samples one at a time.
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    /// The sample before the first entry.
+    pub base: Sample,
+    bytes: Vec<u8>,
+    start: usize,
+}
+
+impl Log {
+    fn entries(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// Reuses the room of dropped entries, so a full log allocates no more.
+    pub fn push(&mut self, before: &Sample, sample: &Sample) {
+        if self.bytes.len() + ENTRY_BYTES > self.bytes.capacity() {
+            self.bytes.drain(..std::mem::take(&mut self.start));
+            make_room(&mut self.bytes, ENTRY_BYTES);
+        }
+        codec::encode(before, sample, &mut self.bytes);
+    }
+
+    pub fn first_time(&self) -> Option<Millis> {
+        codec::peek_time(&self.base, self.entries())
+    }
+
+    pub fn pop(&mut self) {
+        let mut rest = &self.bytes[self.start..];
+        codec::decode(&mut self.base, &mut rest);
+        self.start = self.bytes.len() - rest.len();
+    }
+
+    pub fn for_each(&self, visit: impl FnMut(&Sample)) {
+        for_each_entry(self.base.clone(), self.entries(), visit);
+    }
+}
+
+/// Takes half the room of a [`Log`], and gives up its samples a block at a time.
+#[derive(Clone, Debug, Default)]
+pub struct PackedLog {
+    /// The sample before the first block.
+    base: Sample,
+    blocks: Vec<u8>,
+    /// Those that do not fill a block yet.
+    entries: Vec<u8>,
+    entry_count: usize,
+    latest: Sample,
+}
+
+impl PackedLog {
+    pub fn heap_bytes(&self) -> usize {
+        self.blocks.capacity() + self.entries.capacity()
+    }
+
+    pub fn push(&mut self, sample: Sample) {
+        make_room(&mut self.entries, ENTRY_BYTES);
+        codec::encode(&self.latest, &sample, &mut self.entries);
+        (self.latest, self.entry_count) = (sample, self.entry_count + 1);
+        if self.entry_count == BLOCK_SAMPLES {
+            make_room(&mut self.blocks, self.entries.len());
+            block::encode(&self.entries, &mut self.blocks);
+            self.entries.clear();
+            self.entry_count = 0;
+        }
+    }
+
+    pub fn drop_blocks_before(&mut self, time: Millis) {
+        let mut rest = &self.blocks[..];
+        while block::peek_end(&self.base, rest).is_some_and(|end| end < time) {
+            block::decode(&mut self.base, &mut rest, |_| {});
+        }
+        self.blocks.drain(..self.blocks.len() - rest.len());
+    }
+
+    /// From the last sample before `time`, or the first if there is none.
+    pub fn for_each_from(&self, time: Millis, mut visit: impl FnMut(&Sample)) {
+        let mut earlier = Some(self.base.clone()).filter(|base| *base != Sample::default());
+        let mut add = |sample: &Sample| {
+            if sample.at < time {
+                earlier = Some(sample.clone());
+                return;
+            }
+            if let Some(first) = &earlier {
+                visit(first);
+                earlier = None;
+            }
+            visit(sample);
+        };
+        let (mut sample, mut rest) = (self.base.clone(), &self.blocks[..]);
+        while block::decode(&mut sample, &mut rest, &mut add).is_some() {}
+        for_each_entry(sample, &self.entries, add);
+        earlier.iter().for_each(visit);
+    }
+}
+
+/// Doubling, as a `Vec` does by itself, would leave a quarter of the recorder's memory empty.
+fn make_room(bytes: &mut Vec<u8>, wanted: usize) {
+    if bytes.capacity() - bytes.len() < wanted + bytes.len() / 32 {
+        bytes.reserve_exact(2 * wanted + bytes.len() / 12);
+    }
+}
+
+fn for_each_entry(mut sample: Sample, mut entries: &[u8], mut visit: impl FnMut(&Sample)) {
+    while codec::decode(&mut sample, &mut entries).is_some() {
+        visit(&sample);
+    }
+}
