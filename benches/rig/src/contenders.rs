@@ -38,10 +38,12 @@ pub struct Agent {
     /// A cgroup of its own, which is charged for the kernel memory behind its descriptors.
     cgroup: PathBuf,
     pub port: u16,
+    /// Until it has seen which pods are asleep, and has found the pace that its budget allows.
+    pub warm_up: Duration,
 }
 
 impl Agent {
-    /// At its defaults but for the CPU budget, which an emulated CPU would meet and so sample less.
+    /// Unless `command_line` gives a CPU budget, it has one that never slows it down.
     pub fn start(stage: &Stage, command_line: &str, port: u16) -> Result<Self> {
         let cgroup = PathBuf::from(format!("/sys/fs/cgroup/rig-agent-{port}.mount"));
         let _ = fs::remove_dir(&cgroup);
@@ -57,12 +59,13 @@ impl Agent {
         command.args([
             "--listen",
             &format!("127.0.0.1:{port}"),
-            "--cpu-budget",
-            "1",
             "--log-level",
             "warn",
         ]);
+        let has_budget = command_line.contains("--cpu-budget");
+        command.args((!has_budget).then_some("--cpu-budget=1"));
         let agent = Self {
+            warm_up: Duration::from_secs(if has_budget { 9 } else { 4 }),
             process: Process::spawn(&mut command)?,
             cgroup,
             port,

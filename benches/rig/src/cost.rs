@@ -8,12 +8,10 @@ use nix::sys::signal::Signal;
 
 use crate::contenders::{self, Agent};
 use crate::process::{cpus, pin};
-use crate::stage::{Habit, IDLE, Load, Stage};
+use crate::stage::{Habit, IDLE, Load, Pods, Stage};
 use crate::{bare, sight};
 
 const SCRAPE_EVERY_SECONDS: f64 = 15.0;
-/// Until the agent has seen which pods are asleep.
-const WARM_UP: Duration = Duration::from_secs(3);
 /// The pods take turns at the slower reads, so any few seconds have their share of them.
 const MEASURED: Duration = Duration::from_secs(4);
 
@@ -52,7 +50,7 @@ fn millis(time: Duration) -> f64 {
 
 impl AgentCost {
     pub fn of(agent: &Agent) -> Result<Self> {
-        sleep(WARM_UP);
+        sleep(agent.warm_up);
         let (before, started) = (agent.process.work()?, Instant::now());
         sleep(MEASURED);
         let work = agent.process.work()? - before;
@@ -76,10 +74,10 @@ impl AgentCost {
 }
 
 /// The contenders take turns, so that none pays for another's flushes. `agents` are command lines.
-pub fn cpu(pods: usize, loads: &str, agents: &[&str]) -> Result<()> {
-    let stage = Stage::on_counted_clock("cpu", pods, |pod| busy(pod, pods))?;
+pub fn cpu(pods: Pods, loads: &str, agents: &[&str]) -> Result<()> {
+    let stage = Stage::on_counted_clock("cpu", pods, |pod| busy(pod, pods.count))?;
     println!(
-        "\n| {pods} pods, busy | Agent | ms/s | Scrape, ms | Peer, ms/s | Bare reads, ms/s | Over the peer \
+        "\n| {pods}, busy | Agent | ms/s | Scrape, ms | Peer, ms/s | Bare reads, ms/s | Over the peer \
          | Reads/s | Descriptors | Resident, MiB | Of it the binary | Kernel, MiB |\n{}|",
         "|---".repeat(12)
     );
@@ -88,7 +86,11 @@ pub fn cpu(pods: usize, loads: &str, agents: &[&str]) -> Result<()> {
         stage.run_only(is_busy)?;
         let peer = millis(contenders::peer(&stage.root)?);
         let files = ["cpu.stat", "memory.current"];
-        let bare = millis(bare::second(&stage, (0..pods).filter(is_busy), &files)?);
+        let bare = millis(bare::second(
+            &stage,
+            (0..pods.count).filter(is_busy),
+            &files,
+        )?);
         for command in agents {
             let agent = Agent::start(&stage, command, 9761)?;
             let cost = AgentCost::of(&agent)?;
@@ -120,7 +122,7 @@ pub fn storing(pods: usize, agent: &str) -> Result<()> {
         Agent::start(&stage, commands[0], 9761)?,
         Agent::start(&stage, commands[1], 9762)?,
     ];
-    sleep(WARM_UP);
+    sleep(agents[1].warm_up);
     let work = || {
         anyhow::Ok([
             agents[0].process.work()?,
@@ -193,14 +195,14 @@ pub fn scale(agent: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn sight(pods: usize, agents: &[&str]) -> Result<()> {
-    println!("\n| {pods} pods | Agent | Spikes | Bursts | OOM kills |\n|---|---|---|---|---|");
+pub fn sight(pods: Pods, agents: &[&str]) -> Result<()> {
+    println!("\n| {pods} | Agent | Spikes | Bursts | OOM kills |\n|---|---|---|---|---|");
     for (name, is_busy) in [("idle", false), ("all busy", true)] {
-        let load = |pod| if is_busy { busy(pod, pods) } else { IDLE };
+        let load = |pod| if is_busy { busy(pod, pods.count) } else { IDLE };
         let stage = Stage::on_counted_clock("sight", pods, load)?;
         for (index, command) in agents.iter().enumerate() {
             let agent = Agent::start(&stage, command, 9761)?;
-            sleep(WARM_UP);
+            sleep(agent.warm_up);
             let counts = sight::count(&agent, &stage, 30 * index)?;
             println!("| {name} | {command} | {} |", counts.join(" | "));
         }
@@ -214,7 +216,7 @@ pub fn latency(pods: usize, agents: &[&str]) -> Result<()> {
     println!("\n| Agent | A neighbour's p99 without it, µs | With it | Ratio |\n|---|---|---|---|");
     for command in agents {
         let agent = Agent::start(&stage, command, 9761)?;
-        sleep(WARM_UP);
+        sleep(agent.warm_up);
         pin(|_| true)?;
         let mut late = [Vec::new(), Vec::new()];
         for turn in 0..8 {

@@ -13,7 +13,7 @@ use crate::process::inside;
 use crate::stage::{CONTAINERS, Stage, uid};
 use crate::work::{BURST, SPIKE_BYTES};
 
-/// Half of them have the event in the app, and half in the sidecar.
+/// Where there is a sidecar, half of them have the event in it.
 const PODS_PER_KIND: usize = 10;
 
 /// How many spikes, bursts and kills were seen, each as `seen/staged`. It uses pods from `first` on.
@@ -21,7 +21,7 @@ pub fn count(agent: &Agent, stage: &Stage, first: usize) -> Result<[String; 3]> 
     let start = |index: usize, command: &[&str]| -> Result<Vec<(usize, Child)>> {
         let pods = (first + index * PODS_PER_KIND..).take(PODS_PER_KIND);
         pods.map(|pod| {
-            let dir = stage.container_dir(pod, pod % 2);
+            let dir = stage.container_dir(pod, pod % stage.containers);
             if command == ["oom"] {
                 fs::write(dir.join("memory.max"), "8M")?;
             }
@@ -54,30 +54,39 @@ pub fn count(agent: &Agent, stage: &Stage, first: usize) -> Result<[String; 3]> 
     let (kills, incidents) = (kills?, agent.json("/api/v1/incidents?kind=oom")?);
     let is_reported = |pod: usize| {
         let mut incidents = incidents.as_array().into_iter().flatten();
-        incidents.any(|it| it["uid"] == uid(pod) && it["container"] == CONTAINERS[pod % 2])
+        incidents.any(|it| {
+            it["uid"] == uid(pod) && it["container"] == CONTAINERS[pod % stage.containers]
+        })
     };
     let reported = kills.iter().filter(|(pod, _)| is_reported(*pod)).count();
     Ok([
         seen(
             agent,
+            stage,
             &spikes?,
             "working_set_peak_bytes",
             0.9 * SPIKE_BYTES as f64,
         )?,
-        seen(agent, &bursts?, "cpu_peak_cores", burst_cores)?,
+        seen(agent, stage, &bursts?, "cpu_peak_cores", burst_cores)?,
         format!("{reported}/{}", kills.len()),
     ])
 }
 
 /// An event is seen if a point within half a second of its start shows its height. The same test
 /// at a time with no event tells how often the pod's own work passes it.
-fn seen(agent: &Agent, staged: &[(usize, Vec<i64>)], field: &str, height: f64) -> Result<String> {
+fn seen(
+    agent: &Agent,
+    stage: &Stage,
+    staged: &[(usize, Vec<i64>)],
+    field: &str,
+    height: f64,
+) -> Result<String> {
     let (mut seen, mut by_chance, mut all) = (0, 0, 0);
     for (pod, times) in staged {
         let series = agent.json(&format!(
             "/api/v1/samples?window=15s&step=100ms&uid={}&container={}",
             uid(*pod),
-            CONTAINERS[pod % 2]
+            CONTAINERS[pod % stage.containers]
         ))?;
         let points = series[0]["points"].as_array().context("no points")?;
         let shows = |point: &Value, time: i64| {

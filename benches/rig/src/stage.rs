@@ -1,8 +1,11 @@
 //! A kubepods tree of real cgroups, with a process in every container.
 
+use std::fmt::{Display, Formatter};
 use std::fs;
+use std::num::ParseIntError;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::str::FromStr;
 
 use anyhow::Result;
 
@@ -37,10 +40,51 @@ pub fn a_tenth(load: Load, rest: Load) -> impl Fn(usize) -> Load {
     move |pod| if pod.is_multiple_of(10) { load } else { rest }
 }
 
+/// `110` is so many pods of an app and a sidecar. In `110x1` each has an app and a sandbox.
+#[derive(Clone, Copy)]
+pub struct Pods {
+    pub count: usize,
+    pub containers: usize,
+}
+
+impl From<usize> for Pods {
+    fn from(count: usize) -> Self {
+        let containers = CONTAINERS.len();
+        Self { count, containers }
+    }
+}
+
+impl FromStr for Pods {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text.strip_suffix("x1") {
+            Some(count) => Self {
+                count: count.parse()?,
+                containers: 1,
+            },
+            None => text.parse::<usize>()?.into(),
+        })
+    }
+}
+
+impl Display for Pods {
+    fn fmt(&self, out: &mut Formatter) -> std::fmt::Result {
+        write!(
+            out,
+            "{} pods of {}",
+            self.count,
+            CONTAINERS[..self.containers].join(" and ")
+        )
+    }
+}
+
 pub struct Stage {
     pub root: PathBuf,
     pub pods_file: PathBuf,
     pub pods: usize,
+    /// In each pod.
+    pub containers: usize,
     processes: Vec<Process>,
 }
 
@@ -79,7 +123,11 @@ pub fn remove_tree(dir: &Path) {
 }
 
 impl Stage {
-    pub fn new(name: &str, pods: usize, load: impl Fn(usize) -> Load) -> Result<Self> {
+    pub fn new(name: &str, pods: impl Into<Pods>, load: impl Fn(usize) -> Load) -> Result<Self> {
+        let Pods {
+            count: pods,
+            containers,
+        } = pods.into();
         // An agent that reads the whole node passes over mount units, and so does not count these.
         let root = PathBuf::from(format!("/sys/fs/cgroup/rig-{name}.mount"));
         remove_tree(&root);
@@ -92,6 +140,7 @@ impl Stage {
             root,
             pods_file,
             pods,
+            containers,
             processes: Vec::new(),
         };
         for dir in ["", "kubepods", "kubepods/burstable"] {
@@ -103,7 +152,7 @@ impl Stage {
             let processes = stage.start_pod(pod, load(pod))?;
             stage.processes.extend(processes);
         }
-        let items: Vec<_> = (0..pods).map(pod_json).collect();
+        let items: Vec<_> = (0..pods).map(|pod| pod_json(pod, containers)).collect();
         fs::create_dir_all(format!("/tmp/rig-{name}"))?;
         fs::write(
             &stage.pods_file,
@@ -116,7 +165,11 @@ impl Stage {
     /// For the guest whose clock counts instructions. It would bill a contender for whatever the pods
     /// run each time that the kernel hands over, as a read of `cpu.stat` does once for each CPU. So the
     /// pods leave CPU 0 to the caller and its children, and an idle task there moves the clock.
-    pub fn on_counted_clock(name: &str, pods: usize, load: impl Fn(usize) -> Load) -> Result<Self> {
+    pub fn on_counted_clock(
+        name: &str,
+        pods: impl Into<Pods>,
+        load: impl Fn(usize) -> Load,
+    ) -> Result<Self> {
         let mut stage = Self::new(name, pods, load)?;
         let cpus = format!("1-{}", cpus()? - 1);
         fs::write(stage.root.join("cpuset.cpus"), cpus)?;
@@ -153,14 +206,23 @@ impl Stage {
 
     pub fn start_pod(&self, pod: usize, load: Load) -> Result<Vec<Process>> {
         make_parent(&self.pod_dir(pod))?;
-        fs::write(self.pod_dir(pod).join("cpu.max"), "100000 100000")?;
-        fs::write(self.pod_dir(pod).join("memory.max"), "268435456")?;
+        let limit = |dir: &Path, containers: usize| {
+            fs::write(
+                dir.join("cpu.max"),
+                format!("{} 100000", containers * 50_000),
+            )?;
+            fs::write(dir.join("memory.max"), (containers << 27).to_string())
+        };
+        limit(&self.pod_dir(pod), self.containers)?;
         let start = |container| {
             let dir = self.container_dir(pod, container);
             fs::create_dir(&dir)?;
-            fs::write(dir.join("cpu.max"), "50000 100000")?;
-            fs::write(dir.join("memory.max"), "134217728")?;
-            let process = match load[container] {
+            let mut habit = Habit::Idle;
+            if container < self.containers {
+                limit(&dir, 1)?;
+                habit = load[container];
+            }
+            let process = match habit {
                 Habit::Idle => Process::spawn(Command::new("busybox").args(["sleep", "86400"]))?,
                 Habit::Every { millis, burn_us } => Process::spawn(
                     rig()?
@@ -191,9 +253,9 @@ impl Drop for Stage {
     }
 }
 
-fn pod_json(pod: usize) -> String {
+fn pod_json(pod: usize, containers: usize) -> String {
     let each = |describe: &dyn Fn(usize, &str) -> String| {
-        CONTAINERS
+        CONTAINERS[..containers]
             .iter()
             .enumerate()
             .map(|(index, name)| describe(index, name))
