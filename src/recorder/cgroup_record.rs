@@ -28,7 +28,7 @@ pub struct CgroupRecord {
     /// A sandbox is created before its pod's containers, so this is none.
     pub is_younger_than_a_container: bool,
     pub history: History,
-    pub trailing: Trailing,
+    trailing: Trailing,
     pub cpu_time: CpuTime,
     pub growth: Growth,
     pub devices: Vec<DeviceIo>,
@@ -184,6 +184,12 @@ impl CgroupRecord {
         self.quotas = step.quotas;
         self.history.push(sample);
         step
+    }
+
+    /// Frees what only later samples, or windows that do not end at `until`, would need.
+    pub fn close(&mut self, until: Millis) {
+        self.trailing.close(until);
+        self.history.shrink();
     }
 
     /// The trailing window up to `until`.

@@ -17,7 +17,8 @@ pub struct History {
     fine: Log,
     /// What has left the fine log and waits for its second to end. Its reading is `fine.base`.
     merging: Option<Merge>,
-    coarse: PackedLog,
+    /// Many cgroups end before they need one.
+    coarse: Option<Box<PackedLog>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,7 +80,12 @@ impl History {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.fine.heap_bytes() + self.coarse.heap_bytes()
+        self.fine.heap_bytes() + self.coarse.as_deref().map_or(0, PackedLog::heap_bytes)
+    }
+
+    pub fn shrink(&mut self) {
+        self.fine.shrink();
+        self.coarse.iter_mut().for_each(|coarse| coarse.shrink());
     }
 
     /// `sample` is no older than the latest.
@@ -104,8 +110,9 @@ impl History {
     fn close_second(&mut self) {
         let Some(merged) = self.merged() else { return };
         self.merging = None;
-        self.coarse.push(merged);
-        self.coarse.drop_blocks_before(self.kept_since());
+        let (since, coarse) = (self.kept_since(), self.coarse.get_or_insert_default());
+        coarse.push(merged);
+        coarse.drop_blocks_before(since);
     }
 
     fn kept_since(&self) -> Millis {
@@ -148,7 +155,9 @@ impl History {
 
     /// Oldest first.
     pub fn for_each(&self, mut visit: impl FnMut(&Sample)) {
-        self.coarse.for_each_from(self.kept_since(), &mut visit);
+        if let Some(coarse) = &self.coarse {
+            coarse.for_each_from(self.kept_since(), &mut visit);
+        }
         self.merged().iter().for_each(&mut visit);
         self.fine.for_each(&mut visit);
     }

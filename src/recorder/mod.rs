@@ -235,6 +235,13 @@ impl Recorder {
         self.records.end(id, at);
     }
 
+    /// For a past moment, once all of a cgroup's samples are in. `until` is that moment, or the cgroup's end.
+    pub fn close_cgroup(&mut self, id: CgroupId, until: Millis) {
+        if let Some(record) = self.records.get_mut(id) {
+            record.close(until);
+        }
+    }
+
     /// In one tick, a pod's sample comes before its containers'.
     pub fn observe(&mut self, id: CgroupId, sample: &Sample) {
         let pod = self

@@ -122,6 +122,7 @@ impl CgroupRecords {
             .filter(|record| record.ended_at.is_none())
         {
             record.ended_at = Some(at);
+            record.close(at);
             self.ended_bytes += record.history.heap_bytes();
             self.ended.push_back(id);
         }

@@ -25,6 +25,10 @@ impl Log {
         self.bytes.capacity()
     }
 
+    pub fn shrink(&mut self) {
+        (self.bytes, self.start) = (self.entries().to_vec(), 0);
+    }
+
     /// Reuses the room of dropped entries, so a full log allocates no more.
     pub fn push(&mut self, before: &Sample, sample: &Sample) {
         if self.bytes.len() + ENTRY_BYTES > self.bytes.capacity() {
@@ -64,6 +68,11 @@ pub struct PackedLog {
 impl PackedLog {
     pub fn heap_bytes(&self) -> usize {
         self.blocks.capacity() + self.entries.capacity()
+    }
+
+    /// Copies, since a buffer that is cut down in place leaves a hole too small for the next.
+    pub fn shrink(&mut self) {
+        (self.blocks, self.entries) = (self.blocks.clone(), self.entries.clone());
     }
 
     pub fn push(&mut self, sample: Sample) {

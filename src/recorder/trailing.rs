@@ -40,9 +40,28 @@ struct Slice {
     slowed_interval: Millis,
 }
 
+impl Slice {
+    fn join(self, other: Self) -> Self {
+        let first = std::cmp::min_by_key(self, other, |slice| slice.number);
+        Self {
+            cpu_peak_millicores: self.cpu_peak_millicores.max(other.cpu_peak_millicores),
+            working_set_peak: self.working_set_peak.max(other.working_set_peak),
+            bursts: self.bursts.max(other.bursts),
+            level_sum: self.level_sum + other.level_sum,
+            slowed_interval: self.slowed_interval.max(other.slowed_interval),
+            ..first
+        }
+    }
+}
+
+fn oldest_number(now: Millis) -> u64 {
+    (now / SLICE_MS + 2).saturating_sub(SLICES as u64).max(1)
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Trailing {
-    slices: [Slice; SLICES],
+    /// [`SLICES`] of them, or fewer before the first sample and after the last.
+    slices: Vec<Slice>,
     /// When a CPU limit last changed, and the counters then.
     resize: Option<(Millis, CpuTotals)>,
 }
@@ -56,6 +75,7 @@ impl Trailing {
         cpu_peak_millicores: Option<u64>,
     ) {
         let number = step.at / SLICE_MS + 1;
+        self.slices.resize(SLICES, Slice::default());
         let slice = &mut self.slices[number as usize % SLICES];
         if slice.number != number {
             let counters = COUNTERS.map(|field| before.slots[field as usize]);
@@ -95,18 +115,28 @@ impl Trailing {
         }
     }
 
+    /// Keeps only what the window up to `now` needs, since no other will be asked for.
+    pub fn close(&mut self, now: Millis) {
+        self.slices = self.joined(now).as_slice().to_vec();
+    }
+
+    fn joined(&self, now: Millis) -> Option<Slice> {
+        let slices = self.slices.iter().copied();
+        (slices.filter(|slice| slice.number >= oldest_number(now))).reduce(Slice::join)
+    }
+
     pub fn window(&self, first_at: Millis, now: Millis, latest: &Sample, quotas: Quotas) -> Window {
         let (open_burst, latest) = (BurstPeaks::open_at(now, latest), &latest.reading);
-        let oldest = (now / SLICE_MS + 2).saturating_sub(SLICES as u64).max(1);
-        let slices = || self.slices.iter().filter(|slice| slice.number >= oldest);
+        let joined = self.joined(now);
+        let whole = joined.unwrap_or_default();
         let mut start = latest.clone();
-        if let Some(first) = slices().min_by_key(|slice| slice.number) {
+        if let Some(first) = joined {
             COUNTERS
                 .iter()
                 .zip(first.counters)
                 .for_each(|(&field, slot)| start.slots[field as usize] = slot);
         }
-        let from = first_at.max((oldest - 1) * SLICE_MS);
+        let from = first_at.max((oldest_number(now) - 1) * SLICE_MS);
         let seconds = millis_to_seconds(now.saturating_sub(from));
         let since_resize = self.resize.filter(|&(at, _)| at > from);
         let stretch = (since_resize.or(CpuTotals::of(&start).map(|totals| (from, totals))))
@@ -115,10 +145,8 @@ impl Trailing {
             .map(|((from, first), last)| CpuStretch {
                 length_ms: (now - from) as f64,
                 totals: last - first,
-                peaks: slices().fold(BurstPeaks::default(), |peaks, slice| {
-                    peaks.max(slice.bursts)
-                }),
-                level_sum: slices().map(|slice| slice.level_sum).sum(),
+                peaks: whole.bursts,
+                level_sum: whole.level_sum,
                 open_burst,
                 quota: quotas.binding(&(last - first)),
             });
@@ -129,23 +157,15 @@ impl Trailing {
                 .map(|usec| usec_to_seconds(usec) / seconds)
         };
         let periods = rise(Field::NrPeriods);
-        let cpu_peak = slices()
-            .map(|slice| slice.cpu_peak_millicores)
-            .max()
-            .unwrap_or(0);
-        let working_set_peak = slices()
-            .map(|slice| slice.working_set_peak)
-            .max()
-            .unwrap_or(0);
         Window {
             seconds,
-            slowed_interval_seconds: (slices().map(|slice| slice.slowed_interval).max())
+            slowed_interval_seconds: Some(whole.slowed_interval)
                 .filter(|&interval| interval > 0)
                 .map(millis_to_seconds),
             cpu_cores: rate(Field::UsageUsec),
             cpu_peak_cores: rise(Field::UsageUsec)
                 .filter(|_| seconds > 0.0)
-                .map(|_| cpu_peak as f64 / 1000.0),
+                .map(|_| whole.cpu_peak_millicores as f64 / 1000.0),
             demand_cores: stretch.map(|stretch| stretch.demand().cores),
             cpu: stretch.map(|stretch| stretch.estimate()),
             held_seconds: rise(Field::HeldUsec).map(usec_to_seconds),
@@ -155,7 +175,7 @@ impl Trailing {
                 .map(|(throttled, periods)| (throttled as f64 / periods as f64).min(1.0)),
             working_set_peak_bytes: latest
                 .working_set_bytes()
-                .map(|bytes| bytes.max(working_set_peak)),
+                .map(|bytes| bytes.max(whole.working_set_peak)),
             cpu_pressure_ratio: rate(Field::CpuSomeUsec).map(|ratio| ratio.min(1.0)),
             memory_pressure_ratio: rate(Field::MemorySomeUsec).map(|ratio| ratio.min(1.0)),
             io_pressure_ratio: rate(Field::IoSomeUsec).map(|ratio| ratio.min(1.0)),

@@ -109,9 +109,9 @@ impl Store {
         let mut starts = Vec::new();
         for family in node.families() {
             let mut samples: Vec<(CgroupId, Sample)> = Vec::new();
-            for id in family {
+            for &id in &family {
                 let track = tracks.take(id, live);
-                let end = node.cgroups[&id].ended_at.map_or(at, |end| end.min(at));
+                let end = node.end_of(id, at);
                 let passages = track.passages(window, GRAIN_MS);
                 // A cgroup whose latest samples are lost would seem idle.
                 let Some(passage) = passages.last().filter(|it| it.span.until >= end) else {
@@ -129,6 +129,9 @@ impl Store {
             samples
                 .iter()
                 .for_each(|(id, sample)| node.recorder.observe(*id, sample));
+            for id in family {
+                node.recorder.close_cgroup(id, node.end_of(id, at));
+            }
         }
         let mut recorder = node.end_cgroups(at);
         let first_stored = stored
@@ -318,6 +321,10 @@ impl Node {
             }
             _ => {}
         }
+    }
+
+    fn end_of(&self, id: CgroupId, at: Millis) -> Millis {
+        self.cgroups[&id].ended_at.map_or(at, |end| end.min(at))
     }
 
     /// The ended cgroups, in the order in which they ended.

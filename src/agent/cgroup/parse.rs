@@ -71,14 +71,14 @@ pub fn devices(text: &[u8]) -> impl Iterator<Item = DeviceIo> {
 fn keyed(text: &[u8], keys: &[&str], parsed: &mut Parsed) {
     let mut wanted = keys.len();
     for line in lines(text) {
-        let (key, value) = line.split_at(
-            line.iter()
-                .position(|&byte| byte == b' ')
-                .unwrap_or(line.len()),
-        );
-        let Some(index) = keys.iter().position(|known| known.as_bytes() == key) else {
+        // The length rules out most keys, with no comparison of text.
+        let is_key = |key: &&str| {
+            line.get(key.len()).is_none_or(|&next| next == b' ') && line.starts_with(key.as_bytes())
+        };
+        let Some(index) = keys.iter().position(is_key) else {
             continue;
         };
+        let (key, value) = line.split_at(keys[index].len());
         let value = value.trim_ascii();
         wanted -= usize::from(parsed.values[index].is_none() && !value.is_empty());
         parsed.put(
@@ -115,7 +115,8 @@ fn pressure(text: &[u8], parsed: &mut Parsed) {
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|&byte| byte == b'\n')
+    let (ends, mut start) = (memchr::memchr_iter(b'\n', text).chain([text.len()]), 0);
+    ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..end])
 }
 
 fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {

@@ -29,6 +29,23 @@ pub struct Watch {
     pub slowed_interval: Option<Millis>,
 }
 
+/// CPU time and `memory.current`.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub usec: u64,
+    pub bytes: u64,
+}
+
+impl Usage {
+    /// None if `part`, which is read a moment later, had got ahead by then.
+    pub fn beyond(self, part: Self) -> Option<Self> {
+        Some(Self {
+            usec: self.usec.checked_sub(part.usec)?,
+            bytes: self.bytes.checked_sub(part.bytes)?,
+        })
+    }
+}
+
 #[derive(Debug)]
 pub struct CgroupSampler {
     pub latest: LatestReading,
@@ -110,6 +127,13 @@ impl CgroupSampler {
         self.latest.value(Field::UsageUsec)
     }
 
+    pub fn usage(&self) -> Option<Usage> {
+        Some(Usage {
+            usec: self.latest.reading().get(Field::UsageUsec)?,
+            bytes: self.latest.reading().get(Field::MemoryCurrent)?,
+        })
+    }
+
     pub fn unreported_usec(&self) -> u64 {
         self.cpu_usec().saturating_sub(self.reported.cpu_usec)
     }
@@ -151,7 +175,8 @@ impl CgroupSampler {
     pub fn take_cpu(&mut self, usec: u64, at: Millis) {
         let before = self.latest.reading().get(Field::UsageUsec);
         self.checked_at = at;
-        self.latest.raise_cpu_usec(usec);
+        self.latest
+            .infer(Field::UsageUsec, usec.max(self.cpu_usec()));
         self.note_activity_since(before);
     }
 

@@ -4,7 +4,7 @@ use super::Context;
 use crate::model::CgroupId;
 
 /// How many detail passes (about seconds) lie between the slower reads.
-const REVIEW_EVERY: u64 = 5;
+const REVIEW_EVERY: u64 = 8;
 const IDLE_MEMORY_EVERY: u64 = 60;
 const EVERYTHING_EVERY: u64 = 300;
 const UNWATCHED_SETTINGS_EVERY: u64 = 2;
@@ -24,6 +24,10 @@ pub struct Due {
 }
 
 impl Due {
+    pub fn is_only_detail(self) -> bool {
+        self.detail && !(self.review || self.idle_memory || self.settings || self.everything)
+    }
+
     /// Families take their turns in different ticks, so that every tick costs about the same.
     pub fn now(parent: CgroupId, is_watched: impl FnOnce() -> bool, cx: &Context) -> Self {
         let offset = parent.wrapping_mul(0x9e37_79b9) % 6007;

@@ -49,12 +49,10 @@ impl LatestReading {
         self.sample.reading.set(Field::SlowedIntervalMs, interval);
     }
 
-    /// For CPU time that is known without a read.
-    pub fn raise_cpu_usec(&mut self, usec: u64) {
-        if usec > self.value(Field::UsageUsec) {
-            self.sample.reading.set(Field::UsageUsec, Some(usec));
-            self.has_news = true;
-        }
+    /// For a number that is known without a read.
+    pub fn infer(&mut self, field: Field, value: u64) {
+        self.has_news |= self.reading().get(field) != Some(value);
+        self.sample.reading.set(field, Some(value));
     }
 
     /// Hands the numbers to the recorder, if any of them changed.

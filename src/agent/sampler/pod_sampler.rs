@@ -123,10 +123,13 @@ impl PodSampler {
     }
 
     /// Begins a tick, and returns whether the parent is to be read whatever the kubepods counter says.
-    pub fn plan(&mut self, id: CgroupId, now: Millis, cx: &Context) -> bool {
+    pub fn plan(&mut self, id: CgroupId, now: Millis, cx: &mut Context) -> bool {
         let is_watched =
             || self.parent.is_watched && self.members.iter().all(|member| member.is_watched);
         self.due = Due::now(id, is_watched, cx);
+        if self.is_at_rest && self.due.is_only_detail() && self.is_cold(cx) {
+            self.due = Due::default();
+        }
         if self.is_at_rest && !self.due.detail {
             return false;
         }
@@ -137,6 +140,16 @@ impl PodSampler {
             self.is_under_kubepods && self.parent.active_at.is_none_or(|at| now >= at + ASLEEP_MS);
         self.is_at_rest = !self.is_wanted() && (self.is_overview || is_asleep);
         !self.is_at_rest
+    }
+
+    /// The kubepods counter would tell of its CPU time, but reclaim takes memory without any.
+    fn is_cold(&mut self, cx: &mut Context) -> bool {
+        let is_warm = self.parent.is_warm || self.members.iter().any(|member| member.is_warm);
+        if is_warm || !self.is_under_kubepods {
+            return false;
+        }
+        self.parent.latest.read(File::MemoryCurrent, cx);
+        self.parent.unreported_bytes() == 0 && !self.parent.latest.is_gone
     }
 
     /// Begins a tick that calm pods sit out, unless their memory jumps.
@@ -190,7 +203,7 @@ impl PodSampler {
         let lone = (self.lone.as_mut()).filter(|lone| is_calm && lone.stands_for_pod(cx.tick))?;
         let member = self.members.iter_mut().find(|it| it.id() == lone.id)?;
         member.read_cpu(cx);
-        let usec = lone.pod_usec(member.cpu_usec());
+        let usec = lone.pod_usage(member.usage()?).usec;
         // A period spans two ticks, so half of a quota that runs out is used in one of them.
         let is_near_quota = usec.saturating_sub(self.parent.cpu_usec()) >= self.quota_usec / 5 * 2;
         if is_near_quota || member.was_throttled() || member.latest.is_gone {
@@ -207,20 +220,19 @@ impl PodSampler {
         let id = cx.recorder.lock().lone_container(self.parent.id());
         self.lone.take_if(|lone| Some(lone.id) != id);
         let is_read = |it: &&CgroupSampler| Some(it.id()) == id && it.reported_in_tick == cx.tick;
-        let Some(member) = self.members.iter().find(is_read) else {
+        let own = self
+            .members
+            .iter()
+            .find(is_read)
+            .and_then(CgroupSampler::usage);
+        let Some(((id, own), all)) = id.zip(own).zip(self.parent.usage()) else {
             return;
         };
-        let usage = |it: &CgroupSampler| it.latest.reading().get(Field::UsageUsec);
-        let Some((all, own)) = usage(&self.parent).zip(usage(member)) else {
-            return;
-        };
-        // A pod is read a moment before its container, which may have got ahead of it by then.
-        let Some(others_usec) = all.checked_sub(own) else {
-            return;
-        };
-        self.lone
-            .get_or_insert(LoneContainer::new(member.id(), others_usec, cx.tick))
-            .compare(others_usec, self.burst_usec, cx.tick);
+        if let Some(others) = all.beyond(own) {
+            self.lone
+                .get_or_insert(LoneContainer::new(id, others, cx.tick))
+                .compare(others, self.burst_usec, cx.tick);
+        }
     }
 
     /// Follows [`Self::read_parent`]. Returns whether it found reason for a sample.
@@ -241,12 +253,24 @@ impl PodSampler {
             return false;
         }
         self.cpu_usec_at_memory_check = self.parent.cpu_usec();
-        self.parent.latest.read(File::MemoryCurrent, cx);
+        self.read_parents_memory(cx);
         if !is_worth_it && self.parent.unreported_bytes().unsigned_abs() < JUMP_BYTES {
             return false;
         }
         self.sample(cx);
         true
+    }
+
+    fn read_parents_memory(&mut self, cx: &mut Context) {
+        let stand_in = (self.members.iter_mut()).find(|it| Some(it.id()) == self.stand_in);
+        let bytes = stand_in.zip(self.lone).and_then(|(member, lone)| {
+            member.latest.read(File::MemoryCurrent, cx);
+            Some(lone.pod_usage(member.usage()?).bytes)
+        });
+        match bytes {
+            Some(bytes) => self.parent.latest.infer(Field::MemoryCurrent, bytes),
+            None => self.parent.latest.read(File::MemoryCurrent, cx),
+        }
     }
 
     fn sample(&mut self, cx: &mut Context) {
@@ -333,8 +357,8 @@ impl PodSampler {
             if member.reported_in_tick != cx.tick && is_wanted(member) {
                 if self.stand_in != Some(member.id()) {
                     member.read_cpu(cx);
+                    member.latest.read(File::MemoryCurrent, cx);
                 }
-                member.latest.read(File::MemoryCurrent, cx);
                 self.unexplained_usec = self
                     .unexplained_usec
                     .saturating_sub_unsigned(member.unreported_usec());

@@ -226,7 +226,7 @@ fn an_active_containers_memory_stat_is_read_within_ten_seconds_at_any_pace() {
                 format!("inactive_file {inactive}"),
             );
             let is_seen = (0..ticks_in_ten_seconds).any(|_| {
-                usec += 5000;
+                usec += 10_000;
                 tree.use_cpu(CONTAINER, usec, usec);
                 tree.seen(CONTAINER, Field::InactiveFile) == Some(inactive)
             });
@@ -292,6 +292,7 @@ impl Tree {
             ..Pod::default()
         }));
         tree.write(CONTAINER, "cpu.max", "50000 100000");
+        tree.write("kubepods/pod1", "memory.current", 4096);
         tree.sampler.take_notices();
         tree.sampler.cx.beats_per_detail = 10;
         for tick in 1..=40 {
@@ -312,7 +313,12 @@ impl Tree {
 #[test]
 fn one_read_serves_a_pod_and_its_only_container() {
     let mut tree = Tree::named(&[CONTAINER], 0);
+    tree.write(CONTAINER, "memory.current", 8192);
     assert_eq!(tree.pod_usec_after_burst(), Some(209_700));
+    assert_eq!(
+        tree.seen("kubepods/pod1", Field::MemoryCurrent),
+        Some(12_288)
+    );
     assert_eq!(tree.seen(CONTAINER, Field::UsageUsec), Some(209_000));
 }
 
@@ -355,4 +361,23 @@ fn a_slowed_pod_is_sampled_in_the_tick_in_which_its_memory_jumps() {
         }
         assert_eq!(tree.seen(CONTAINER, Field::MemoryCurrent), Some(seen));
     }
+}
+
+#[test]
+fn a_sleeping_pods_memory_is_read_every_second_and_its_cpu_time_at_a_review() {
+    let mut tree = Tree::guarded();
+    tree.sampler.cx.beats_per_detail = 10;
+    let ticks_to_see = |tree: &mut Tree, field, value| {
+        (1..=80).find(|_| tree.seen(NEIGHBOUR, field) == Some(value))
+    };
+    // No kernel would leave this out of kubepods' time. The first wait ends at a review.
+    tree.write(NEIGHBOUR, "cpu.stat", "usage_usec 0\nnr_periods 1");
+    assert!(ticks_to_see(&mut tree, Field::NrPeriods, 1).is_some());
+    tree.write(NEIGHBOUR, "cpu.stat", "usage_usec 0\nnr_periods 2");
+    assert!(ticks_to_see(&mut tree, Field::NrPeriods, 2) > Some(10));
+    tree.write(NEIGHBOUR, "memory.current", 4096);
+    assert_eq!(
+        ticks_to_see(&mut tree, Field::MemoryCurrent, 4096),
+        Some(10)
+    );
 }
