@@ -173,24 +173,27 @@ pub fn reads(pods: usize) -> Result<()> {
     Ok(())
 }
 
-/// A tenth of the pods are busy, each as much at either size.
+/// With a tenth of the pods busy, each as much at either size, and then with none.
 pub fn scale(agent: &str) -> Result<()> {
     println!(
-        "\n| Pods | ms/s | Scrape, ms | Reads/s | Resident, MiB | Kernel, MiB |\n{}|",
-        "|---".repeat(6)
+        "\n| Pods | Busy | ms/s | Scrape, ms | Reads/s | Resident, MiB | Kernel, MiB |\n{}|",
+        "|---".repeat(7)
     );
     for pods in [250, 2500] {
         let stage = Stage::on_counted_clock("scale", pods, a_tenth_busy)?;
         let agent = Agent::start(&stage, agent, 9761)?;
-        let cost = AgentCost::of(&agent)?;
-        println!(
-            "| {pods} | {:.1} | {:.0} | {:.0} | {:.1} | {:.1} |",
-            cost.second_ms,
-            cost.scrape_ms,
-            cost.reads_per_second,
-            agent.process.mebibytes("VmHWM:")?,
-            agent.kernel_mebibytes()?,
-        );
+        for (load, is_running) in [("tenth", true), ("none", false)] {
+            stage.run_only(|_| is_running)?;
+            let cost = AgentCost::of(&agent)?;
+            println!(
+                "| {pods} | {load} | {:.1} | {:.0} | {:.0} | {:.1} | {:.1} |",
+                cost.second_ms,
+                cost.scrape_ms,
+                cost.reads_per_second,
+                agent.process.mebibytes("VmHWM:")?,
+                agent.kernel_mebibytes()?,
+            );
+        }
     }
     Ok(())
 }

@@ -4,7 +4,6 @@ mod cgroup_sampler;
 mod due;
 mod kubepods_counter;
 mod latest_reading;
-mod lone_container;
 mod pod_sampler;
 mod risk;
 #[cfg(test)]

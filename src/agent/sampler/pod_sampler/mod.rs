@@ -4,14 +4,16 @@
 //! of a quiet pod proves that little happened in it, and in a busy pod the containers need only be
 //! read until they account for its CPU time and memory.
 
+mod lone_container;
+
 use super::Context;
 use super::cgroup_sampler::{CgroupSampler, JUMP_BYTES, Watch};
 use super::due::Due;
-use super::lone_container::LoneContainer;
 use super::risk::RISK_MS;
 use super::unreported_cpu::UnreportedCpu;
 use crate::agent::cgroup::files::File;
 use crate::model::{CgroupId, Field, Level, Millis};
+use lone_container::LoneContainer;
 
 /// After an OOM event everything is read on every tick for this long, to see who survives.
 const ALERT_MS: Millis = 2500;
@@ -197,44 +199,6 @@ impl PodSampler {
         (self.read_in_tick, self.cpu_usec) = (cx.tick, self.parent.cpu_usec());
     }
 
-    /// Returns its id, if that has given the parent's CPU time.
-    fn read_lone_container(&mut self, cx: &mut Context) -> Option<CgroupId> {
-        let is_calm = !self.is_wanted() && self.parent.checked_at >= self.at_risk_until;
-        let lone = (self.lone.as_mut()).filter(|lone| is_calm && lone.stands_for_pod(cx.tick))?;
-        let member = self.members.iter_mut().find(|it| it.id() == lone.id)?;
-        member.read_cpu(cx);
-        let usec = lone.pod_usage(member.usage()?).usec;
-        // A period spans two ticks, so half of a quota that runs out is used in one of them.
-        let is_near_quota = usec.saturating_sub(self.parent.cpu_usec()) >= self.quota_usec / 5 * 2;
-        if is_near_quota || member.was_throttled() || member.latest.is_gone {
-            lone.note_near_quota(cx.tick);
-            return None;
-        }
-        self.parent.take_cpu(usec, member.checked_at);
-        self.is_at_rest = false;
-        Some(lone.id)
-    }
-
-    /// Follows a sample in which the parent was read for itself.
-    fn compare_lone_container(&mut self, cx: &Context) {
-        let id = cx.recorder.lock().lone_container(self.parent.id());
-        self.lone.take_if(|lone| Some(lone.id) != id);
-        let is_read = |it: &&CgroupSampler| Some(it.id()) == id && it.reported_in_tick == cx.tick;
-        let own = self
-            .members
-            .iter()
-            .find(is_read)
-            .and_then(CgroupSampler::usage);
-        let Some(((id, own), all)) = id.zip(own).zip(self.parent.usage()) else {
-            return;
-        };
-        if let Some(others) = all.beyond(own) {
-            self.lone
-                .get_or_insert(LoneContainer::new(id, others, cx.tick))
-                .compare(others, self.burst_usec, cx.tick);
-        }
-    }
-
     /// Follows [`Self::read_parent`]. Returns whether it found reason for a sample.
     pub fn sample_if_active(&mut self, cx: &mut Context) -> bool {
         let is_worth_it = self.is_wanted()
@@ -259,18 +223,6 @@ impl PodSampler {
         }
         self.sample(cx);
         true
-    }
-
-    fn read_parents_memory(&mut self, cx: &mut Context) {
-        let stand_in = (self.members.iter_mut()).find(|it| Some(it.id()) == self.stand_in);
-        let bytes = stand_in.zip(self.lone).and_then(|(member, lone)| {
-            member.latest.read(File::MemoryCurrent, cx);
-            Some(lone.pod_usage(member.usage()?).bytes)
-        });
-        match bytes {
-            Some(bytes) => self.parent.latest.infer(Field::MemoryCurrent, bytes),
-            None => self.parent.latest.read(File::MemoryCurrent, cx),
-        }
     }
 
     fn sample(&mut self, cx: &mut Context) {
