@@ -143,7 +143,7 @@ impl Machine {
         self.read_until("end-of-output")
     }
 
-    fn json(&mut self, line: &str) -> Value {
+    pub fn json(&mut self, line: &str) -> Value {
         let text = self.run(line);
         serde_json::from_str(&text).unwrap_or_else(|_| panic!("{line}: {text}"))
     }
