@@ -12,7 +12,6 @@ pub const BLOCK_SAMPLES: usize = 32;
 
 const TIME: usize = Field::COUNT;
 const SPAN: usize = Field::COUNT + 1;
-/// In place of a slot, it ends a block.
 const COLUMNS: usize = Field::COUNT + 2;
 
 /// One field's changes, or the times or the spans.
@@ -30,7 +29,8 @@ struct Column<'a> {
 }
 
 /// `entries` are [`BLOCK_SAMPLES`] of [`codec::encode`].
-pub fn encode(mut entries: &[u8], out: &mut Vec<u8>) {
+pub fn encode(mut entries: &[u8]) -> Box<[u8]> {
+    let out = &mut Vec::with_capacity(entries.len());
     let mut columns = [[0i64; BLOCK_SAMPLES]; COLUMNS];
     for row in 0..BLOCK_SAMPLES {
         let mut change = Sample::default();
@@ -44,23 +44,19 @@ pub fn encode(mut entries: &[u8], out: &mut Vec<u8>) {
     for (slot, values) in columns.iter().enumerate() {
         Column::write(slot, values, out);
     }
-    codec::put(COLUMNS as u64, out);
+    out[..].into()
 }
 
-/// The time of the last sample of the block at the front of `bytes`.
-pub fn peek_end(before: &Sample, mut bytes: &[u8]) -> Option<Millis> {
+/// The time of its last sample.
+pub fn end(before: &Sample, mut bytes: &[u8]) -> Option<Millis> {
     before.at.checked_add(codec::take(&mut bytes)?)
 }
 
-/// Turns `sample`, the one before the block, into each of the block's. `None` at the end of `bytes`.
-pub fn decode(
-    sample: &mut Sample,
-    bytes: &mut &[u8],
-    mut visit: impl FnMut(&Sample),
-) -> Option<()> {
-    codec::take(bytes)?;
+/// Turns `sample`, the one before the block, into each of the block's.
+pub fn decode(sample: &mut Sample, mut bytes: &[u8], mut visit: impl FnMut(&Sample)) {
+    codec::take(&mut bytes);
     let (mut columns, mut count) = ([Column::default(); COLUMNS], 0);
-    while let Some(column) = Column::read(bytes) {
+    while let Some(column) = Column::read(&mut bytes) {
         (columns[count], count) = (column, count + 1);
     }
     for row in 0..BLOCK_SAMPLES {
@@ -78,7 +74,6 @@ pub fn decode(
         }
         visit(sample);
     }
-    Some(())
 }
 
 impl<'a> Column<'a> {
@@ -115,7 +110,7 @@ impl<'a> Column<'a> {
 
     fn read(rest: &mut &'a [u8]) -> Option<Self> {
         let mut take = || codec::take(rest);
-        let slot = Some(take()? as usize).filter(|&slot| slot < COLUMNS)?;
+        let slot = take()? as usize;
         let (rows, least) = (!take()? as u32, codec::unzigzag(take()?));
         let (shift, width) = (take()? as u32, take()? as u32);
         let bytes = *rest;
@@ -151,14 +146,11 @@ mod tests {
         for (before, sample) in std::iter::once(base).chain(samples).zip(samples) {
             codec::encode(before, sample, &mut entries);
         }
-        let mut block = Vec::new();
-        encode(&entries, &mut block);
-        assert_eq!(peek_end(base, &block), samples.last().map(|last| last.at));
-        let mut rest = &block[..];
-        decode(&mut base.clone(), &mut rest, |sample| {
+        let block = encode(&entries);
+        assert_eq!(end(base, &block), samples.last().map(|last| last.at));
+        decode(&mut base.clone(), &block, |sample| {
             unpacked.push(sample.clone())
         });
-        assert!(rest.is_empty());
         (unpacked, entries.len(), block.len())
     }
 

@@ -70,7 +70,12 @@ impl Finding {
 }
 
 fn open_findings(record: &CgroupRecord) -> impl Iterator<Item = Finding> + use<> {
-    let throttle = record.throttling.episode.clone().map(Finding::Throttle);
+    let throttle = record
+        .throttling
+        .episode
+        .as_deref()
+        .cloned()
+        .map(Finding::Throttle);
     throttle
         .into_iter()
         .chain(record.high.clone().map(Finding::MemoryHigh))

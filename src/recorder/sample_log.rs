@@ -1,5 +1,7 @@
 //! Samples in a row, of which the oldest are dropped as new ones come.
 
+use std::collections::VecDeque;
+
 use super::block::{self, BLOCK_SAMPLES};
 use super::codec;
 use crate::model::{Millis, Sample};
@@ -33,7 +35,7 @@ impl Log {
     pub fn push(&mut self, before: &Sample, sample: &Sample) {
         if self.bytes.len() + ENTRY_BYTES > self.bytes.capacity() {
             self.bytes.drain(..std::mem::take(&mut self.start));
-            make_room(&mut self.bytes, ENTRY_BYTES);
+            make_room(&mut self.bytes);
         }
         codec::encode(before, sample, &mut self.bytes);
     }
@@ -58,7 +60,8 @@ impl Log {
 pub struct PackedLog {
     /// The sample before the first block.
     base: Sample,
-    blocks: Vec<u8>,
+    /// Each on its own. Buffers that grew side by side would leave a hole at every step.
+    blocks: VecDeque<Box<[u8]>>,
     /// Those that do not fill a block yet.
     entries: Vec<u8>,
     entry_count: usize,
@@ -67,32 +70,29 @@ pub struct PackedLog {
 
 impl PackedLog {
     pub fn heap_bytes(&self) -> usize {
-        self.blocks.capacity() + self.entries.capacity()
+        self.blocks.iter().map(|block| block.len()).sum::<usize>() + self.entries.capacity()
     }
 
-    /// Copies, since a buffer that is cut down in place leaves a hole too small for the next.
     pub fn shrink(&mut self) {
-        (self.blocks, self.entries) = (self.blocks.clone(), self.entries.clone());
+        self.entries = self.entries.clone();
     }
 
     pub fn push(&mut self, sample: Sample) {
-        make_room(&mut self.entries, ENTRY_BYTES);
+        make_room(&mut self.entries);
         codec::encode(&self.latest, &sample, &mut self.entries);
         (self.latest, self.entry_count) = (sample, self.entry_count + 1);
         if self.entry_count == BLOCK_SAMPLES {
-            make_room(&mut self.blocks, self.entries.len());
-            block::encode(&self.entries, &mut self.blocks);
+            self.blocks.push_back(block::encode(&self.entries));
             self.entries.clear();
             self.entry_count = 0;
         }
     }
 
     pub fn drop_blocks_before(&mut self, time: Millis) {
-        let mut rest = &self.blocks[..];
-        while block::peek_end(&self.base, rest).is_some_and(|end| end < time) {
-            block::decode(&mut self.base, &mut rest, |_| {});
+        let is_old = |base: &Sample, block: &[u8]| block::end(base, block) < Some(time);
+        while let Some(block) = self.blocks.pop_front_if(|it| is_old(&self.base, it)) {
+            block::decode(&mut self.base, &block, |_| {});
         }
-        self.blocks.drain(..self.blocks.len() - rest.len());
     }
 
     /// From the last sample before `time`, or the first if there is none.
@@ -109,17 +109,19 @@ impl PackedLog {
             }
             visit(sample);
         };
-        let (mut sample, mut rest) = (self.base.clone(), &self.blocks[..]);
-        while block::decode(&mut sample, &mut rest, &mut add).is_some() {}
+        let mut sample = self.base.clone();
+        for block in &self.blocks {
+            block::decode(&mut sample, block, &mut add);
+        }
         for_each_entry(sample, &self.entries, add);
         earlier.iter().for_each(visit);
     }
 }
 
 /// Doubling, as a `Vec` does by itself, would leave a quarter of the recorder's memory empty.
-fn make_room(bytes: &mut Vec<u8>, wanted: usize) {
-    if bytes.capacity() - bytes.len() < wanted + bytes.len() / 32 {
-        bytes.reserve_exact(2 * wanted + bytes.len() / 12);
+fn make_room(bytes: &mut Vec<u8>) {
+    if bytes.capacity() - bytes.len() < ENTRY_BYTES + bytes.len() / 32 {
+        bytes.reserve_exact(2 * ENTRY_BYTES + bytes.len() / 8);
     }
 }
 

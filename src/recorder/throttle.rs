@@ -19,7 +19,7 @@ const RATIO_PERIODS: u64 = 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Throttling {
-    pub episode: Option<Episode>,
+    pub episode: Option<Box<Episode>>,
     episodes_in_a_row: u32,
     last_ended: Millis,
 }
@@ -86,11 +86,11 @@ impl Throttling {
             if start > self.last_ended.saturating_add(CHRONIC_GAP_MS) {
                 self.episodes_in_a_row = 0;
             }
-            self.episode = Some(Episode {
+            self.episode = Some(Box::new(Episode {
                 start,
                 quotas: step.quotas,
                 ..Episode::default()
-            });
+            }));
         }
         if let Some(episode) = &mut self.episode {
             episode.add(step);
@@ -112,7 +112,7 @@ impl Throttling {
             self.episodes_in_a_row += 1;
             self.last_ended = ended.last_held;
         }
-        Some(ended)
+        Some(*ended)
     }
 }
 

@@ -23,7 +23,8 @@ pub struct Steps {
     edges: VecDeque<Millis>,
     /// These two are of the open file, which stands on its own.
     descriptions: Descriptions,
-    last_samples: FxHashMap<CgroupId, Sample>,
+    /// Encoded, in which form each takes a tenth of the room.
+    last_samples: FxHashMap<CgroupId, Vec<u8>>,
 }
 
 impl Steps {
@@ -109,11 +110,15 @@ impl Steps {
         let Some((first, merged)) = summary else {
             return;
         };
-        let (last, mut bytes) = (self.last_samples.entry(id).or_default(), Vec::new());
+        let kept = self.last_samples.entry(id).or_default();
+        let (mut last, mut bytes) = (Sample::default(), Vec::new());
+        codec::decode(&mut last, &mut &kept[..]);
         for sample in (!continues).then_some(first).into_iter().chain(merged) {
-            codec::encode(last, &sample, &mut bytes);
-            *last = sample;
+            codec::encode(&last, &sample, &mut bytes);
+            last = sample;
         }
+        kept.clear();
+        codec::encode(&Sample::default(), &last, kept);
         if !bytes.is_empty() {
             draft.add_samples(id, &bytes, continues);
         }

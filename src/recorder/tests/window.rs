@@ -97,7 +97,7 @@ fn a_stepped_wall_clock_changes_no_rate() {
 }
 
 #[test]
-fn a_full_recorder_allocates_nothing_and_fits_its_budget() {
+fn a_full_recorder_allocates_only_to_pack_and_fits_its_budget() {
     let mut node = Node::new();
     let mut busy = |ticks| {
         for tick in 0..ticks {
@@ -123,7 +123,9 @@ fn a_full_recorder_allocates_nothing_and_fits_its_budget() {
         "{} bytes for two cgroups",
         filled.bytes_current
     );
-    assert_eq!(allocation_counter::measure(|| busy(1000)).count_total, 0);
+    // In 96 s each of the two packs three blocks, with two allocations each, and drops three.
+    let steady = allocation_counter::measure(|| busy(960));
+    assert_eq!((steady.count_total, steady.count_current), (12, 0));
 }
 
 #[test]
