@@ -133,7 +133,7 @@ impl Metrics {
 /// The CPU time of one sweep over 12 files of each cgroup with below's `cgroupfs`
 /// crate. It is timed by the sweep, since on an emulated CPU one can outlast its second.
 pub fn peer(root: &Path) -> Result<Duration> {
-    const SWEEPS: u32 = 2;
+    const SWEEPS: u32 = 6;
     fn visit(cgroup: &CgroupReader) -> Result<()> {
         std::hint::black_box((
             (cgroup.read_cpu_stat()?, cgroup.read_cpu_max()?),
