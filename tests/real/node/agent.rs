@@ -216,8 +216,12 @@ fn promtool_accepts_every_family() {
             .value("cgsight_container_info", &[("pod", &agent.pod)])
             .map(|_| text)
     });
-    let dump = ["--", "cgsight", "dump", "--metrics=full"];
-    let full = lab::kubectl(&[&["exec", "-n", Agent::NAMESPACE, &agent.pod], &dump[..]].concat());
+    // Not through `kubectl exec`, which can cut a long output short on a busy node and report no error.
+    let full = lab::ssh(&format!(
+        "{}/root/usr/local/bin/cgsight dump --metrics=full --kubeconfig /etc/kubernetes/kubeconfig",
+        agent.proc_dir()
+    ));
+    assert!(full.contains(&format!("pod=\"{}\"", agent.pod)), "{full}");
     assert!(full.contains("\ncgsight_container_pids{"), "{full}");
     for text in [text, full] {
         run_with_input(tool("promtool").args(["check", "metrics"]), &text);
