@@ -181,9 +181,9 @@ pub fn scale(agent: &str) -> Result<()> {
     );
     for pods in [250, 2500] {
         let stage = Stage::on_counted_clock("scale", pods, a_tenth_busy)?;
-        let agent = Agent::start(&stage, agent, 9761)?;
         for (load, is_running) in [("tenth", true), ("none", false)] {
             stage.run_only(|_| is_running)?;
+            let agent = Agent::start(&stage, agent, 9761)?;
             let cost = AgentCost::of(&agent)?;
             println!(
                 "| {pods} | {load} | {:.1} | {:.0} | {:.0} | {:.1} | {:.1} |",
