@@ -48,8 +48,8 @@ pub fn encode(mut entries: &[u8]) -> Box<[u8]> {
 }
 
 /// The time of its last sample.
-pub fn end(before: &Sample, mut bytes: &[u8]) -> Option<Millis> {
-    before.at.checked_add(codec::take(&mut bytes)?)
+pub fn end(before: &Sample, bytes: &[u8]) -> Option<Millis> {
+    codec::peek_time(before, bytes)
 }
 
 /// Turns `sample`, the one before the block, into each of the block's.

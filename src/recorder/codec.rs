@@ -33,11 +33,8 @@ impl Run {
         (!self.bytes.is_empty()).then_some(self.last.at)
     }
 
-    pub fn for_each(&self, mut visit: impl FnMut(&Sample)) {
-        let (mut sample, mut rest) = (Sample::default(), &self.bytes[..]);
-        while decode(&mut sample, &mut rest).is_some() {
-            visit(&sample);
-        }
+    pub fn for_each(&self, visit: impl FnMut(&Sample)) {
+        for_each(Sample::default(), &self.bytes, visit);
     }
 }
 
@@ -76,6 +73,13 @@ pub fn peek_time(before: &Sample, mut bytes: &[u8]) -> Option<Millis> {
 /// Turns `sample` into the next one. `None` at the end of `bytes`, or if they are damaged.
 pub fn decode(sample: &mut Sample, bytes: &mut &[u8]) -> Option<()> {
     decode_with(sample, bytes, |slot| (slot < Field::COUNT).then_some(slot))
+}
+
+/// `sample` is the one before the first entry.
+pub fn for_each(mut sample: Sample, mut entries: &[u8], mut visit: impl FnMut(&Sample)) {
+    while decode(&mut sample, &mut entries).is_some() {
+        visit(&sample);
+    }
 }
 
 /// As [`decode`], for bytes written with another list of fields. `slot_for` skips a field with `None`.

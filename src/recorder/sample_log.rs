@@ -51,7 +51,7 @@ impl Log {
     }
 
     pub fn for_each(&self, visit: impl FnMut(&Sample)) {
-        for_each_entry(self.base.clone(), self.entries(), visit);
+        codec::for_each(self.base.clone(), self.entries(), visit);
     }
 }
 
@@ -113,7 +113,7 @@ impl PackedLog {
         for block in &self.blocks {
             block::decode(&mut sample, block, &mut add);
         }
-        for_each_entry(sample, &self.entries, add);
+        codec::for_each(sample, &self.entries, add);
         earlier.iter().for_each(visit);
     }
 }
@@ -122,11 +122,5 @@ impl PackedLog {
 fn make_room(bytes: &mut Vec<u8>) {
     if bytes.capacity() - bytes.len() < ENTRY_BYTES + bytes.len() / 32 {
         bytes.reserve_exact(2 * ENTRY_BYTES + bytes.len() / 8);
-    }
-}
-
-fn for_each_entry(mut sample: Sample, mut entries: &[u8], mut visit: impl FnMut(&Sample)) {
-    while codec::decode(&mut sample, &mut entries).is_some() {
-        visit(&sample);
     }
 }

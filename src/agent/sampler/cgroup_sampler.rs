@@ -176,7 +176,7 @@ impl CgroupSampler {
         let before = self.latest.reading().get(Field::UsageUsec);
         self.checked_at = at;
         self.latest
-            .infer(Field::UsageUsec, usec.max(self.cpu_usec()));
+            .set(Field::UsageUsec, Some(usec.max(self.cpu_usec())));
         self.note_activity_since(before);
     }
 
@@ -369,7 +369,8 @@ impl CgroupSampler {
             || is_near_cpu_limit(used, span, reading);
         self.shows_risk = (self.active_at.is_some() && is_short_of_cpu)
             || is_near_memory_limit(reading.working_set_bytes(), reading);
-        self.latest.note_slowed_interval(watch.slowed_interval);
+        self.latest
+            .set(Field::SlowedIntervalMs, watch.slowed_interval);
         self.reported = Reported {
             held_usec,
             at: self.checked_at,

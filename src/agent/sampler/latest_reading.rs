@@ -44,15 +44,10 @@ impl LatestReading {
         self.reading().get(field).unwrap_or(0)
     }
 
-    pub fn note_slowed_interval(&mut self, interval: Option<Millis>) {
-        self.has_news |= self.reading().get(Field::SlowedIntervalMs) != interval;
-        self.sample.reading.set(Field::SlowedIntervalMs, interval);
-    }
-
-    /// For a number that is known without a read.
-    pub fn infer(&mut self, field: Field, value: u64) {
-        self.has_news |= self.reading().get(field) != Some(value);
-        self.sample.reading.set(field, Some(value));
+    /// For a number that does not come from a read.
+    pub fn set(&mut self, field: Field, value: Option<u64>) {
+        self.has_news |= self.reading().get(field) != value;
+        self.sample.reading.set(field, value);
     }
 
     /// Hands the numbers to the recorder, if any of them changed.

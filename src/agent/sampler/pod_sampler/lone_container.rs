@@ -96,7 +96,7 @@ impl PodSampler {
             Some(lone.pod_usage(member.usage()?).bytes)
         });
         match bytes {
-            Some(bytes) => self.parent.latest.infer(Field::MemoryCurrent, bytes),
+            Some(bytes) => self.parent.latest.set(Field::MemoryCurrent, Some(bytes)),
             None => self.parent.latest.read(File::MemoryCurrent, cx),
         }
     }
