@@ -38,6 +38,20 @@ impl Run {
     }
 }
 
+/// The samples of all `runs` by time, each with the index of its run. Of two at one time, the earlier run's is first.
+pub fn for_each_by_time(runs: &[Run], mut visit: impl FnMut(usize, &Sample)) {
+    let mut cursors = Vec::from_iter(runs.iter().map(|run| (Sample::default(), &run.bytes[..])));
+    loop {
+        let times = cursors.iter().map(|(last, rest)| peek_time(last, rest));
+        let Some((_, index)) = times.zip(0..).filter(|(at, _)| at.is_some()).min() else {
+            return;
+        };
+        let (sample, rest) = &mut cursors[index];
+        decode(sample, rest);
+        visit(index, sample);
+    }
+}
+
 /// What each bit of a sample's mask stands for, as files state it.
 pub fn field_names() -> Vec<String> {
     Vec::from_iter(Field::ALL.iter().map(|field| field.name().to_owned()))

@@ -88,6 +88,15 @@ impl History {
         self.coarse.iter_mut().for_each(|coarse| coarse.shrink());
     }
 
+    /// Keeps only the latest sample, and those in force at `times`, which are in order.
+    pub fn keep_only(&mut self, times: &[Millis]) {
+        let mut kept = Self::default();
+        let in_force = times.iter().filter_map(|&at| self.ends(at, Millis::MAX));
+        in_force.for_each(|(sample, _)| kept.push(sample));
+        kept.push(self.latest.clone());
+        *self = kept;
+    }
+
     /// `sample` is no older than the latest.
     pub fn push(&mut self, sample: Sample) {
         self.fine.push(&self.latest, &sample);

@@ -42,6 +42,7 @@ use crate::model::{
 };
 pub use cgroup_record::CgroupRecord;
 use detect::Detector;
+use history::History;
 use incident_log::IncidentLog;
 pub use leak::Forecast;
 pub use names::NameSource;
@@ -62,6 +63,10 @@ impl SharedRecorder {
     pub fn lock(&self) -> MutexGuard<'_, Recorder> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    pub fn history(&self, id: CgroupId) -> Option<History> {
+        self.lock().record(id).map(|record| record.history.clone())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -69,7 +74,7 @@ pub struct Recorder {
     pub host: Host,
     /// Set for a replay.
     pub recording: Option<RecordingSpan>,
-    /// Set when it was rebuilt from the state directory.
+    /// Set when it was rebuilt from the state directory, where its histories then stay.
     pub past: Option<Past>,
     /// Set when one sample is all that it will get, as for `dump`.
     pub is_single_sample: bool,
@@ -236,8 +241,10 @@ impl Recorder {
     }
 
     /// For a past moment, once all of a cgroup's samples are in. `until` is that moment, or the cgroup's end.
-    pub fn close_cgroup(&mut self, id: CgroupId, until: Millis) {
+    /// Of its history, only what [`Self::incidents`] needs for episodes that began at `starts` is kept.
+    pub fn close_cgroup(&mut self, id: CgroupId, until: Millis, starts: &[Millis]) {
         if let Some(record) = self.records.get_mut(id) {
+            record.history.keep_only(starts);
             record.close(until);
         }
     }

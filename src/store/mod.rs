@@ -32,6 +32,7 @@ use jiff::Timestamp;
 use faults::{Fault, Faults};
 pub use incidents::IncidentSearch;
 pub use keeper::Keeper;
+pub use past::PastNode;
 use piece::Piece;
 pub use search::{Found, SampleSearch};
 use segment::{Name, Segment, Shelf};

@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::Store;
 use super::line::{Line, StoredCgroup};
 use super::segment::Segment;
 use super::time::{Origin, Span};
 use super::track::Passage;
-use super::{STEP_MS, Store};
 use crate::model::{CgroupId, Level, Millis, Subject, WallClock};
 use crate::recorder::SharedRecorder;
-
-/// How many steps are in memory at a time: some megabytes.
-const STEPS_AT_ONCE: u64 = 50_000;
 
 pub struct SampleSearch<'a> {
     pub from: Timestamp,
@@ -67,35 +64,22 @@ impl Store {
             };
             let is_source =
                 |it: &&Segment| it.origin == Some(origin) && it.has_samples_in(origin.run, span);
-            let segments: Vec<_> = catalog.iter().filter(is_source).collect();
+            let segments: Vec<_> = catalog.iter().filter(is_source).cloned().collect();
             let live = Some(live).filter(|_| origin == own);
             let cgroups = self.cgroups(&segments, live, origin.run, span, search);
-            let stored = segments
-                .iter()
-                .filter_map(|it| it.sampled)
-                .reduce(Span::join)
-                .unwrap_or_default()
-                .within(span);
-            let steps = stored.until.saturating_sub(stored.from) / STEP_MS + 1;
-            for cgroups in cgroups.chunks((STEPS_AT_ONCE / steps).max(1) as usize) {
-                let ids = cgroups.iter().map(|cgroup| cgroup.info.id).collect();
-                let mut tracks = self.tracks(&segments, &ids, span);
-                for cgroup in cgroups {
-                    for passage in tracks
-                        .take(cgroup.info.id, live)
-                        .passages(span, search.grain)
-                    {
-                        visit(Found {
-                            run: origin.run,
-                            id: cgroup.info.id,
-                            level: cgroup.info.level,
-                            subject: cgroup.subject(),
-                            found_at: cgroup.found_at,
-                            ended_at: cgroup.ended_at,
-                            wall: origin.wall,
-                            passage,
-                        })?;
-                    }
+            let ids = Vec::from_iter(cgroups.iter().map(|cgroup| cgroup.info.id));
+            for (cgroup, track) in cgroups.iter().zip(self.tracks(&segments, live, &ids, span)) {
+                for passage in track.passages(span, search.grain) {
+                    visit(Found {
+                        run: origin.run,
+                        id: cgroup.info.id,
+                        level: cgroup.info.level,
+                        subject: cgroup.subject(),
+                        found_at: cgroup.found_at,
+                        ended_at: cgroup.ended_at,
+                        wall: origin.wall,
+                        passage,
+                    })?;
                 }
             }
         }
@@ -104,7 +88,7 @@ impl Store {
 
     fn cgroups(
         &self,
-        segments: &[&Segment],
+        segments: &[Segment],
         live: Option<&SharedRecorder>,
         run: u64,
         span: Span,

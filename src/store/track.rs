@@ -29,7 +29,7 @@ pub struct Stretch {
     pub run: Run,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Track {
     pub coarse: Vec<Stretch>,
     /// Each begins and ends at the edge of a step.

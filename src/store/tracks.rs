@@ -13,8 +13,13 @@ use super::{STEP_MS, Store};
 use crate::model::{CgroupId, MAX_MILLIS, Millis, Sample};
 use crate::recorder::{SharedRecorder, codec};
 
+/// How many steps are in memory at a time: about two megabytes.
+const STEPS_AT_ONCE: u64 = 25_000;
+/// What a track takes beside its steps, in steps.
+const STEPS_PER_TRACK: u64 = 10;
+
 #[derive(Debug)]
-pub struct Tracks {
+struct Tracks {
     span: Span,
     by_id: FxHashMap<CgroupId, Track>,
     /// Where steps end.
@@ -31,12 +36,27 @@ struct Cursor {
 }
 
 impl Store {
+    /// The track of each of `ids`, with what `live` holds of it, if that is of the same run.
     pub(super) fn tracks(
         &self,
-        segments: &[&Segment],
-        ids: &FxHashSet<CgroupId>,
+        segments: &[Segment],
+        live: Option<&SharedRecorder>,
+        ids: &[CgroupId],
         span: Span,
-    ) -> Tracks {
+    ) -> impl Iterator<Item = Track> {
+        let stored = (segments.iter().filter_map(|it| it.sampled))
+            .reduce(Span::join)
+            .unwrap_or_default()
+            .within(span);
+        let steps = stored.until.saturating_sub(stored.from) / STEP_MS + STEPS_PER_TRACK;
+        let batches = ids.chunks((STEPS_AT_ONCE / steps).max(1) as usize);
+        batches.flat_map(move |ids| {
+            let tracks = self.read_tracks(segments, &ids.iter().copied().collect(), span);
+            ids.iter().map(move |&id| tracks.of(id, live))
+        })
+    }
+
+    fn read_tracks(&self, segments: &[Segment], ids: &FxHashSet<CgroupId>, span: Span) -> Tracks {
         let mut tracks = Tracks {
             span,
             by_id: FxHashMap::default(),
@@ -110,6 +130,7 @@ impl Tracks {
                     .last()
                     .is_none_or(|last| last.span.until != piece.span.from)
             {
+                stretches.reserve_exact(1);
                 stretches.push(Stretch {
                     span: piece.span,
                     ..Stretch::default()
@@ -137,9 +158,8 @@ impl Tracks {
         outcome
     }
 
-    /// Gives up a cgroup's track, with what `live` holds of it, if that is of the same run.
-    pub fn take(&mut self, id: CgroupId, live: Option<&SharedRecorder>) -> Track {
-        let mut track = self.by_id.remove(&id).unwrap_or_default();
+    fn of(&self, id: CgroupId, live: Option<&SharedRecorder>) -> Track {
+        let mut track = self.by_id.get(&id).cloned().unwrap_or_default();
         let Some(recorder) = live.map(SharedRecorder::lock) else {
             return track;
         };

@@ -234,7 +234,7 @@ impl CgroupSampler {
         }
         // The kernel notifies only of a file that is open.
         let is_notified = self.is_watched && self.latest.reader.is_kept(File::MemoryEvents);
-        if thorough || (detail && !is_notified) {
+        if thorough || due.survivors || (detail && !is_notified) {
             self.read_events(everything, cx);
         }
         let is_held_time_estimated = self
@@ -246,7 +246,7 @@ impl CgroupSampler {
             // The number of threads bounds that estimate.
             self.latest.read(File::PidsCurrent, cx);
         }
-        if everything || (detail && idle_for > 1000) || due.settings {
+        if everything || (detail && idle_for > 1000) || due.settings || due.survivors {
             self.latest.read(File::CgroupEvents, cx);
         }
         if thorough || (detail && watch.is_close) {

@@ -19,6 +19,8 @@ pub struct Due {
     /// Page cache ages, and so leaves the working set, with no change in usage.
     pub idle_memory: bool,
     pub settings: bool,
+    /// In each tick soon after an OOM event: who survives, and whether there are more kills.
+    pub survivors: bool,
     /// The safety net behind inotify and the shortcuts.
     pub everything: bool,
 }
@@ -43,6 +45,7 @@ impl Due {
             extras: is_due(cx.extras_every),
             idle_memory: is_due(IDLE_MEMORY_EVERY),
             settings: !is_watched && is_due(UNWATCHED_SETTINGS_EVERY),
+            survivors: false,
             // A copied tree that nothing watches can change without using any CPU.
             everything: is_due(EVERYTHING_EVERY) || !(is_watched || cx.files.mount.is_kernel),
         }

@@ -236,6 +236,25 @@ fn an_active_containers_memory_stat_is_read_within_ten_seconds_at_any_pace() {
 }
 
 #[test]
+fn after_a_kill_the_next_ticks_read_who_survives_and_no_more() {
+    let mut tree = Tree::new(100);
+    tree.write("kubepods/pod1", "memory.events", "oom_kill 0");
+    tree.write(SIDECAR, "cgroup.events", "populated 1");
+    tree.sampler.take_notices();
+    tree.sampler.tick();
+    tree.write("kubepods/pod1", "memory.events", "oom_kill 1");
+    tree.sampler.take_notices();
+    tree.sampler.tick();
+
+    tree.write("kubepods/pod1", "memory.events", "oom_kill 2");
+    tree.write(SIDECAR, "cgroup.events", "populated 0");
+    assert_eq!(tree.seen("kubepods/pod1", Field::EventsOomKill), Some(2));
+    assert_eq!(tree.seen(SIDECAR, Field::Populated), None, "it is not live");
+    tree.write(CONTAINER, "memory.stat", "inactive_file 4096");
+    assert_eq!(tree.seen(CONTAINER, Field::InactiveFile), Some(0));
+}
+
+#[test]
 fn a_counter_holds_through_a_dip_and_a_bad_read() {
     let mut tree = Tree::new(100);
     for (text, usage) in [

@@ -13,6 +13,8 @@ const LONGEST_CALM_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The cost of a tick is judged over this long, so that one slow tick stretches nothing.
 const REVIEW_EVERY: Duration = Duration::from_secs(2);
+/// What the budget left unused in this long a time may be spent at once, as on a storm of kills.
+const SAVED_FOR: Duration = Duration::from_secs(10);
 /// A node that hovers at its budget would otherwise log a warning every few seconds.
 const RECOVERED_AFTER: Duration = Duration::from_secs(300);
 
@@ -85,6 +87,8 @@ impl Pace {
 #[derive(Debug)]
 pub struct TickSchedule {
     budget_cores: f64,
+    /// CPU time that the budget allowed and the full pace did not need.
+    saved: Duration,
     factor: f64,
     pace: Pace,
     achieved: Duration,
@@ -100,6 +104,7 @@ impl TickSchedule {
     pub fn new(configured: Duration, budget_cores: f64) -> Self {
         Self {
             budget_cores,
+            saved: Duration::ZERO,
             factor: 1.0,
             pace: Pace::full(configured),
             achieved: configured,
@@ -151,11 +156,18 @@ impl TickSchedule {
             } = self.pace;
             self.achieved =
                 now.saturating_sub(self.reviewed_at) / self.ticks_since_review * calm_every as u32;
-            let cores = cpu_time
-                .saturating_sub(before)
-                .div_duration_f64(interval * self.ticks_since_review);
-            self.factor = (self.factor * cores / self.budget_cores)
-                .clamp(1.0, Pace::highest_factor(configured));
+            let allowed = (interval * self.ticks_since_review).mul_f64(self.budget_cores);
+            let spent = cpu_time.saturating_sub(before);
+            let left = (self.saved + allowed)
+                .checked_sub(spent)
+                .filter(|_| self.factor == 1.0);
+            self.saved = left
+                .unwrap_or_default()
+                .min(SAVED_FOR.mul_f64(self.budget_cores));
+            if left.is_none() {
+                self.factor = (self.factor * spent.div_duration_f64(allowed))
+                    .clamp(1.0, Pace::highest_factor(configured));
+            }
             self.pace = Pace::slowed(configured, self.factor);
             self.log_change(now);
         }
@@ -212,6 +224,16 @@ mod tests {
         assert!(schedule.pace.interval.abs_diff(MS * 500) < MS);
         run(&mut schedule, &mut cpu, MS, 10);
         assert_eq!(schedule.achieved(), MS * 100);
+    }
+
+    #[test]
+    fn a_short_storm_is_paid_from_savings_and_a_long_one_is_not() {
+        let (mut schedule, mut cpu) = (TickSchedule::new(MS * 100, 0.1), Duration::ZERO);
+        run(&mut schedule, &mut cpu, MS * 6, 3600);
+        run(&mut schedule, &mut cpu, MS * 30, 4);
+        assert_eq!(schedule.stretched_at, None);
+        run(&mut schedule, &mut cpu, MS * 30, 4);
+        assert!(schedule.pace.calm_every > 1);
     }
 
     #[test]

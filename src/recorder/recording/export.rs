@@ -1,14 +1,15 @@
 //! The agent's side: its recorder as lines, a cgroup at a time so that neither the lock nor
 //! much memory is held for long.
 
+use std::io::{self, Write};
 use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{CgroupLine, Header, Line, VERSION};
 use crate::model::{CgroupId, Millis};
-use crate::recorder::history::HISTORY_MS;
-use crate::recorder::{CgroupRecord, SharedRecorder, codec};
+use crate::recorder::history::{HISTORY_MS, History};
+use crate::recorder::{CgroupRecord, Recorder, codec};
 
 static RUN: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..1 << 53));
 
@@ -26,19 +27,17 @@ pub enum Request {
     },
 }
 
-/// Yields the lines in chunks.
 pub struct Export {
-    recorder: SharedRecorder,
-    head: Option<Vec<u8>>,
-    ids: std::vec::IntoIter<CgroupId>,
+    head: Vec<Line>,
+    /// The cgroups whose samples follow the head.
+    pub ids: Vec<CgroupId>,
     /// Samples start with the one in force at this time.
-    from: Millis,
-    until: Option<Millis>,
+    pub from: Millis,
+    until: Millis,
 }
 
 impl Export {
-    pub fn new(shared: &SharedRecorder, request: &Request) -> Self {
-        let recorder = shared.lock();
+    pub fn new(recorder: &Recorder, request: &Request) -> Self {
         let (until, incidents) = (recorder.now(), recorder.incidents());
         let from = match request {
             Request::Held => until.saturating_sub(HISTORY_MS).max(recorder.since),
@@ -97,18 +96,34 @@ impl Export {
         );
         let is_follow_up = matches!(request, Request::After { .. });
         records.retain(|record| !is_follow_up || record.history.latest().at > from);
-        let ids: Vec<_> = records.iter().map(|record| record.info.id).collect();
-        drop(recorder);
-
-        let mut head = Vec::new();
-        lines.iter().for_each(|line| line.write(&mut head));
         Self {
-            recorder: shared.clone(),
-            head: Some(head),
-            ids: ids.into_iter(),
+            head: lines,
+            ids: records.iter().map(|record| record.info.id).collect(),
             from,
-            until: Some(until),
+            until,
         }
+    }
+
+    /// `histories` are those of [`Self::ids`].
+    pub fn write(
+        &self,
+        histories: impl Iterator<Item = Option<History>>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let mut text = Vec::new();
+        let mut write = |line: &Line| {
+            text.clear();
+            line.write(&mut text);
+            out.write_all(&text)
+        };
+        self.head.iter().try_for_each(&mut write)?;
+        for (&id, history) in self.ids.iter().zip(histories) {
+            let Some(history) = history else { continue };
+            // Samples of the tick that ends the export come again in the next; a replay skips them.
+            let data = BASE64_STANDARD.encode(history.excerpt(self.from, Millis::MAX).bytes);
+            write(&Line::Samples { id, data })?;
+        }
+        write(&Line::Mark(self.until))
     }
 }
 
@@ -134,37 +149,5 @@ fn cgroup_line(record: &CgroupRecord) -> CgroupLine {
         found_at,
         ended_at,
         leak: record.growth.forecast(),
-    }
-}
-
-impl Iterator for Export {
-    type Item = Vec<u8>;
-
-    fn next(&mut self) -> Option<Vec<u8>> {
-        if let Some(head) = self.head.take() {
-            return Some(head);
-        }
-        let mut out = Vec::new();
-        for id in self.ids.by_ref() {
-            let Some(history) = self
-                .recorder
-                .lock()
-                .record(id)
-                .map(|record| record.history.clone())
-            else {
-                continue;
-            };
-            // Samples of the tick that ends the export come again in the next; a replay skips them.
-            Line::Samples {
-                id,
-                data: BASE64_STANDARD.encode(history.excerpt(self.from, Millis::MAX).bytes),
-            }
-            .write(&mut out);
-            if out.len() > 16 << 10 {
-                return Some(out);
-            }
-        }
-        Line::Mark(self.until.take()?).write(&mut out);
-        Some(out)
     }
 }

@@ -2,10 +2,10 @@
 
 mod packed_points;
 mod query;
+mod slowdowns;
 mod source;
 mod stored_samples;
 
-use std::cell::LazyCell;
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -13,11 +13,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use crate::analysis::series::{Grid, Points};
-use crate::analysis::slowdown::{self, NodeLoad, Stretch};
-use crate::model::cpu::{Quota, Quotas};
-use crate::model::{
-    CgroupId, Field, Incident, IncidentKind, Level, Millis, Neighbour, Series, millis_to_seconds,
-};
+use crate::model::{CgroupId, Incident, IncidentKind, Level, Millis, Series, millis_to_seconds};
 use crate::recorder::recording::{Export, Request};
 use crate::recorder::{CgroupRecord, SharedRecorder};
 use crate::store::IncidentSearch;
@@ -82,7 +78,7 @@ pub fn write(
         "/api/v1/incidents" => json(out, &incidents(source, query)?),
         "/api/v1/samples" => samples(source, query, out)?,
         "/api/v1/causes" => causes(source, query, out)?,
-        RECORDING_ROUTE => recording(source, query)?.try_for_each(|chunk| out.write_all(&chunk)),
+        RECORDING_ROUTE => recording(source, query, out)?,
         _ => return Err(Error::NoSuchRoute),
     })
 }
@@ -113,7 +109,7 @@ fn json_list(out: &mut dyn Write, items: impl Iterator<Item: Serialize>) -> io::
     out.write_all(b"\n")
 }
 
-fn recording(source: &Source, query: &str) -> Result<Export, Error> {
+fn recording(source: &Source, query: &str, out: &mut dyn Write) -> Result<io::Result<()>, Error> {
     let query = Query::parse(query, &["after", "last_incident", "open_incidents"])?;
     let request = match query.text("after") {
         None => Request::Held,
@@ -128,7 +124,9 @@ fn recording(source: &Source, query: &str) -> Result<Export, Error> {
             open_incidents: query.ids("open_incidents")?,
         },
     };
-    Ok(Export::new(&source.view(&query)?.recorder, &request))
+    let view = source.view(&query)?;
+    let export = Export::new(&view.recorder.lock(), &request);
+    Ok(export.write(view.histories(&export.ids, export.from), out))
 }
 
 fn incidents(source: &Source, query: &str) -> Result<Vec<Arc<Incident>>, Error> {
@@ -150,7 +148,7 @@ fn incidents(source: &Source, query: &str) -> Result<Vec<Arc<Incident>>, Error> 
         query.value("kind", "oom, throttle, memory-high or eviction")?;
     let (since, before) = (query.time("since")?, query.time("before")?);
     let view = source.view(&query)?;
-    let at = view.past_run.map(|_| view.recorder.lock().time());
+    let at = view.past_run().map(|_| view.recorder.lock().time());
     let admits = |incident: &Incident| {
         incident.id > after
             && kind.is_none_or(|kind| kind == incident.kind)
@@ -276,85 +274,8 @@ fn refuse_points_past_the_limit(points: u64) -> Result<(), Error> {
 
 fn causes(source: &Source, query: &str, out: &mut dyn Write) -> Result<io::Result<()>, Error> {
     let query = Query::parse(query, &SELECTORS)?;
-    let recorder = &source.view(&query)?.recorder;
-    let Selection { ids, from, to } = Selection::of(recorder, &query, is_workload)?;
-    let load = LazyCell::new(|| node_load(recorder, from, to));
-    let wall = recorder.lock().wall_clock();
-    let stretches = ids
-        .into_iter()
-        .filter_map(|id| stretch(recorder, id, from, to));
-    Ok(json_list(
-        out,
-        stretches.map(|stretch| slowdown::explain(&stretch, wall, || &load)),
-    ))
-}
-
-fn is_workload(level: Level) -> bool {
-    matches!(level, Level::Container | Level::Service)
-}
-
-fn node_load(shared: &SharedRecorder, from: Millis, to: Millis) -> NodeLoad {
-    let recorder = shared.lock();
-    let ids: Vec<_> = (recorder.shown_records().into_iter())
-        .filter(|record| {
-            is_workload(record.info.level) && record.ended_at.is_none_or(|at| at >= from)
-        })
-        .map(|record| record.info.id)
-        .collect();
-    let capacity_cores = recorder.host.capacity.cpu_cores;
-    drop(recorder);
-    let neighbour = |id| {
-        let copy = |record: &CgroupRecord| (record.subject(), record.history.clone());
-        let (subject, history) = shared.lock().record(id).map(copy)?;
-        let (first, last) = history.ends(from, to)?;
-        let used_usec = last.reading.rise(&first.reading, Field::UsageUsec)?;
-        let cpu_cores = used_usec as f64 / 1000.0 / (to - from).max(1) as f64;
-        Some((id, Neighbour { subject, cpu_cores }))
-    };
-    NodeLoad::new(
-        ids.into_iter().filter_map(neighbour).collect(),
-        capacity_cores,
-    )
-}
-
-fn stretch(shared: &SharedRecorder, id: CgroupId, from: Millis, to: Millis) -> Option<Stretch> {
-    let recorder = shared.lock();
-    let record = recorder.record(id)?;
-    let (subject, history) = (record.subject(), record.history.clone());
-    let (to, is_inherited) = (
-        to.min(record.ended_at.unwrap_or(to)),
-        record.inherits_pod_quota(),
-    );
-    let spec_limit_cores = record.spec().and_then(|spec| spec.limits.cpu_cores);
-    let pod_history = recorder.pod_of(record).map(|pod| pod.history.clone());
-    drop(recorder);
-
-    // A change of either limit starts both over.
-    let mut own = history.passage(from, to)?;
-    let mut from = from.max(own.first.at);
-    let pod = pod_history.and_then(|pod| pod.passage(from, to));
-    if let Some(pod) = pod.as_ref().filter(|pod| pod.is_since_resize) {
-        from = pod.first.at;
-        own = history.passage(from, to)?;
-        own.is_since_resize = true;
-    }
-    let quotas = Quotas {
-        own: Quota::of(&own.last.reading),
-        pod: pod
-            .as_ref()
-            .map(|pod| Quota::of(&pod.last.reading))
-            .unwrap_or_default(),
-        is_inherited,
-    };
-    Some(Stretch {
-        id,
-        subject,
-        from,
-        to,
-        own,
-        pod,
-        quotas,
-        spec_limit_cores,
-        scraped: None,
-    })
+    let view = source.view(&query)?;
+    let Selection { ids, from, to } =
+        Selection::of(&view.recorder, &query, slowdowns::is_workload)?;
+    Ok(slowdowns::write(&view, &ids, from, to, out))
 }

@@ -6,9 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Error;
 use super::query::Query;
-use crate::model::{Snapshot, text};
+use crate::model::{CgroupId, Millis, Snapshot, text};
 use crate::recorder::SharedRecorder;
-use crate::store::Store;
+use crate::recorder::history::History;
+use crate::store::{PastNode, Store};
 
 /// A time this close to the latest sample, or past it by no more than clocks differ, is the present.
 const PRESENT: std::ops::RangeInclusive<SignedDuration> =
@@ -32,8 +33,26 @@ impl From<SharedRecorder> for Source {
 /// The node at one moment.
 pub struct View {
     pub recorder: SharedRecorder,
+    past: Option<(Arc<Store>, Arc<PastNode>)>,
+}
+
+impl View {
     /// Set for a past moment: the run of the agent that the recorder's ids are of.
-    pub past_run: Option<u64>,
+    pub fn past_run(&self) -> Option<u64> {
+        self.past.as_ref().map(|(_, node)| node.run)
+    }
+
+    /// A copy of the history of each of `ids`, made as it is wanted. Each reaches back to `from` if it can.
+    pub fn histories<'a>(
+        &'a self,
+        ids: &'a [CgroupId],
+        from: Millis,
+    ) -> Box<dyn Iterator<Item = Option<History>> + 'a> {
+        match &self.past {
+            Some((store, node)) => Box::new(store.histories(node, ids, from)),
+            None => Box::new(ids.iter().map(|&id| self.recorder.history(id))),
+        }
+    }
 }
 
 impl Source {
@@ -53,7 +72,7 @@ impl Source {
         let Some(at) = at.filter(|at| !PRESENT.contains(&at.duration_since(now))) else {
             return Ok(View {
                 recorder: self.recorder.clone(),
-                past_run: None,
+                past: None,
             });
         };
         if at > now {
@@ -67,11 +86,11 @@ impl Source {
                 "no past is stored here; start the agent with --state-dir (the chart's state.enabled)".to_owned(),
             )
         })?;
-        let (recorder, run) = (store.recorder_at(at, &self.recorder))
+        let node = (store.node_at(at, &self.recorder))
             .map_err(|missing| Error::BadRequest(missing.to_string()))?;
         Ok(View {
-            recorder,
-            past_run: Some(run),
+            recorder: node.recorder.clone(),
+            past: Some((Arc::clone(store), node)),
         })
     }
 

@@ -31,7 +31,7 @@ pub fn answer(
     let from = before(until, window);
     let well_before_held = before(recorder.wall_clock().time(recorder.kept_since()), 1000);
     let oldest = store.oldest_sample().unwrap_or(until);
-    if view.past_run.is_none() && from.max(oldest) >= well_before_held {
+    if view.past_run().is_none() && from.max(oldest) >= well_before_held {
         return Ok(None);
     }
     // Ids last only for a run of the agent, and a cgroup is known across runs by its path.
@@ -42,7 +42,7 @@ pub fn answer(
         .collect();
     drop(recorder);
 
-    let own_run = view.past_run.unwrap_or(store.run());
+    let own_run = view.past_run().unwrap_or(store.run());
     let admits = |run, id, subject: &Subject| {
         let is_named = match run == own_run {
             true => ids.contains(&id),

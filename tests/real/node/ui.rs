@@ -47,7 +47,8 @@ fn every_view_shows_the_shared_workloads() {
 
     // The page judges five minutes, and while the other pods started this one really waited for a CPU.
     let then = wait_for("a throttled past", minutes(8), || {
-        let then = jiff::Timestamp::now().to_string();
+        // The last two seconds are answered as the present.
+        let then = (jiff::Timestamp::now() - jiff::SignedDuration::from_secs(5)).to_string();
         let asked = ["explain", "throttled", "-n", &namespace.name, "--at", &then];
         match json_of(&asked)?["pods"][0]["verdict"].take() {
             verdict if verdict == "throttled" => Ok(then),

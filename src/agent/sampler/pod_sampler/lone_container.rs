@@ -71,8 +71,12 @@ impl LoneContainer {
 }
 
 impl PodSampler {
-    /// Returns its id, if that has given the parent's CPU time.
-    pub(super) fn read_lone_container(&mut self, cx: &mut Context) -> Option<CgroupId> {
+    pub(super) fn stand_in(&self) -> Option<LoneContainer> {
+        self.lone.filter(|_| self.has_stand_in)
+    }
+
+    /// `None` unless that has given the parent's CPU time.
+    pub(super) fn read_lone_container(&mut self, cx: &mut Context) -> Option<()> {
         let is_calm = !self.is_wanted() && self.parent.checked_at >= self.at_risk_until;
         let lone = (self.lone.as_mut()).filter(|lone| is_calm && lone.stands_for_pod(cx.tick))?;
         let member = self.members.iter_mut().find(|it| it.id() == lone.id)?;
@@ -86,12 +90,12 @@ impl PodSampler {
         }
         self.parent.take_cpu(usec, member.checked_at);
         self.is_at_rest = false;
-        Some(lone.id)
+        Some(())
     }
 
     pub(super) fn read_parents_memory(&mut self, cx: &mut Context) {
-        let stand_in = (self.members.iter_mut()).find(|it| Some(it.id()) == self.stand_in);
-        let bytes = stand_in.zip(self.lone).and_then(|(member, lone)| {
+        let bytes = self.stand_in().and_then(|lone| {
+            let member = self.members.iter_mut().find(|it| it.id() == lone.id)?;
             member.latest.read(File::MemoryCurrent, cx);
             Some(lone.pod_usage(member.usage()?).bytes)
         });
@@ -115,9 +119,10 @@ impl PodSampler {
             return;
         };
         if let Some(others) = all.beyond(own) {
+            let notable_usec = self.burst_usec(cx);
             self.lone
                 .get_or_insert(LoneContainer::new(id, others, cx.tick))
-                .compare(others, self.burst_usec, cx.tick);
+                .compare(others, notable_usec, cx.tick);
         }
     }
 }

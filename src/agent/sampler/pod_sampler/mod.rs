@@ -15,7 +15,7 @@ use crate::agent::cgroup::files::File;
 use crate::model::{CgroupId, Field, Level, Millis};
 use lone_container::LoneContainer;
 
-/// After an OOM event everything is read on every tick for this long, to see who survives.
+/// After an OOM event every member is read in every tick for this long, to see who survives.
 const ALERT_MS: Millis = 2500;
 /// A pod that has used no CPU for this long is left to the kubepods counter.
 const ASLEEP_MS: Millis = 1000;
@@ -35,14 +35,12 @@ pub struct PodSampler {
     pub cpu_usec: u64,
     members: Vec<CgroupSampler>,
     lone: Option<LoneContainer>,
-    /// The member that was read in the parent's place, when the parent was last to be read.
-    stand_in: Option<CgroupId>,
+    /// The lone container was read in the parent's place, when the parent was last to be read.
+    has_stand_in: bool,
     /// kubepods, its tiers, slices and the root need no more than one sample a second.
     pub is_overview: bool,
     /// Its CPU time is part of what the kubepods counter sees.
     pub is_under_kubepods: bool,
-    /// This much CPU time is looked into at once.
-    burst_usec: u64,
     /// The lowest among the parent and the members.
     quota_usec: u64,
     due: Due,
@@ -69,10 +67,9 @@ impl PodSampler {
             cpu_usec: 0,
             members: Vec::new(),
             lone: None,
-            stand_in: None,
+            has_stand_in: false,
             is_overview: !level.is_workload(),
             is_under_kubepods,
-            burst_usec: 0,
             quota_usec: 0,
             due: Due::default(),
             unreported: UnreportedCpu::default(),
@@ -121,7 +118,8 @@ impl PodSampler {
 
     fn is_wanted(&self) -> bool {
         let may_be_throttled = self.has_busy_member && self.parent.checked_at < self.at_risk_until;
-        self.due.detail || self.parent.is_touched || self.has_touched_member || may_be_throttled
+        let is_touched = self.parent.is_touched || self.has_touched_member;
+        self.due.detail || self.due.survivors || is_touched || may_be_throttled
     }
 
     /// Begins a tick, and returns whether the parent is to be read whatever the kubepods counter says.
@@ -135,9 +133,7 @@ impl PodSampler {
         if self.is_at_rest && !self.due.detail {
             return false;
         }
-        if self.parent.checked_at < self.alert_until {
-            self.touch_all();
-        }
+        self.due.survivors = self.parent.checked_at < self.alert_until;
         let is_asleep =
             self.is_under_kubepods && self.parent.active_at.is_none_or(|at| now >= at + ASLEEP_MS);
         self.is_at_rest = !self.is_wanted() && (self.is_overview || is_asleep);
@@ -157,10 +153,10 @@ impl PodSampler {
     /// Begins a tick that calm pods sit out, unless their memory jumps.
     pub fn read_parent_if_urgent(&mut self, now: Millis, cx: &mut Context) {
         if now < self.at_risk_until || self.has_memory_jumped(cx) {
-            self.due = Due::default();
-            if self.parent.checked_at < self.alert_until {
-                self.touch_all();
-            }
+            self.due = Due {
+                survivors: self.parent.checked_at < self.alert_until,
+                ..Due::default()
+            };
             self.read_parent_after(None, cx);
         }
     }
@@ -192,8 +188,8 @@ impl PodSampler {
                 .earlier_usec
                 .saturating_add(asleep.earlier_usec);
         }
-        self.stand_in = self.read_lone_container(cx);
-        if self.stand_in.is_none() {
+        self.has_stand_in = self.read_lone_container(cx).is_some();
+        if !self.has_stand_in {
             self.parent().read_cpu(cx);
         }
         (self.read_in_tick, self.cpu_usec) = (cx.tick, self.parent.cpu_usec());
@@ -203,7 +199,7 @@ impl PodSampler {
     pub fn sample_if_active(&mut self, cx: &mut Context) -> bool {
         let is_worth_it = self.is_wanted()
             || (self.has_busy_member && self.parent.unreported_usec() > 0)
-            || self.parent.unreported_usec() >= self.burst_usec
+            || self.parent.unreported_usec() >= self.burst_usec(cx)
             || self.parent.was_throttled()
             || self.parent.latest.is_gone
             // Without `cpu.stat` nothing can be ruled out.
@@ -230,7 +226,7 @@ impl PodSampler {
         let has_touched_member = std::mem::take(&mut self.has_touched_member);
         let has_new_limits =
             self.parent.is_touched || has_touched_member || due.settings || due.everything;
-        let is_all_due = due.everything || due.settings || due.idle_memory;
+        let is_all_due = due.everything || due.settings || due.idle_memory || due.survivors;
         let is_detail_due =
             due.detail && (memory_change != 0 || self.cgroups().any(|cgroup| cgroup.is_warm));
         let lone = self.lone.filter(|lone| lone.stands_for_pod(cx.tick));
@@ -246,13 +242,12 @@ impl PodSampler {
             .unexplained_usec
             .saturating_add_unsigned(self.parent.unreported_usec());
         self.unexplained_bytes = self.unexplained_bytes.saturating_add(memory_change);
-        let watch = self.watch(cx);
+        let (watch, burst_usec) = (self.watch(cx), self.burst_usec(cx));
         self.parent.read_rest(due, watch, None, cx);
-        self.parent
-            .report(self.unreported, self.burst_usec, watch, cx);
+        self.parent.report(self.unreported, burst_usec, watch, cx);
 
-        let has_had_burst = self.unexplained_usec >= self.burst_usec as i64;
-        let stand_in = self.stand_in;
+        let has_had_burst = self.unexplained_usec >= burst_usec as i64;
+        let stand_in = self.stand_in().map(|lone| lone.id);
         let lately = Some(self.parent.checked_at.saturating_sub(LIKELY_BUSY_MS));
         self.read_members(unreported, cx, |member| {
             is_all_due
@@ -262,7 +257,7 @@ impl PodSampler {
                 || (has_had_burst && stand_in == Some(member.id()))
                 || (has_had_burst && member.busy_at >= lately)
         });
-        let is_unexplained = self.unexplained_usec >= self.burst_usec as i64
+        let is_unexplained = self.unexplained_usec >= burst_usec as i64
             || self.unexplained_bytes.unsigned_abs() >= JUMP_BYTES;
         if is_unexplained {
             self.read_members(unreported, cx, |_| true);
@@ -274,20 +269,23 @@ impl PodSampler {
             self.compare_lone_container(cx);
         }
         // Members are read a moment after the parent, so they can be a little ahead of it.
-        self.unexplained_usec = self.unexplained_usec.max(-(self.burst_usec as i64));
+        self.unexplained_usec = self.unexplained_usec.max(-(burst_usec as i64));
         if !self.is_overview && self.cgroups().any(|cgroup| cgroup.shows_risk) {
             self.at_risk_until = self.parent.checked_at + RISK_MS;
         }
         // Throttling is counted when the period ends, which can be after the work does.
         self.has_busy_member = self.members.iter().any(|member| member.is_busy);
         if has_new_limits {
-            // Whatever could meet its quota is read in every tick in which it runs.
             self.quota_usec = self
                 .cgroups()
                 .filter_map(|cgroup| cgroup.latest.reading().get(Field::CpuQuotaUsec))
                 .fold(u64::MAX, u64::min);
-            self.burst_usec = (self.quota_usec / 2).min(cx.burst_usec).max(1);
         }
+    }
+
+    /// This much CPU time is looked into at once. Whatever could meet its quota is read in every tick in which it runs.
+    fn burst_usec(&self, cx: &Context) -> u64 {
+        (self.quota_usec / 2).min(cx.burst_usec).max(1)
     }
 
     fn watch(&self, cx: &Context) -> Watch {
@@ -304,10 +302,11 @@ impl PodSampler {
         cx: &mut Context,
         is_wanted: impl Fn(&CgroupSampler) -> bool,
     ) {
-        let watch = self.watch(cx);
+        let (watch, burst_usec) = (self.watch(cx), self.burst_usec(cx));
+        let stand_in = self.stand_in().map(|lone| lone.id);
         for member in &mut self.members {
             if member.reported_in_tick != cx.tick && is_wanted(member) {
-                if self.stand_in != Some(member.id()) {
+                if stand_in != Some(member.id()) {
                     member.read_cpu(cx);
                     member.latest.read(File::MemoryCurrent, cx);
                 }
@@ -318,7 +317,7 @@ impl PodSampler {
                     .unexplained_bytes
                     .saturating_sub(member.unreported_bytes());
                 member.read_rest(self.due, watch, Some(&self.parent), cx);
-                member.report(unreported, self.burst_usec, watch, cx);
+                member.report(unreported, burst_usec, watch, cx);
             }
         }
     }

@@ -1,0 +1,135 @@
+//! The pods and cgroups that a node had at a past time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::model::{CgroupId, Level, Millis, Pod};
+use crate::recorder::{MAX_ENDED, Recorder};
+use crate::store::Store;
+use crate::store::keeper::DESCRIBE_MS;
+use crate::store::line::{Line, StoredCgroup};
+use crate::store::segment::{Segment, Shelf};
+use crate::store::time::Span;
+
+#[derive(Default)]
+pub struct Node {
+    pub recorder: Recorder,
+    /// Each as it last was, and whether the API listed it.
+    pods: BTreeMap<Arc<str>, (Arc<Pod>, bool)>,
+    pub cgroups: BTreeMap<CgroupId, StoredCgroup>,
+}
+
+impl Store {
+    /// Returns whether nothing was damaged.
+    pub(super) fn describe(&self, segment: &Segment, window: Span, node: &mut Node) -> bool {
+        let is_history = segment.name.shelf == Shelf::History;
+        self.for_each_piece(segment.name, |file, piece| {
+            let is_needed = match is_history {
+                true => piece.span.from <= window.until + DESCRIBE_MS,
+                false => !piece.span.is_empty() && piece.span.touches(Span::moment(window.until)),
+            };
+            if !is_needed {
+                return Some(());
+            }
+            // What was written later only fills in what nothing else tells.
+            let is_later = piece.span.until > window.until + DESCRIBE_MS;
+            piece.for_each_line(
+                file,
+                |text| !text.starts_with(Line::INCIDENT),
+                |line| node.add(line, is_later),
+            )
+        })
+    }
+}
+
+impl Node {
+    fn add(&mut self, line: Line, is_later: bool) {
+        match line {
+            Line::Host { host, names } => {
+                self.recorder.host = *host;
+                self.recorder.set_name_source(names);
+            }
+            Line::Pod(pod) if !is_later || !self.pods.contains_key(&pod.uid) => {
+                self.pods.insert(Arc::clone(&pod.uid), (pod, true));
+            }
+            Line::PodGone(uid) if !is_later => {
+                self.pods
+                    .entry(uid)
+                    .and_modify(|(_, is_listed)| *is_listed = false);
+            }
+            Line::Cgroup(mut cgroup) => {
+                if is_later {
+                    cgroup.leak = self
+                        .cgroups
+                        .get(&cgroup.info.id)
+                        .map_or(cgroup.leak, |it| it.leak);
+                }
+                self.cgroups.insert(cgroup.info.id, *cgroup);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn end_of(&self, id: CgroupId, at: Millis) -> Millis {
+        self.cgroups[&id].ended_at.map_or(at, |end| end.min(at))
+    }
+
+    /// The ended cgroups, in the order in which they ended.
+    fn ends(&self, at: Millis) -> BTreeSet<(Millis, CgroupId)> {
+        let ends = (self.cgroups.iter()).filter_map(|(&id, it)| Some((it.ended_at?, id)));
+        ends.filter(|&(end, _)| end <= at).collect()
+    }
+
+    /// The recorder would forget them too, but only after all had been in memory.
+    pub fn forget_long_ended(&mut self, at: Millis) {
+        for (_, id) in self.ends(at).into_iter().rev().skip(2 * MAX_ENDED) {
+            self.cgroups.remove(&id);
+        }
+    }
+
+    pub fn name_cgroups(&mut self) {
+        for cgroup in self.cgroups.values() {
+            self.recorder
+                .add_cgroup(cgroup.info.clone(), cgroup.found_at);
+            if let Some(name) = &cgroup.container {
+                self.recorder
+                    .name_container(cgroup.info.id, Arc::clone(name));
+            }
+        }
+        let (listed, deleted): (Vec<_>, Vec<_>) =
+            self.pods.values().partition(|(_, is_listed)| *is_listed);
+        deleted
+            .into_iter()
+            .for_each(|(pod, _)| self.recorder.learn_names(pod));
+        listed
+            .into_iter()
+            .for_each(|(pod, _)| self.recorder.set_pod(Arc::clone(pod)));
+    }
+
+    /// A container's samples are read beside its pod's, and nothing else needs an order.
+    pub fn families(&self) -> Vec<Vec<CgroupId>> {
+        let mut families = BTreeMap::<CgroupId, Vec<CgroupId>>::default();
+        for (&id, cgroup) in &self.cgroups {
+            let is_pod = |parent: &CgroupId| {
+                self.cgroups
+                    .get(parent)
+                    .is_some_and(|it| it.info.level == Level::Pod)
+            };
+            families
+                .entry(cgroup.info.parent.filter(is_pod).unwrap_or(id))
+                .or_default()
+                .push(id);
+        }
+        families.into_values().collect()
+    }
+
+    pub fn end_cgroups(mut self, at: Millis) -> Recorder {
+        self.ends(at)
+            .into_iter()
+            .for_each(|(end, id)| self.recorder.end_cgroup(id, end));
+        for (&id, cgroup) in &self.cgroups {
+            self.recorder.recall_leak(id, cgroup.leak);
+        }
+        self.recorder
+    }
+}
