@@ -87,16 +87,14 @@ impl Trailing {
                 ..Slice::default()
             };
         }
-        slice.bursts = slice.bursts.max(step.peaks);
-        slice.level_sum += step.level_sum;
-        slice.slowed_interval =
-            (slice.slowed_interval).max(now.get(Field::SlowedIntervalMs).unwrap_or(0));
-        slice.cpu_peak_millicores = slice
-            .cpu_peak_millicores
-            .max(cpu_peak_millicores.unwrap_or(0));
-        slice.working_set_peak = slice
-            .working_set_peak
-            .max(now.working_set_peak_bytes().unwrap_or(0));
+        *slice = slice.join(Slice {
+            cpu_peak_millicores: cpu_peak_millicores.unwrap_or(0),
+            working_set_peak: now.working_set_peak_bytes().unwrap_or(0),
+            bursts: step.peaks,
+            level_sum: step.level_sum,
+            slowed_interval: now.get(Field::SlowedIntervalMs).unwrap_or(0),
+            ..*slice
+        });
         // A counter is measured from its first known value.
         for (index, field) in COUNTERS.into_iter().enumerate() {
             if before.get(field).is_none() && now.get(field).is_some() {
