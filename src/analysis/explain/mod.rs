@@ -21,6 +21,7 @@ mod tests;
 mod throttling;
 mod timeline;
 mod tmpfs;
+mod unscheduled;
 mod workloads;
 
 use std::sync::Arc;

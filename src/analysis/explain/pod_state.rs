@@ -2,13 +2,14 @@
 
 use jiff::SignedDuration;
 
-use super::evidence::{PodEvidence, Room};
+use super::evidence::PodEvidence;
 use super::finding::{Finding, Severity, Verdict};
 use super::oom;
 use super::timeline::{Clock, Timeline};
+use super::unscheduled::pending;
 use crate::model::kubelet::ContainerKind;
-use crate::model::text::{cores, size};
-use crate::model::{Condition, ConditionKind, EvictedFor, Evidence, Pod};
+use crate::model::text::size;
+use crate::model::{ConditionKind, EvictedFor, Evidence, Pod};
 
 /// How long a pod may take to be created, or to go once its grace period is over.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(60);
@@ -265,80 +266,4 @@ fn deleted(case: &PodEvidence, clock: Clock) -> Finding {
         )
     };
     finding.because(why)
-}
-
-fn pending(case: &PodEvidence, pod: &Pod, unscheduled: &Condition, clock: Clock) -> Finding {
-    let message = unscheduled.message.as_deref().unwrap_or_default();
-    // The rest is about preemption, and only repeats the counts.
-    let message = message
-        .split(" preemption:")
-        .next()
-        .unwrap_or(message)
-        .trim();
-    let message = message
-        .trim_end_matches("no new claims to deallocate,")
-        .trim();
-    let shortfall = |resource: &str,
-                     asked: Option<f64>,
-                     free: fn(&Room) -> Option<f64>,
-                     show: fn(f64) -> String| {
-        let asked = asked
-            .filter(|_| message.contains(&format!("Insufficient {}", resource.to_lowercase())))?;
-        let rooms = case
-            .rooms
-            .iter()
-            .filter_map(|room| Some((free(room)?, room)));
-        let most = rooms
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|(free, room)| {
-                format!(
-                    ", and the most that a node has free is {} (on {})",
-                    show(free),
-                    room.node
-                )
-            });
-        Some(format!(
-            "it requests {} of {resource}{}",
-            show(asked),
-            most.unwrap_or_default()
-        ))
-    };
-    let shortfalls = [
-        shortfall(
-            "CPU",
-            pod.requests.cpu_cores,
-            |room| room.free.cpu_cores,
-            |cpu| match cpu {
-                ..0.9995 => cores(cpu),
-                _ => format!("{} cores", cores(cpu)),
-            },
-        ),
-        shortfall(
-            "memory",
-            pod.requests.memory_bytes.map(|bytes| bytes as f64),
-            |room| room.free.memory_bytes.map(|bytes| bytes as f64),
-            |bytes| size(bytes as u64),
-        ),
-    ];
-    let shortfalls: Vec<String> = shortfalls.into_iter().flatten().collect();
-    let length = unscheduled
-        .since
-        .map(|since| format!(" for {}", clock.age(since)));
-    let lead = format!("Pending{}", length.unwrap_or_default());
-    if shortfalls.is_empty() {
-        return Finding::problem(
-            Verdict::NotRunning,
-            format!("{lead}, since no node takes it: {message}"),
-        );
-    }
-    Finding::problem(
-        Verdict::NotRunning,
-        format!("{lead}: {}.", shortfalls.join("; ")),
-    )
-    .because(format!("The scheduler says: {message}"))
-    .advise(
-        "Lower the request if it does not need that much, or make room: add \
-         a node, or lower other pods' requests."
-            .to_owned(),
-    )
 }

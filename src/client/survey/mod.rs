@@ -56,8 +56,6 @@ struct Survey<'a> {
     /// Kept apart when the question is about the past, of which the API server has only events.
     past_events: Option<ApiObjects>,
     cluster: Option<Rc<Cluster>>,
-    /// Only some of the cluster's agents are asked.
-    skips_nodes: bool,
     unread: Vec<String>,
 }
 
@@ -169,7 +167,6 @@ impl<'a> Survey<'a> {
             selected: BTreeSet::new(),
             past_events: None,
             cluster: None,
-            skips_nodes: false,
             unread: Vec::new(),
         })
     }
@@ -282,9 +279,7 @@ impl<'a> Survey<'a> {
             nodes.extend(&all);
         }
         let nodes = all.iter().filter(|node| nodes.contains(node));
-        let agents = Vec::from_iter(nodes.map(|node| cluster.agent_on(node.clone())));
-        self.skips_nodes = agents.len() < all.len();
-        Ok(agents)
+        Ok(nodes.map(|node| cluster.agent_on(node.clone())).collect())
     }
 
     async fn report(mut self, agents: anyhow::Result<Vec<AgentClient>>) -> anyhow::Result<Report> {
@@ -363,12 +358,7 @@ impl<'a> Survey<'a> {
     ) -> Vec<PodEvidence> {
         let cases = nodes.iter().flat_map(|node| &node.cases);
         let seen: BTreeSet<_> = cases.map(|case| &case.target.subject.uid).collect();
-        let is_every_node = failures.is_empty() && !self.skips_nodes;
-        let rooms: Vec<Room> = nodes
-            .iter()
-            .filter(|_| is_every_node)
-            .map(|node| Room::of(&node.snapshot))
-            .collect();
+        let rooms = Vec::from_iter(nodes.iter().map(|node| Room::of(&node.snapshot)));
         let absence = match self.cluster {
             Some(_) => "there is no agent on its node",
             None => "it is not among the pods that were sampled",
