@@ -21,7 +21,13 @@ pub fn wait_for<T>(
     loop {
         let asked = Instant::now();
         match attempt() {
-            Ok(value) => return value,
+            Ok(value) => {
+                // Shown by --nocapture, and with a failure.
+                if start.elapsed() > NOTABLE_WAIT {
+                    println!("waited {:.0?} for {what}", start.elapsed());
+                }
+                return value;
+            }
             Err(reason) if start.elapsed() > timeout => {
                 panic!("waited {timeout:?} for {what}: {reason}")
             }
@@ -34,6 +40,7 @@ pub fn wait_for<T>(
     }
 }
 
+const NOTABLE_WAIT: Duration = Duration::from_secs(5);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
