@@ -4,10 +4,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use nix::sys::signal::Signal;
 
 use crate::contenders::{self, Agent};
-use crate::process::{cpus, pin};
+use crate::process::cpus;
 use crate::stage::{Habit, IDLE, Load, Pods, Stage};
 use crate::{bare, sight};
 
@@ -16,7 +15,7 @@ const SCRAPE_EVERY_SECONDS: f64 = 15.0;
 const MEASURED: Duration = Duration::from_secs(4);
 
 /// The app uses 60m, or less where that would take over 60% of the node. The sidecar wakes once a second.
-fn busy(pod: usize, pods: usize) -> Load {
+pub fn busy(pod: usize, pods: usize) -> Load {
     let cpus = cpus().unwrap_or(1);
     let app = Habit::Serving {
         seed: pod as u64,
@@ -209,35 +208,6 @@ pub fn sight(pods: Pods, agents: &[&str]) -> Result<()> {
             let counts = sight::count(&agent, &stage, 30 * index)?;
             println!("| {name} | {command} | {} |", counts.join(" | "));
         }
-    }
-    Ok(())
-}
-
-/// How late a neighbour's 1 ms sleeps end, in turns with the agent stopped and running.
-pub fn latency(pods: usize, agents: &[&str]) -> Result<()> {
-    let stage = Stage::on_counted_clock("latency", pods, |pod| busy(pod, pods))?;
-    println!("\n| Agent | A neighbour's p99 without it, µs | With it | Ratio |\n|---|---|---|---|");
-    for command in agents {
-        let agent = Agent::start(&stage, command, 9761)?;
-        sleep(agent.warm_up);
-        pin(|_| true)?;
-        let mut late = [Vec::new(), Vec::new()];
-        for turn in 0..8 {
-            let signal = [Signal::SIGSTOP, Signal::SIGCONT][turn % 2];
-            agent.process.signal(signal)?;
-            sleep(Duration::from_millis(200));
-            late[turn % 2].extend((0..1200).map(|_| {
-                let started = Instant::now();
-                sleep(Duration::from_millis(1));
-                started.elapsed().as_micros() - 1000
-            }));
-        }
-        let [without, with] = late.map(|mut late| {
-            late.sort_unstable();
-            late[late.len() * 99 / 100] as f64
-        });
-        pin(|cpu| cpu == 0)?;
-        println!("| {command} | {without} | {with} | {:.2} |", with / without);
     }
     Ok(())
 }

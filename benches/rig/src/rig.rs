@@ -3,6 +3,7 @@
 mod bare;
 mod contenders;
 mod cost;
+mod latency;
 mod process;
 mod sight;
 mod soak;
@@ -18,13 +19,14 @@ fn main() -> Result<()> {
     match args[..] {
         ["cpu", pods, loads, ref agents @ ..] => cost::cpu(pods.parse()?, loads, agents),
         ["sight", pods, ref agents @ ..] => cost::sight(pods.parse()?, agents),
-        ["latency", pods, ref agents @ ..] => cost::latency(pods.parse()?, agents),
+        ["latency", pods, ref agents @ ..] => latency::compare(pods.parse()?, agents),
         ["reads", pods] => cost::reads(pods.parse()?),
         ["storing", pods, agent] => cost::storing(pods.parse()?, agent),
         ["scale", agent] => cost::scale(agent),
         ["netdata", agent] => contenders::against_netdata(agent),
         ["soak", minutes, agent] => soak::run(minutes.parse()?, agent),
         ["work", every_ms, burn_us] => work::regularly(every_ms.parse()?, burn_us.parse()?),
+        ["compute", tick_us] => work::compute(tick_us.parse()?),
         ["clock"] => work::drive_clock(),
         ["serve", seed, burn_us] => work::serve(seed.parse()?, burn_us.parse()?),
         ["events", kind, delay_ms] => work::events(kind, delay_ms.parse()?),

@@ -39,6 +39,17 @@ pub fn drive_clock() -> ! {
     }
 }
 
+/// For `tick_us` of every 100 ms. As with any plain code, it never hands over to another CPU.
+pub fn compute(tick_us: u64) -> Result<()> {
+    every(Duration::from_millis(100), u64::MAX, |_| {
+        let started = Instant::now();
+        while started.elapsed() < Duration::from_micros(tick_us) {
+            (0..1000).for_each(|round| _ = black_box(round));
+        }
+        Ok(())
+    })
+}
+
 /// Its memory moves too, as a real one's does.
 fn request(heap: &mut Vec<u8>, round: u64, burn_us: u64) -> Result<()> {
     if burn_us > 0 {
