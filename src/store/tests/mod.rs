@@ -79,14 +79,16 @@ impl Agent {
         self.node.wall.time(self.node.now)
     }
 
-    fn try_get(&self, route: &str) -> Result<Value, String> {
+    fn answer(&self, route: &str) -> Result<Vec<u8>, String> {
         let source = Source {
             recorder: self.node.recorder.clone(),
             store: Some(Arc::clone(&self.store)),
         };
-        let body =
-            api::answer(&source, &format!("/api/v1/{route}")).map_err(|it| it.to_string())?;
-        Ok(serde_json::from_slice(&body).unwrap())
+        api::answer(&source, &format!("/api/v1/{route}")).map_err(|it| it.to_string())
+    }
+
+    fn try_get(&self, route: &str) -> Result<Value, String> {
+        Ok(serde_json::from_slice(&self.answer(route)?).unwrap())
     }
 
     #[track_caller]

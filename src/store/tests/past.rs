@@ -134,6 +134,73 @@ fn a_past_slowdown_has_the_cause_that_it_had_live() {
 }
 
 #[test]
+fn an_uneven_episode_has_the_totals_that_it_had_then() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut agent = Agent::start(directory.path(), AMPLE, 0);
+    agent.node.set(&[APP], Field::CpuQuotaUsec, 20_000);
+    agent.node.set(&[APP], Field::CpuPeriodUsec, 100_000);
+    let throttle = |agent: &mut Agent, periods| {
+        for _ in 0..20 {
+            agent.node.throttle(periods, APP);
+            agent.node.pass(1000 - 100 * periods);
+            agent.keeper.keep_up();
+        }
+    };
+    throttle(&mut agent, 3);
+    let then = agent.time();
+    throttle(&mut agent, 10);
+    agent.pass(40);
+    let periods = |route: &str| agent.get(route)[0]["throttle"]["throttled_periods"].take();
+    assert_eq!(periods("incidents"), 260);
+    assert_eq!(periods(&format!("incidents?at={then}")), 60);
+}
+
+#[test]
+fn each_cgroup_of_a_large_past_gets_its_own_history() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut first = Agent::start(directory.path(), AMPLE, 0);
+    // More than are read at once.
+    let services = 100..2700;
+    (services.clone()).for_each(|id| first.node.add(id, Level::Service, None));
+    first.pass(10);
+    (services.clone()).for_each(|id| first.node.raise(&[id], &[(Field::UsageUsec, 1000 * id)]));
+    first.pass(25);
+    let then = first.time();
+    first.keeper.finish();
+
+    let mut second = Agent::start(directory.path(), AMPLE, 6);
+    second.pass(1);
+    let causes = second.get(&format!("causes?window=5m&at={then}"));
+    let used = |it: &Value| {
+        let millis = 1000.0 * it["ran_seconds"].as_f64().unwrap();
+        (it["id"].as_u64().unwrap(), millis.round() as u64)
+    };
+    let expected = [(APP, 35 * 50)].into_iter();
+    assert_eq!(
+        Vec::from_iter(items(&causes).iter().map(used)),
+        Vec::from_iter(expected.chain(services.map(|id| (id, id))))
+    );
+}
+
+#[test]
+fn a_recording_of_the_past_has_the_samples_of_one_made_then() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut agent = Agent::start(directory.path(), AMPLE, 0);
+    agent.pass(40);
+    let samples = |agent: &Agent, query: &str| {
+        let text = String::from_utf8(agent.answer(&format!("recording?{query}")).unwrap()).unwrap();
+        let lines = text
+            .lines()
+            .filter(|line| line.starts_with(r#"{"samples""#));
+        Vec::from_iter(lines.map(String::from))
+    };
+    let (then, live) = (agent.time(), samples(&agent, ""));
+    agent.pass(10);
+    assert_eq!(live.len(), 3);
+    assert_eq!(samples(&agent, &format!("at={then}")), live);
+}
+
+#[test]
 fn a_time_that_is_not_stored_is_refused_with_what_is() {
     let directory = tempfile::tempdir().unwrap();
     let mut first = Agent::start(directory.path(), AMPLE, 0);
