@@ -53,9 +53,8 @@ def outcome(agent: Agent, path: str, encoding: str) -> str:
         return type(error).__name__
 
 
-def added_by(agent: Agent, paths: list[str]) -> str:
+def added_by(agent: Agent, paths: list[str], before: float) -> str:
     """For each path, one client never reads, and two read twice each: one in gzip and one not."""
-    before = agent.mebibytes("VmRSS:")
     Path(f"/proc/{agent.process.pid}/clear_refs").write_text("5")
     stalled = [socket.create_connection(("127.0.0.1", agent.port)) for _ in paths]
     for client, path in zip(stalled, paths, strict=True):
@@ -93,9 +92,10 @@ def main(pods: str, seconds: str, *commands: str) -> None:
             print("|---" * 5 + "|")
             paths = heaviest_requests(3 * int(pods) + OTHER_CGROUPS, int(seconds))
             for command, agent in zip(commands, agents, strict=True):
-                row = [command, f"{scrape_ms(agent):.1f}", f"{agent.mebibytes('VmRSS:'):.1f}"]
-                row.append(added_by(agent, paths))
-                row.append(added_by(agent, about_the_past(paths)) if "--state-dir" in command else "")
+                # One baseline for both rounds, or the heap that the first leaves free would hide some of the second.
+                scrape, resident = scrape_ms(agent), agent.mebibytes("VmRSS:")
+                row = [command, f"{scrape:.1f}", f"{resident:.1f}", added_by(agent, paths, resident)]
+                row.append(added_by(agent, about_the_past(paths), resident) if "--state-dir" in command else "")
                 print("|", " | ".join(row), "|", flush=True)
         finally:
             for agent in agents:
