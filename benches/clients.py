@@ -92,10 +92,11 @@ def main(pods: str, seconds: str, *commands: str) -> None:
             print("|---" * 5 + "|")
             paths = heaviest_requests(3 * int(pods) + OTHER_CGROUPS, int(seconds))
             for command, agent in zip(commands, agents, strict=True):
-                # One baseline for both rounds, or the heap that the first leaves free would hide some of the second.
+                # One baseline, or the heap that the first round leaves free would hide some of the second.
                 scrape, resident = scrape_ms(agent), agent.mebibytes("VmRSS:")
-                row = [command, f"{scrape:.1f}", f"{resident:.1f}", added_by(agent, paths, resident)]
-                row.append(added_by(agent, about_the_past(paths), resident) if "--state-dir" in command else "")
+                live = added_by(agent, paths, resident)
+                past = added_by(agent, about_the_past(paths), resident) if "--state-dir" in command else ""
+                row = [command, f"{scrape:.1f}", f"{resident:.1f}", live, past]
                 print("|", " | ".join(row), "|", flush=True)
         finally:
             for agent in agents:
