@@ -275,15 +275,23 @@ fn the_audit_is_clean_until_values_are_tampered_with() {
     let burstable = values.iter().find(|value| value.0 == tier).unwrap().2;
     values.push((kubepods, "memory.low", burstable));
     let mut tampering = Tampering::default();
-    tampering.write(&values);
-    expect("a clean TieredReservation", "tiered", json!([]));
+    // Every minute the kubelet writes the tiers' files again, so each look renews the values.
+    let mut expect_under = |what, values: &[(&str, &str, u64)], expected: Value| {
+        wait_for(what, minutes(6), || {
+            tampering.write(values);
+            let report = json_of(&["node"])?;
+            let audit = &report["memory_qos"];
+            match audit["policy"] == "tiered" && findings(audit) == expected {
+                true => Ok(report),
+                false => Err(audit.to_string()),
+            }
+        })
+    };
+    expect_under("a clean TieredReservation", &values, json!([]));
 
-    tampering.write(&[(kubepods, "memory.low", 0)]);
-    let report = expect(
-        "the zero ancestor",
-        "tiered",
-        json!([["voided", kubepods, "memory.low"]]),
-    );
+    values.last_mut().unwrap().2 = 0;
+    let voided = json!([["voided", kubepods, "memory.low"]]);
+    let report = expect_under("the zero ancestor", &values, voided);
     assert!(
         own(&report["memory_qos"])
             .iter()
