@@ -8,7 +8,7 @@ use crate::support::{Agent, Kubelet, Namespace, lab, minutes, wait_for};
 const MIB: u64 = 1 << 20;
 
 #[track_caller]
-fn wait_for_report(what: &str, part: &str, condition: impl Fn(&Value) -> bool) -> Value {
+fn wait_for_report(what: &str, part: &str, mut condition: impl FnMut(&Value) -> bool) -> Value {
     wait_for(what, minutes(6), || {
         let report = json_of(&["node"])?;
         if condition(&report[part]) {
@@ -149,11 +149,13 @@ impl Tampering {
                 "f=/sys/fs/cgroup{cgroup}/{file}; echo \"echo $(cat $f) >$f\"; echo {value} >$f\n"
             )
         };
-        self.undo.extend(
-            lab::ssh(&values.iter().map(write).collect::<String>())
-                .lines()
-                .map(String::from),
-        );
+        let path = |line: &str| line.split_once('>').map(|(_, path)| path.to_owned());
+        for line in lab::ssh(&values.iter().map(write).collect::<String>()).lines() {
+            // Only a file's first value, so that the script does not grow with each write.
+            if self.undo.iter().all(|saved| path(saved) != path(line)) {
+                self.undo.push(line.to_owned());
+            }
+        }
     }
 }
 
@@ -172,6 +174,14 @@ fn findings(audit: &Value) -> Value {
         .iter()
         .map(brief)
         .collect()
+}
+
+/// `renew` runs after each look, for values that the kubelet would write over.
+fn expect_audit(what: &str, policy: &str, expected: Value, mut renew: impl FnMut()) -> Value {
+    wait_for_report(what, "memory_qos", |audit| {
+        renew();
+        audit["policy"] == policy && findings(audit) == expected
+    })
 }
 
 fn parent(cgroup: &str) -> &str {
@@ -200,11 +210,6 @@ fn the_audit_is_clean_until_values_are_tampered_with() {
             .to_owned()
     };
     let (cache, guaranteed) = (cgroup_of("page-cache"), cgroup_of("guaranteed"));
-    let expect = |what: &str, policy: &str, expected: Value| {
-        wait_for_report(what, "memory_qos", |audit| {
-            audit["policy"] == policy && findings(audit) == expected
-        })
-    };
 
     // A dry run with the node's own settings must give what the kubelet really wrote.
     let proposals =
@@ -229,13 +234,14 @@ fn the_audit_is_clean_until_values_are_tampered_with() {
         (&cache, "memory.high", 200 * MIB),
         (&guaranteed, "memory.min", MIB),
     ]);
-    expect(
+    expect_audit(
         "both values",
         "min-for-all",
         json!([
             ["differs", guaranteed, "memory.min"],
             ["differs", cache, "memory.high"]
         ]),
+        || (),
     );
     drop(tampering);
 
@@ -249,10 +255,11 @@ fn the_audit_is_clean_until_values_are_tampered_with() {
         "bs=1M",
         "count=24",
     ]);
-    expect(
+    expect_audit(
         "the pinned cache",
         "min-for-all",
         json!([["pinned-cache", guaranteed, "memory.min"]]),
+        || (),
     );
     namespace.kubectl(&["exec", "guaranteed", "--", "rm", "/tmp/file"]);
 
@@ -275,23 +282,16 @@ fn the_audit_is_clean_until_values_are_tampered_with() {
     let burstable = values.iter().find(|value| value.0 == tier).unwrap().2;
     values.push((kubepods, "memory.low", burstable));
     let mut tampering = Tampering::default();
-    // Every minute the kubelet writes the tiers' files again, so each look renews the values.
-    let mut expect_under = |what, values: &[(&str, &str, u64)], expected: Value| {
-        wait_for(what, minutes(6), || {
-            tampering.write(values);
-            let report = json_of(&["node"])?;
-            let audit = &report["memory_qos"];
-            match audit["policy"] == "tiered" && findings(audit) == expected {
-                true => Ok(report),
-                false => Err(audit.to_string()),
-            }
-        })
-    };
-    expect_under("a clean TieredReservation", &values, json!([]));
+    // Every minute the kubelet writes the tiers' files again.
+    expect_audit("a clean TieredReservation", "tiered", json!([]), || {
+        tampering.write(&values)
+    });
 
     values.last_mut().unwrap().2 = 0;
     let voided = json!([["voided", kubepods, "memory.low"]]);
-    let report = expect_under("the zero ancestor", &values, voided);
+    let report = expect_audit("the zero ancestor", "tiered", voided, || {
+        tampering.write(&values)
+    });
     assert!(
         own(&report["memory_qos"])
             .iter()
