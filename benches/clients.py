@@ -31,12 +31,13 @@ def heaviest_requests(cgroups: int, seconds: int) -> list[str]:
 
 
 def about_the_past(paths: list[str]) -> list[str]:
-    """Each is about another moment, so that none shares the work of another."""
+    """Each is about another moment, so that none shares the work of another. Scrapes go on beside them."""
     now = datetime.now(UTC)
     return [
-        f"{path}{'&' if '?' in path else '?'}at={now - timedelta(seconds=5 + index):%Y-%m-%dT%H:%M:%SZ}"
+        path
+        if path == "/metrics"
+        else f"{path}{'&' if '?' in path else '?'}at={now - timedelta(seconds=5 + index):%Y-%m-%dT%H:%M:%SZ}"
         for index, path in enumerate(paths)
-        if path.startswith("/api")
     ]
 
 

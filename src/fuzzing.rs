@@ -132,17 +132,10 @@ pub fn recording(bytes: &[u8]) {
             "{route}"
         );
     }
-    let (snapshot, selection) = (
-        recorder.lock().snapshot(),
-        Selection::new(&SelectionArgs::default()).unwrap().into(),
-    );
-    Exposition {
-        snapshot,
-        selection,
-        health: None,
-    }
-    .write(Format::Text, std::io::sink())
-    .unwrap();
+    let selection = Selection::new(&SelectionArgs::default()).unwrap();
+    Exposition::new(&selection, None, |keeps| recorder.lock().snapshot_of(keeps))
+        .write(Format::Text, std::io::sink())
+        .unwrap();
 }
 
 #[cfg(test)]

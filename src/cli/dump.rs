@@ -56,16 +56,17 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         .for_each(|problem| tracing::warn!("{problem}"));
 
     recorder.lock().is_single_sample = true;
-    let snapshot = recorder.lock().snapshot();
     let mut out = Vec::new();
     match args.output {
-        Output::Text => Exposition {
-            snapshot,
-            selection,
-            health: None,
+        Output::Text => {
+            Exposition::new(&selection, None, |keeps| recorder.lock().snapshot_of(keeps))
+                .write(Format::Text, &mut out)?
         }
-        .write(Format::Text, &mut out)?,
-        Output::Json => writeln!(out, "{}", serde_json::to_string_pretty(&snapshot)?)?,
+        Output::Json => writeln!(
+            out,
+            "{}",
+            serde_json::to_string_pretty(&recorder.lock().snapshot())?
+        )?,
     }
     // Prometheus's format has no escape for these.
     let is_hazard = |c| c != '\n' && text::is_hazard(c);

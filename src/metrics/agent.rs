@@ -7,10 +7,11 @@ use nix::time::ClockId;
 use procfs::WithCurrentSystemInfo;
 use procfs::process::Process;
 
+use super::cgroups::Tables;
 use super::text::Value::{self, Count, Real};
 use super::text::{Labels, Output};
 use crate::metrics::health::{Health, Number, TICK_BUCKET_BOUNDS};
-use crate::model::{Level, Snapshot, usec_to_seconds};
+use crate::model::usec_to_seconds;
 
 pub const PREFIX: &str = "cgsight_agent_";
 pub const BUILD_INFO: (&str, &str) = (
@@ -19,7 +20,7 @@ pub const BUILD_INFO: (&str, &str) = (
 );
 
 pub enum Source {
-    One(fn(&Health, &Snapshot) -> Option<Value>),
+    One(fn(&Health, &Tables) -> Option<Value>),
     By(&'static str, fn(&Health) -> Vec<(&'static str, &Number)>),
     TickHistogram,
 }
@@ -50,7 +51,7 @@ pub static FAMILIES: &[(&str, Source, &str)] = &[
         "Times that a limit was met, by what was shed: cgroups, watches, descriptors, connections, requests, incident_lines."),
     ("cgroups", One(|health, _| Some(Count(health.cgroups.get()))),
         "Cgroups being sampled, sandboxes included."),
-    ("unnamed_containers", One(|_, snapshot| Some(Count(unnamed_containers(snapshot)))),
+    ("unnamed_containers", One(|_, tables| Some(Count(tables.unnamed_containers() as u64))),
         "Containers that are exported by id, for want of a name."),
     ("api_connected", One(|health, _| health.api_connected.get().map(|is_up| Count(is_up.load(Relaxed).into()))),
         "1 while the watch on pods is current. Absent when no API server is in use."),
@@ -72,16 +73,7 @@ fn cpu_seconds() -> Option<f64> {
     Some(std::time::Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now().ok()?).as_secs_f64())
 }
 
-fn unnamed_containers(snapshot: &Snapshot) -> u64 {
-    let containers = snapshot
-        .live_cgroups()
-        .filter(|cgroup| cgroup.level == Level::Container);
-    containers
-        .filter(|container| container.subject.container.is_none())
-        .count() as u64
-}
-
-pub fn write(snapshot: &Snapshot, health: Option<&Health>, out: &mut Output) -> io::Result<()> {
+pub fn write(tables: &Tables, health: Option<&Health>, out: &mut Output) -> io::Result<()> {
     out.family(
         BUILD_INFO.0,
         BUILD_INFO.1,
@@ -94,7 +86,7 @@ pub fn write(snapshot: &Snapshot, health: Option<&Health>, out: &mut Output) -> 
     for (suffix, source, help) in FAMILIES {
         let name = format!("{PREFIX}{suffix}");
         match source {
-            One(value) => out.single(&name, help, value(health, snapshot))?,
+            One(value) => out.single(&name, help, value(health, tables))?,
             By(label, counts) => {
                 let series = counts(health)
                     .into_iter()
@@ -105,7 +97,7 @@ pub fn write(snapshot: &Snapshot, health: Option<&Health>, out: &mut Output) -> 
                 let counts = health.ticks_by_duration.each_ref().map(Number::get);
                 let series = (
                     Labels::NONE,
-                    usec_to_seconds(health.tick_usec.get()),
+                    Real(usec_to_seconds(health.tick_usec.get())),
                     counts,
                 );
                 out.histogram(&name, help, &TICK_BUCKET_BOUNDS, [series])?;

@@ -94,6 +94,12 @@ impl LabelSet for [&Labels; 2] {
     }
 }
 
+impl LabelSet for (&Labels, Labels) {
+    fn parts(&self) -> [&Labels; 2] {
+        [self.0, &self.1]
+    }
+}
+
 pub struct Output<'a> {
     format: Format,
     buffer: String,
@@ -145,7 +151,7 @@ impl<'a> Output<'a> {
         name: &str,
         help: &str,
         bounds: &[f64; N],
-        series: impl IntoIterator<Item = (&'l Labels, f64, [u64; N])>,
+        series: impl IntoIterator<Item = (&'l Labels, Value, [u64; N])>,
     ) -> io::Result<()> {
         let bounds = bounds.map(|bound| Labels::of([("le", &*self.format.bound(bound))]));
         let [bucket, sum, count] = ["bucket", "sum", "count"].map(|part| format!("{name}_{part}"));
@@ -158,7 +164,7 @@ impl<'a> Output<'a> {
                 so_far = so_far.saturating_add(count);
                 self.line(&bucket, [labels, bound], Value::Count(so_far))?;
             }
-            self.line(&sum, labels.parts(), Value::Real(total))?;
+            self.line(&sum, labels.parts(), total)?;
             self.line(&count, labels.parts(), Value::Count(so_far))?;
         }
         Ok(())
@@ -211,7 +217,7 @@ mod tests {
         out.family("n_total", "Help.", series).unwrap();
         out.single("absent", "Help.", None).unwrap();
         out.single("g", "Help.", Some(Value::Real(2.0))).unwrap();
-        let series = [(Labels::NONE, 0.5, [1, 2])];
+        let series = [(Labels::NONE, Value::Real(0.5), [1, 2])];
         out.histogram("h", "Help.", &[1.0, f64::INFINITY], series)
             .unwrap();
         out.finish().unwrap();

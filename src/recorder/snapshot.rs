@@ -1,7 +1,6 @@
 //! The recorder's state as a [`Snapshot`].
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -27,18 +26,29 @@ impl Recorder {
     }
 
     pub fn snapshot(&self) -> Snapshot {
+        self.snapshot_of(&mut |_| true)
+    }
+
+    /// With only the cgroups that `keeps` wants. The node's figures come from the root and kubepods, if they are kept.
+    pub fn snapshot_of(&self, keeps: &mut dyn FnMut(&Cgroup) -> bool) -> Snapshot {
         let records = self.shown_records();
-        let mut cgroups: Vec<Cgroup> = records.iter().map(|record| self.cgroup(record)).collect();
-        retire_duplicates(&mut cgroups);
+        let are_live = which_are_live(&records);
+        let listed = || records.iter().copied().zip(are_live.iter().copied());
+        let oom_counts =
+            self.oom_counts(listed().filter_map(|(record, is_live)| is_live.then_some(record)));
+        // Pages that are never written take no memory, and growing would copy.
+        let mut cgroups = Vec::with_capacity(records.len());
+        let all = listed().map(|(record, is_live)| self.cgroup(record, is_live));
+        cgroups.extend(all.filter(|cgroup| keeps(cgroup)));
 
         let are_pods_known = !self.names.pods.is_empty() || self.names.source == NameSource::Api;
         let current_pods = are_pods_known.then(|| self.names.pods.values());
         let is_partial = self.past.is_some_and(|past| past.is_partial);
         let node = node_figures::of(&self.host, &cgroups, current_pods.filter(|_| !is_partial));
         // A pod that the API has dropped keeps its name for as long as its cgroups are shown.
-        let pods = cgroups
+        let pods = records
             .iter()
-            .filter_map(|cgroup| cgroup.named_pod.as_ref())
+            .filter_map(|record| record.pod.as_ref())
             .chain(self.names.pods.values());
         let pods: BTreeMap<_, _> = pods
             .map(|pod| ((&pod.namespace, &pod.name, &pod.uid), pod))
@@ -52,12 +62,12 @@ impl Recorder {
             host: self.host.clone(),
             node,
             pods: pods.into_values().cloned().collect(),
-            oom_counts: self.oom_counts(&cgroups),
+            oom_counts,
             cgroups,
         }
     }
 
-    fn cgroup(&self, record: &CgroupRecord) -> Cgroup {
+    fn cgroup(&self, record: &CgroupRecord, is_live: bool) -> Cgroup {
         let level = record.info.level;
         let until = record.ended_at.unwrap_or(self.now);
         let (kernel, window) = if self.has_containers_elsewhere(record) {
@@ -78,12 +88,7 @@ impl Recorder {
                 .as_ref()
                 .map(|pod| pod.qos_class)
                 .or(record.info.qos_class),
-            // An empty container is over, or is a stand-in for one that runs inside a sandbox.
-            is_live: if level == Level::Container {
-                record.is_running()
-            } else {
-                record.ended_at.is_none()
-            },
+            is_live,
             started: spec
                 .filter(|spec| spec.is_at_run(record.info.container_id.as_deref()))
                 .and_then(|spec| spec.started)
@@ -130,9 +135,9 @@ impl Recorder {
     }
 
     /// Starts each count at 0 as early as it can, so that `increase()` sees the first kill.
-    fn oom_counts(&self, cgroups: &[Cgroup]) -> Vec<OomCount> {
+    fn oom_counts<'a>(&self, live: impl Iterator<Item = &'a CgroupRecord>) -> Vec<OomCount> {
         let mut counts: FxHashMap<(Level, Subject), u64> = self.log.oom_counts().collect();
-        let mut ordered = Vec::with_capacity(cgroups.len());
+        let mut ordered = Vec::with_capacity(self.records.len());
         let kills = self.log.last_ooms();
         let oom_count = |level, subject: Subject, count| {
             let uid = subject.uid.as_ref().filter(|_| level == Level::Pod);
@@ -154,18 +159,16 @@ impl Recorder {
             let count = counts.remove(&key).unwrap_or(0);
             ordered.push(oom_count(level, key.1, count));
         };
-        let countable = |cgroup: &&Cgroup| {
-            cgroup.is_live
-                && cgroup.level.is_workload()
-                && cgroup.kernel.get(Field::EventsOomKill).is_some()
+        let countable = |record: &&CgroupRecord| {
+            record.info.level.is_workload()
+                && record.reading().get(Field::EventsOomKill).is_some()
+                && !self.has_containers_elsewhere(record)
         };
         let mut seen = rustc_hash::FxHashSet::default();
-        for cgroup in cgroups.iter().filter(countable) {
-            let key = cgroup.subject.series_key(cgroup.level);
-            let pod = cgroup
-                .named_pod
-                .as_deref()
-                .filter(|_| cgroup.level == Level::Pod);
+        for record in live.filter(countable) {
+            let level = record.info.level;
+            let key = record.subject().series_key(level);
+            let pod = record.pod.as_deref().filter(|_| level == Level::Pod);
             let planned = pod.into_iter().flat_map(lasting_containers);
             let planned = planned.map(|name| {
                 (
@@ -176,7 +179,7 @@ impl Recorder {
                     },
                 )
             });
-            for (level, subject) in [(cgroup.level, key.clone())].into_iter().chain(planned) {
+            for (level, subject) in [(level, key.clone())].into_iter().chain(planned) {
                 if seen.insert((level, subject.clone())) {
                     add(level, subject);
                 }
@@ -203,25 +206,24 @@ fn lasting_containers(pod: &Pod) -> impl Iterator<Item = Arc<str>> {
 
 /// A restarted container can share its name with its predecessor for a moment, and two series
 /// with the same labels would fail the whole scrape.
-fn retire_duplicates(cgroups: &mut [Cgroup]) {
-    let rank = |cgroup: &Cgroup| -> (bool, bool, CgroupId) {
-        let is_current = cgroup
-            .spec()
-            .is_some_and(|spec| spec.is_at_run(cgroup.subject.container_id.as_deref()));
-        (cgroup.kernel.is_populated(), is_current, cgroup.id)
+fn which_are_live(records: &[&CgroupRecord]) -> Vec<bool> {
+    let rank = |index: usize| -> (bool, bool, CgroupId) {
+        let (record, info) = (records[index], &records[index].info);
+        let is_current =
+            (record.spec()).is_some_and(|spec| spec.is_at_run(info.container_id.as_deref()));
+        (record.reading().is_populated(), is_current, info.id)
     };
     let mut best: FxHashMap<(Level, Subject), usize> = FxHashMap::default();
-    for index in 0..cgroups.len() {
-        let cgroup = &cgroups[index];
-        if !cgroup.is_live {
-            continue;
-        }
-        match best.entry((cgroup.level, cgroup.subject.series_key(cgroup.level))) {
-            Entry::Vacant(entry) => drop(entry.insert(index)),
-            Entry::Occupied(mut entry) if rank(cgroup) > rank(&cgroups[*entry.get()]) => {
-                cgroups[entry.insert(index)].is_live = false;
-            }
-            Entry::Occupied(_) => cgroups[index].is_live = false,
+    for (index, record) in records.iter().enumerate() {
+        let level = record.info.level;
+        // An empty container is over, or is a stand-in for one that runs inside a sandbox.
+        if record.ended_at.is_none() && (level != Level::Container || record.is_running()) {
+            best.entry((level, record.subject().series_key(level)))
+                .and_modify(|best| *best = std::cmp::max_by_key(*best, index, |&it| rank(it)))
+                .or_insert(index);
         }
     }
+    let mut are_live = vec![false; records.len()];
+    best.into_values().for_each(|index| are_live[index] = true);
+    are_live
 }

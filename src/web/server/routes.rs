@@ -223,12 +223,9 @@ impl Routes {
             self.state.health.clone(),
         );
         let render = move |out: &mut dyn Write| {
-            let snapshot = recorder.lock().snapshot();
-            let exposition = Exposition {
-                snapshot,
-                selection,
-                health,
-            };
+            let exposition = Exposition::new(&selection, health, |keeps| {
+                recorder.lock().snapshot_of(keeps)
+            });
             Ok::<_, Infallible>(exposition.write(format, out))
         };
         let order = Order {
