@@ -120,9 +120,7 @@ pub struct Reading {
 
 impl Default for Reading {
     fn default() -> Self {
-        Self {
-            slots: [0; Field::COUNT],
-        }
+        Sample::EMPTY.reading
     }
 }
 
@@ -265,6 +263,16 @@ pub struct Sample {
     /// cgroup was idle until then. 0 when `cpu.stat` was not read.
     pub span: Millis,
     pub reading: Reading,
+}
+
+impl Sample {
+    pub const EMPTY: Self = Self {
+        at: 0,
+        span: 0,
+        reading: Reading {
+            slots: [0; Field::COUNT],
+        },
+    };
 }
 
 #[cfg(test)]

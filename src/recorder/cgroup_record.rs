@@ -190,6 +190,7 @@ impl CgroupRecord {
     pub fn close(&mut self, until: Millis) {
         self.trailing.close(until);
         self.history.shrink();
+        self.growth.close();
     }
 
     /// The trailing window up to `until`.

@@ -106,13 +106,13 @@ impl History {
             .first_time()
             .filter(|at| self.latest.at - at > FULL_RATE_MS)
         {
-            if at / 1000 != self.fine.base.at / 1000 {
+            if at / 1000 != self.fine.base().at / 1000 {
                 self.close_second();
             }
-            let usage_before = self.fine.base.reading.get(Field::UsageUsec);
+            let usage_before = self.fine.base().reading.get(Field::UsageUsec);
             self.fine.pop();
             let merge = self.merging.get_or_insert_default();
-            merge.add(usage_before, &self.fine.base);
+            merge.add(usage_before, self.fine.base());
         }
     }
 
@@ -129,7 +129,7 @@ impl History {
     }
 
     fn merged(&self) -> Option<Sample> {
-        Some(self.merging?.onto(self.fine.base.clone()))
+        Some(self.merging?.onto(self.fine.base().clone()))
     }
 
     /// The sample in force at `from` (or the first, if it is later), and one that stands for all

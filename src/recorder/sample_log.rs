@@ -12,13 +12,17 @@ const ENTRY_BYTES: usize = 128;
 /// Gives up its samples one at a time.
 #[derive(Clone, Debug, Default)]
 pub struct Log {
-    /// The sample before the first entry.
-    pub base: Sample,
+    /// The sample before the first entry, once one has been dropped. A short life or a past moment needs none.
+    base: Option<Box<Sample>>,
     bytes: Vec<u8>,
     start: usize,
 }
 
 impl Log {
+    pub fn base(&self) -> &Sample {
+        self.base.as_deref().unwrap_or(&Sample::EMPTY)
+    }
+
     fn entries(&self) -> &[u8] {
         &self.bytes[self.start..]
     }
@@ -41,17 +45,17 @@ impl Log {
     }
 
     pub fn first_time(&self) -> Option<Millis> {
-        codec::peek_time(&self.base, self.entries())
+        codec::peek_time(self.base(), self.entries())
     }
 
     pub fn pop(&mut self) {
         let mut rest = &self.bytes[self.start..];
-        codec::decode(&mut self.base, &mut rest);
+        codec::decode(self.base.get_or_insert_default(), &mut rest);
         self.start = self.bytes.len() - rest.len();
     }
 
     pub fn for_each(&self, visit: impl FnMut(&Sample)) {
-        codec::for_each(self.base.clone(), self.entries(), visit);
+        codec::for_each(self.base().clone(), self.entries(), visit);
     }
 }
 

@@ -90,7 +90,8 @@ impl Scale {
 
 #[derive(Debug, Default)]
 pub struct Growth {
-    scales: [Scale; WIDTHS.len()],
+    /// Only while samples come.
+    scales: Option<Box<[Scale; WIDTHS.len()]>>,
     first_at: Option<Millis>,
     level: u32,
     found: Option<Forecast>,
@@ -107,22 +108,28 @@ impl Growth {
         };
         let level = u32::try_from(bytes >> 10).unwrap_or(u32::MAX);
         let age = at.saturating_sub(*self.first_at.get_or_insert(at));
-        let finished = self.scales[0]
+        let scales = &mut **self.scales.get_or_insert_default();
+        let finished = scales[0]
             .open
             .filter(|&(number, _)| number < age / WIDTHS[0]);
         if let Some((number, bucket)) = finished {
-            for (scale, width) in self.scales.iter_mut().zip(WIDTHS) {
+            for (scale, width) in scales.iter_mut().zip(WIDTHS) {
                 scale.add(number * WIDTHS[0] / width, bucket);
                 scale.move_to(age / width, self.level);
             }
             let leak = reading
                 .get(Field::MemoryMax)
-                .and_then(|limit| trend::leak(&self.scales, age, level, limit));
+                .and_then(|limit| trend::leak(scales, age, level, limit));
             self.found = leak.map(|leak| Forecast { at, leak });
             self.last_found = self.found.or(self.last_found);
         }
-        self.scales[0].add(age / WIDTHS[0], Bucket::at(level));
+        scales[0].add(age / WIDTHS[0], Bucket::at(level));
         self.level = level;
+    }
+
+    /// Keeps what was found.
+    pub fn close(&mut self) {
+        self.scales = None;
     }
 
     pub fn recall(&mut self, forecast: Option<Forecast>) {

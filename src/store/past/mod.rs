@@ -114,6 +114,7 @@ impl Store {
         }
         node.cgroups.retain(|_, cgroup| cgroup.lived_in(window));
         node.forget_long_ended(at);
+        node.share_names_with(&live.lock());
         node.name_cgroups();
 
         let has_samples = |it: &&Segment| it.has_samples_in(origin.run, window);

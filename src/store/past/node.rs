@@ -87,6 +87,24 @@ impl Node {
         }
     }
 
+    /// Most of a past time's pods and cgroups are still there, and need no second copy.
+    pub fn share_names_with(&mut self, live: &Recorder) {
+        for pod in live.pods() {
+            if let Some((own, _)) = self.pods.get_mut(&pod.uid).filter(|(own, _)| own == pod) {
+                *own = Arc::clone(pod);
+            }
+        }
+        for info in live.all_records().into_iter().map(|record| &record.info) {
+            if let Some(own) = self
+                .cgroups
+                .get_mut(&info.id)
+                .filter(|own| own.info == *info)
+            {
+                own.info = info.clone();
+            }
+        }
+    }
+
     pub fn name_cgroups(&mut self) {
         for cgroup in self.cgroups.values() {
             self.recorder
