@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use rustc_hash::FxHashSet;
 
 use super::Store;
 use super::line::{Line, StoredCgroup};
@@ -33,6 +34,29 @@ pub struct Found<'a> {
     pub ended_at: Option<Millis>,
     pub wall: WallClock,
     pub passage: Passage<'a>,
+}
+
+/// Rules out most lines of JSON without parsing them, in a time that does not grow with the number of names.
+struct NameFilter(FxHashSet<String>);
+
+impl NameFilter {
+    fn of(names: &[String]) -> Self {
+        // A name with a quote in it is known by its start.
+        let start = |name| {
+            Some(
+                serde_json::to_string(name)
+                    .ok()?
+                    .split('"')
+                    .nth(1)?
+                    .to_owned(),
+            )
+        };
+        Self(names.iter().filter_map(start).collect())
+    }
+
+    fn passes(&self, json: &str) -> bool {
+        self.0.is_empty() || json.split('"').any(|text| self.0.contains(text))
+    }
 }
 
 impl Store {
@@ -94,15 +118,8 @@ impl Store {
         span: Span,
         search: &SampleSearch,
     ) -> Vec<StoredCgroup> {
-        let quoted: Vec<String> = search
-            .names
-            .iter()
-            .filter_map(|name| serde_json::to_string(name).ok())
-            .collect();
-        let may_be_wanted = |text: &str| {
-            text.starts_with(Line::CGROUP)
-                && (quoted.is_empty() || quoted.iter().any(|name| text.contains(name.as_str())))
-        };
+        let names = NameFilter::of(&search.names);
+        let may_be_wanted = |text: &str| text.starts_with(Line::CGROUP) && names.passes(text);
         let mut cgroups = BTreeMap::<CgroupId, StoredCgroup>::new();
         let mut add = |mut cgroup: StoredCgroup| {
             if (search.admits)(run, cgroup.info.id, &cgroup.subject()) {
@@ -132,5 +149,22 @@ impl Store {
             .into_values()
             .filter(|it| it.is_shown && it.lived_in(span))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_passes_for_any_name_in_it_however_that_is_escaped() {
+        let names = ["web-1", "a\"b", "\"", "c\\", "é\n"].map(String::from);
+        let line = |name: &str| serde_json::json!({"uid": "x\"", "pod": name}).to_string();
+        for name in &names {
+            let filter = NameFilter::of(&["other".to_owned(), name.clone()]);
+            assert!(filter.passes(&line(name)), "{name}");
+            assert!(!filter.passes(&line("web-10")), "{name}");
+        }
+        assert!(NameFilter::of(&[]).passes(&line("web-10")));
     }
 }
