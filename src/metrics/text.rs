@@ -6,6 +6,7 @@
 use std::io::{self, Write};
 
 const BUFFER_BYTES: usize = 32 << 10;
+const USUAL_LABEL_BYTES: usize = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -46,13 +47,12 @@ impl Labels {
     pub const NONE: &Self = &Self(String::new());
 
     pub fn of<'a>(labels: impl IntoIterator<Item = (&'static str, &'a str)>) -> Self {
-        Self::default().with(labels)
+        Self(String::with_capacity(USUAL_LABEL_BYTES)).with(labels)
     }
 
     pub fn with<'a>(mut self, labels: impl IntoIterator<Item = (&'static str, &'a str)>) -> Self {
         for (name, value) in labels {
             let comma = if self.0.is_empty() { "" } else { "," };
-            self.0.reserve(name.len() + value.len() + 4);
             self.0.extend([comma, name, "=\""]);
             push_escaped(&mut self.0, value, true);
             self.0.push('"');
@@ -62,8 +62,8 @@ impl Labels {
 }
 
 fn push_escaped(out: &mut String, mut text: &str, is_quoted: bool) {
-    let is_special = |byte| matches!(byte, b'\\' | b'\n') || (is_quoted && byte == b'"');
-    while let Some(at) = text.bytes().position(is_special) {
+    let quote = if is_quoted { b'"' } else { b'\n' };
+    while let Some(at) = memchr::memchr3(b'\\', b'\n', quote, text.as_bytes()) {
         let found = &text[at..=at];
         out.extend([&text[..at], "\\", if found == "\n" { "n" } else { found }]);
         text = &text[at + 1..];

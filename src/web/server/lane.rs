@@ -17,7 +17,8 @@ use futures_util::stream::BoxStream;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, mpsc};
 
-const CHUNK_BYTES: usize = 16 << 10;
+/// Each wakes the server's thread, which costs more than making a smaller one does.
+const CHUNK_BYTES: usize = 64 << 10;
 /// Room for eight long answers at once on a usual node.
 const LANE_BYTES: usize = 8 << 20;
 /// The compressor, the thread and the chunks on their way.
@@ -25,7 +26,7 @@ const ANSWER_BYTES: usize = 1 << 20;
 /// How long a client may keep others waiting. Each chunk earns a step back, so one that reads
 /// 800 KiB a second never loses its answer.
 const GRACE: Duration = Duration::from_secs(2);
-const GRACE_STEP: Duration = Duration::from_millis(20);
+const GRACE_STEP: Duration = Duration::from_millis(80);
 
 pub struct Lane {
     turn: Arc<Mutex<()>>,
