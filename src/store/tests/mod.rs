@@ -80,10 +80,7 @@ impl Agent {
     }
 
     fn answer(&self, route: &str) -> Result<Vec<u8>, String> {
-        let source = Source {
-            recorder: self.node.recorder.clone(),
-            store: Some(Arc::clone(&self.store)),
-        };
+        let source = Source::new(self.node.recorder.clone(), Some(Arc::clone(&self.store)));
         api::answer(&source, &format!("/api/v1/{route}")).map_err(|it| it.to_string())
     }
 

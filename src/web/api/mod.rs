@@ -1,5 +1,6 @@
 //! The read-only JSON API. The server, a recording and a local tree all answer through this.
 
+mod node_loads;
 mod packed_points;
 mod query;
 mod slowdowns;
@@ -277,5 +278,12 @@ fn causes(source: &Source, query: &str, out: &mut dyn Write) -> Result<io::Resul
     let view = source.view(&query)?;
     let Selection { ids, from, to } =
         Selection::of(&view.recorder, &query, slowdowns::is_workload)?;
-    Ok(slowdowns::write(&view, &ids, from, to, out))
+    Ok(slowdowns::write(
+        &view,
+        &source.node_loads,
+        &ids,
+        from,
+        to,
+        out,
+    ))
 }

@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 use std::io::{self, Write};
 
 use super::json_list;
+use super::node_loads::{NodeLoads, Window};
 use super::source::View;
 use crate::analysis::slowdown::{self, NodeLoad, Stretch};
 use crate::model::cpu::{Quota, Quotas};
@@ -17,13 +18,15 @@ pub fn is_workload(level: Level) -> bool {
 
 pub fn write(
     view: &View,
+    loads: &NodeLoads,
     ids: &[CgroupId],
     from: Millis,
     to: Millis,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let load = LazyCell::new(|| node_load(view, from, to));
     let recorder = view.recorder.lock();
+    let past = view.past_run().map(|run| (run, recorder.now()));
+    let load = LazyCell::new(|| loads.of(Window { from, to, past }, || node_load(view, from, to)));
     let wall = recorder.wall_clock();
     let pod_of = |id| Some(recorder.pod_of(recorder.record(id)?)?.info.id);
     let pairs = Vec::from_iter(ids.iter().map(|&id| (id, pod_of(id))));

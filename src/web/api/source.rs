@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Error;
+use super::node_loads::NodeLoads;
 use super::query::Query;
 use crate::model::{CgroupId, Millis, Snapshot, text};
 use crate::recorder::SharedRecorder;
@@ -19,14 +20,12 @@ const PRESENT: std::ops::RangeInclusive<SignedDuration> =
 pub struct Source {
     pub recorder: SharedRecorder,
     pub store: Option<Arc<Store>>,
+    pub(super) node_loads: NodeLoads,
 }
 
 impl From<SharedRecorder> for Source {
     fn from(recorder: SharedRecorder) -> Self {
-        Self {
-            recorder,
-            store: None,
-        }
+        Self::new(recorder, None)
     }
 }
 
@@ -56,6 +55,14 @@ impl View {
 }
 
 impl Source {
+    pub fn new(recorder: SharedRecorder, store: Option<Arc<Store>>) -> Self {
+        Self {
+            recorder,
+            store,
+            node_loads: NodeLoads::default(),
+        }
+    }
+
     /// About what a snapshot, or the head of a recording, takes.
     pub fn listing_bytes(&self) -> usize {
         const PER_CGROUP: usize = 1500;

@@ -49,17 +49,9 @@ pub struct ServerState {
     pub views: page::Views,
 }
 
-impl ServerState {
-    fn source(&self) -> api::Source {
-        api::Source {
-            recorder: self.recorder.clone(),
-            store: self.store.clone(),
-        }
-    }
-}
-
 pub struct Routes {
     state: ServerState,
+    source: api::Source,
     pub connections: Arc<Connections>,
     /// Without and with gzip. One scrape is begun at a time, and those that follow closely share it.
     scrapes: [Mutex<Vec<Scrape>>; 2],
@@ -122,6 +114,7 @@ impl Routes {
                 state.health.clone().unwrap_or_default(),
             )
             .into(),
+            source: api::Source::new(state.recorder.clone(), state.store.clone()),
             state,
             scrapes: Default::default(),
             prometheus_lane: Lane::new(),
@@ -229,7 +222,7 @@ impl Routes {
             Ok::<_, Infallible>(exposition.write(format, out))
         };
         let order = Order {
-            held_bytes: self.state.source().listing_bytes(),
+            held_bytes: self.source.listing_bytes(),
             whole_bytes: WHOLE_SCRAPE_BYTES,
             is_gzip,
         };
@@ -276,7 +269,7 @@ impl Routes {
         let Ok(_place) = self.api_requests.try_acquire() else {
             return self.busy();
         };
-        let (source, path) = (self.state.source(), request.uri.path());
+        let (source, path) = (self.source.clone(), request.uri.path());
         let is_recording = path == api::RECORDING_ROUTE;
         let is_view = path.starts_with(page::VIEWS);
         let order = Order {
