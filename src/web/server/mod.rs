@@ -30,6 +30,9 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 /// What a client leaves unread in a socket is charged to the agent, and the default is megabytes.
 const SEND_BUFFER_BYTES: u32 = 32 << 10;
+/// A client delays its acknowledgement of a lone segment by 40 ms, and on loopback, which a
+/// port-forward uses too, one segment would fill that buffer.
+const MAX_SEGMENT_BYTES: u32 = SEND_BUFFER_BYTES / 2;
 
 /// Call inside the runtime.
 pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
@@ -41,6 +44,7 @@ pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
         }?;
         socket.set_reuseaddr(true)?;
         socket.set_send_buffer_size(SEND_BUFFER_BYTES)?;
+        socket2::SockRef::from(&socket).set_tcp_mss(MAX_SEGMENT_BYTES)?;
         socket.bind(address)?;
         socket.listen(1024)
     };
@@ -97,4 +101,19 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, id: u64, routes: 
     let _ = builder
         .serve_connection(TokioIo::new(stream), service)
         .await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn several_segments_fit_the_send_buffer_on_loopback() {
+        let listener = bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let _client = TcpStream::connect(listener.local_addr().unwrap()).await;
+        let (stream, _) = listener.accept().await.unwrap();
+        let socket = socket2::SockRef::from(&stream);
+        let segment = socket.tcp_mss().unwrap() as usize;
+        assert!(4 * segment <= socket.send_buffer_size().unwrap(), "{segment}");
+    }
 }
