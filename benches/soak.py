@@ -20,6 +20,8 @@ import uuid
 from pathlib import Path
 
 PAGE = 4096
+# The most that the agent's own page shows of one workload.
+REPLICAS = 128
 SETTLED = {
     "cpu.max": "50000 100000",
     "memory.max": "134217728",
@@ -65,15 +67,22 @@ class Pod:
         self.path = root / f"kubepods/burstable/pod{self.uid}"
         self.cgroups = [Cgroup(self.path)] + [Cgroup(self.path / key) for key in self.ids.values()]
 
-    def as_object(self) -> dict[str, object]:
+    def as_object(self, workload: str) -> dict[str, object]:
         resources = {"requests": {"cpu": "100m", "memory": "64Mi"}}
         specs = [{"name": name, "image": f"{name}:1", "resources": resources} for name in self.ids]
         statuses = [{"name": name, "containerID": key} for name, key in self.ids.items()]
+        owner = {"kind": "StatefulSet", "name": workload, "controller": True}
+        names = {"uid": self.uid, "namespace": "shop", "name": f"checkout-{self.uid[:15]}"}
         return {
-            "metadata": {"uid": self.uid, "namespace": "shop", "name": f"checkout-{self.uid[:15]}"},
+            "metadata": {**names, "ownerReferences": [owner]},
             "spec": {"containers": specs},
             "status": {"containerStatuses": statuses},
         }
+
+    def lose_a_process(self) -> None:
+        events = SETTLED["memory.events"].replace("oom 0", "oom 1").replace("oom_kill 0", "oom_kill 1")
+        for directory in (self.path / self.ids["app"], self.path):
+            (directory / "memory.events").write_text(events)
 
     def remove(self) -> None:
         shutil.rmtree(self.path)
@@ -84,7 +93,8 @@ class Node:
         self.root, self.names, self.ticks = home / "cgroup", home / "pods.json", 0
         self.pods = [Pod(self.root) for _ in range(pods)]
         self.visitor = Pod(self.root)
-        self.names.write_text(json.dumps({"items": [pod.as_object() for pod in self.pods]}))
+        items = [pod.as_object(f"checkout-{index // REPLICAS}") for index, pod in enumerate(self.pods)]
+        self.names.write_text(json.dumps({"items": items}))
 
     def tick(self) -> None:
         self.ticks += 1
@@ -115,15 +125,6 @@ class Agent:
     def mebibytes(self, key: str) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text().split()
         return int(status[status.index(key) + 1]) / 1024
-
-    def cpu_beside_sampler(self) -> float:
-        """In seconds."""
-        pid = self.process.pid
-        tasks = Path(f"/proc/{pid}/task").iterdir()
-        sampler = next(task for task in tasks if (task / "comm").read_text() == "sampler\n")
-        # The id of another process's CPU clock, as clock_getcpuclockid(3) makes it.
-        whole = time.clock_gettime(~pid << 3 | 2)
-        return whole - int((sampler / "schedstat").read_text().split()[0]) / 1e9
 
     def row(self) -> str:
         series = self.scrape()
