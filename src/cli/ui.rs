@@ -67,6 +67,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             context,
             namespace: args.namespace.clone(),
             source: Some(args.source.clone()),
+            most_pods: None,
         };
         let views = Views::new(source.at(None), setup);
         writeln!(io::stdout(), "The page is at {url}\nCtrl-C stops it.")?;

@@ -16,6 +16,7 @@ pub mod workload;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, Write};
 
 use anyhow::{Context, bail};
 use jiff::Timestamp;
@@ -28,8 +29,11 @@ use overview::Overview;
 use scope::Scope;
 use stamp::Stamp;
 
+const SAMPLES_ROUTE: &str = "/ui/samples";
 /// How many past times can be looked at side by side.
 const PASTS_KEPT: usize = 3;
+/// Each takes about 40 KiB of the agent's memory while its workload's view is made.
+const MOST_PODS_IN_AN_AGENT: usize = 128;
 
 #[derive(Default)]
 pub struct Setup {
@@ -41,6 +45,8 @@ pub struct Setup {
     pub kubectl_flags: Vec<String>,
     /// A replay only goes forward, so a recording is opened again for another moment.
     pub source: Option<SourceArgs>,
+    /// Of one workload on one node.
+    pub most_pods: Option<usize>,
 }
 
 /// The data behind the page.
@@ -52,11 +58,45 @@ pub struct Views {
 }
 
 /// The agent's own page. Call it on one of the runtime's blocking threads.
-pub fn of_own_node(source: &api::Source, path_and_query: &str) -> Result<Vec<u8>, api::Error> {
-    let source = Source::One(Box::new(AgentClient::local(source.clone())));
-    let views = Views::new(source, Setup::default());
-    let answer = tokio::runtime::Handle::current().block_on(views.answer(path_and_query));
-    answer.map_err(|error| api::Error::BadRequest(error.root_cause().to_string()))
+pub fn of_own_node(
+    source: &api::Source,
+    path_and_query: &str,
+    out: &mut dyn Write,
+) -> Result<io::Result<()>, api::Error> {
+    if let (SAMPLES_ROUTE, mut query) = parsed(path_and_query) {
+        query.remove("node");
+        // The only long answer, so it is sent as it is made.
+        return api::write(source, &samples_route(query), out);
+    }
+    let setup = Setup {
+        most_pods: Some(MOST_PODS_IN_AN_AGENT),
+        ..Setup::default()
+    };
+    let views = Views::new(
+        Source::One(Box::new(AgentClient::local(source.clone()))),
+        setup,
+    );
+    match tokio::runtime::Handle::current().block_on(views.answer(path_and_query)) {
+        Ok(json) => Ok(out.write_all(&json)),
+        Err(error) => Err(api::Error::BadRequest(error.root_cause().to_string())),
+    }
+}
+
+fn parsed(path_and_query: &str) -> (&str, BTreeMap<String, String>) {
+    let (path, query) = path_and_query
+        .split_once('?')
+        .unwrap_or((path_and_query, ""));
+    (
+        path,
+        form_urlencoded::parse(query.as_bytes())
+            .into_owned()
+            .collect(),
+    )
+}
+
+fn samples_route(query: BTreeMap<String, String>) -> String {
+    let mut encoded = form_urlencoded::Serializer::new(String::new());
+    format!("/api/v1/samples?{}", encoded.extend_pairs(query).finish())
 }
 
 impl Views {
@@ -70,12 +110,7 @@ impl Views {
     }
 
     pub async fn answer(&self, path_and_query: &str) -> anyhow::Result<Vec<u8>> {
-        let (path, query) = path_and_query
-            .split_once('?')
-            .unwrap_or((path_and_query, ""));
-        let mut query: BTreeMap<String, String> = form_urlencoded::parse(query.as_bytes())
-            .into_owned()
-            .collect();
+        let (path, mut query) = parsed(path_and_query);
         let scope = match query.remove("at") {
             Some(time) => self.past(&time).await?,
             None => self.present.clone(),
@@ -109,7 +144,13 @@ impl Views {
                     name: required("name")?,
                 };
                 let namespace = query.get("namespace").cloned();
-                let report = workload::survey(scope.source(), namespace, workload.clone()).await?;
+                let report = workload::survey(
+                    scope.source(),
+                    namespace,
+                    workload.clone(),
+                    self.setup.most_pods,
+                )
+                .await?;
                 let flags = &self.setup.kubectl_flags;
                 let mut view = workload::View::of(&report, Some(&workload), flags);
                 self.complete(&mut view.stamp);
@@ -126,13 +167,7 @@ impl Views {
                 self.complete(&mut view.stamp);
                 serde_json::to_vec(&view)
             }
-            "/ui/samples" => {
-                let query = form_urlencoded::Serializer::new(String::new())
-                    .extend_pairs(query)
-                    .finish();
-                let route = format!("/api/v1/samples?{query}");
-                return scope.agent(node)?.get(&route).await;
-            }
+            SAMPLES_ROUTE => return scope.agent(node)?.get(&samples_route(query)).await,
             _ => bail!("there is no such view; load the page again"),
         };
         Ok(json?)

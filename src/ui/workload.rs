@@ -87,6 +87,7 @@ pub(super) async fn survey(
     source: Source,
     namespace: Option<String>,
     workload: Workload,
+    most_pods: Option<usize>,
 ) -> anyhow::Result<Report> {
     let question = Question {
         scope: &ScopeArgs {
@@ -98,6 +99,7 @@ pub(super) async fn survey(
         selector: None,
         window: WINDOW,
         objects: None,
+        most_pods,
     };
     client::survey(Some(source), &question).await
 }

@@ -252,7 +252,11 @@ impl PodEvidence {
                 .iter_mut()
                 .find(|container| container.name == name)
             {
-                Some(container) => container.runs.push(cgroup.clone()),
+                Some(container) => {
+                    // One run is usual, and each takes over a kilobyte.
+                    container.runs.reserve_exact(1);
+                    container.runs.push(cgroup.clone());
+                }
                 None => case.containers.push(ContainerEvidence {
                     runs: vec![cgroup.clone()],
                     ..ContainerEvidence::new(name, None)

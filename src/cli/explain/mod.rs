@@ -150,6 +150,7 @@ async fn survey(args: &Args) -> anyhow::Result<Report> {
         selector: args.selector.as_deref(),
         window: args.window,
         objects: args.objects.as_deref(),
+        most_pods: None,
     };
     let source = match args.objects.is_some() && args.source.is_cluster() {
         true => None,

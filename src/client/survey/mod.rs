@@ -33,6 +33,8 @@ pub struct Question<'a> {
     pub window: Duration,
     /// Stands in for the API server.
     pub objects: Option<&'a Path>,
+    /// It is refused if one node has more pods in scope, since the evidence of all is held at once.
+    pub most_pods: Option<usize>,
 }
 
 pub struct Report {
@@ -100,6 +102,7 @@ pub async fn survey_node(
         selector: None,
         window,
         objects: None,
+        most_pods: None,
     };
     let (outline, targets) = (agent.outline(tree, &Survey::new(None, &question)?)).await?;
     let successors = Successors::among(&targets);

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::bail;
+
 use super::Survey;
 use crate::analysis::explain::{ContainerEvidence, PodEvidence, TargetPod};
 use crate::analysis::node_report::Tree;
@@ -50,6 +52,16 @@ impl AgentClient {
         let cases = {
             let tree = Tree::new(&snapshot);
             let (outline, targets) = self.outline(&tree, survey).await?;
+            if let Some(most) = survey
+                .question
+                .most_pods
+                .filter(|&most| targets.len() > most)
+            {
+                bail!(
+                    "that is {} pods, and an agent's own page shows at most {most} at once; use cgsight ui or cgsight explain",
+                    targets.len()
+                );
+            }
             self.cases(&outline, targets).await?
         };
         Ok(NodeEvidence { snapshot, cases })

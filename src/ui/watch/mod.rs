@@ -151,8 +151,13 @@ impl Watch {
             };
             let asked = second_opinions::nodes_to_ask(&key, &digests);
             let source = Source::Cluster(self.cluster_of_only(&asked).into());
-            let report =
-                workload::survey(source, key.0.as_deref().map(String::from), key.1.clone()).await;
+            let report = workload::survey(
+                source,
+                key.0.as_deref().map(String::from),
+                key.1.clone(),
+                None,
+            )
+            .await;
             // Where the user may not list pods, the agent's word stands.
             let second = report
                 .iter()

@@ -1,5 +1,6 @@
 //! The web page: served by an agent or by `cgsight ui`, or saved as one file with its data inside.
 
+use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use serde::Serialize;
@@ -33,7 +34,7 @@ pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'
 /// The start of the routes that give the page its data.
 pub const VIEWS: &str = "/ui/";
 /// What answers them, from a layer above this one.
-pub type Views = fn(&api::Source, &str) -> Result<Vec<u8>, api::Error>;
+pub type Views = fn(&api::Source, &str, &mut dyn Write) -> Result<io::Result<()>, api::Error>;
 
 /// The modules as one, so that a saved file can hold them. Their top-level names must differ.
 static SCRIPT: LazyLock<String> = LazyLock::new(|| {

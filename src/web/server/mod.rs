@@ -114,6 +114,9 @@ mod tests {
         let (stream, _) = listener.accept().await.unwrap();
         let socket = socket2::SockRef::from(&stream);
         let segment = socket.tcp_mss().unwrap() as usize;
-        assert!(4 * segment <= socket.send_buffer_size().unwrap(), "{segment}");
+        assert!(
+            4 * segment <= socket.send_buffer_size().unwrap(),
+            "{segment}"
+        );
     }
 }

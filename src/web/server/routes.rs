@@ -286,11 +286,12 @@ impl Routes {
             .path_and_query()
             .map(ToString::to_string)
             .unwrap_or_default();
-        let views = self.state.views;
-        let write = move |out: &mut dyn Write| match is_view {
-            true => Ok(out.write_all(&views(&source, &target)?)),
-            false => api::write(&source, &target, out),
+        let write = if is_view {
+            self.state.views
+        } else {
+            api::write
         };
+        let write = move |out: &mut dyn Write| write(&source, &target, out);
         match self.lane.make(order, write).await {
             Some(Ok(body)) => Answer {
                 status: StatusCode::OK,

@@ -75,6 +75,37 @@ fn a_bad_request_is_told_what_is_wrong() {
 }
 
 #[test]
+fn the_agents_own_page_refuses_a_workload_that_it_has_no_room_for() {
+    let tree = Tree::new();
+    let replica = |pod: u32| {
+        tree.add(&container_dir(pod, pod));
+        let owner = if pod <= 128 { "fits" } else { "crowd" };
+        let mut object = pod_object(pod, &format!("{owner}-{pod}"), pod);
+        object["metadata"]["ownerReferences"] =
+            serde_json::json!([{"kind": "StatefulSet", "name": owner, "controller": true}]);
+        object
+    };
+    let names = tree.write_pods(&Vec::from_iter((1..=257).map(replica)));
+    let agent = Agent::start(&tree, &[&names]);
+    let view = |name| format!("/ui/workload?namespace=shop&kind=StatefulSet&name={name}");
+    let replicas = &agent.json(&view("fits"))["replicas"];
+    assert_eq!(replicas.as_array().unwrap().len(), 128);
+    let refusal = agent.get(&view("crowd"));
+    assert_eq!(refusal.status, 400);
+    assert!(refusal.text().contains("129 pods") && refusal.text().contains("cgsight ui"));
+
+    let series = wait_for("a tick after the first", minutes(1), || {
+        let series = agent.json("/ui/samples?node=node-1&pod=crowd-200&container=app");
+        series[0]
+            .is_object()
+            .then_some(series)
+            .ok_or_else(|| "no series".to_owned())
+    });
+    assert_eq!(series.as_array().unwrap().len(), 1);
+    assert_eq!(series[0]["uid"], uid(200));
+}
+
+#[test]
 fn idle_and_slow_clients_and_a_burst_keep_no_scrape_out() {
     // Long, so that only a blocked sampler loses a tick, and not a busy machine. benches/run has 100 ms.
     let (_tree, agent) = serving(20, &["--interval=2s"]);
