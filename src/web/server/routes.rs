@@ -30,8 +30,8 @@ const PLAIN: &str = "text/plain; charset=utf-8";
 /// API requests beyond this many, running or queued, get 503.
 const MAX_API_REQUESTS: usize = 32;
 /// Answers up to these lengths are made whole. Scrapes that follow closely can then share one.
-const WHOLE_SCRAPE_BYTES: usize = 2 << 20;
-const WHOLE_API_BYTES: usize = 256 << 10;
+const WHOLE_GZIP_SCRAPE_BYTES: usize = 2 << 20;
+const WHOLE_OTHER_BYTES: usize = 256 << 10;
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -221,15 +221,14 @@ impl Routes {
             });
             Ok::<_, Infallible>(exposition.write(format, out))
         };
+        let (lane, whole_bytes) = match is_gzip {
+            true => (&self.prometheus_lane, WHOLE_GZIP_SCRAPE_BYTES),
+            false => (&self.lane, WHOLE_OTHER_BYTES),
+        };
         let order = Order {
             held_bytes: self.source.listing_bytes(),
-            whole_bytes: WHOLE_SCRAPE_BYTES,
+            whole_bytes,
             is_gzip,
-        };
-        let lane = if is_gzip {
-            &self.prometheus_lane
-        } else {
-            &self.lane
         };
         let started = Instant::now();
         let Some(Ok(made)) = lane.make(order, render).await else {
@@ -278,7 +277,7 @@ impl Routes {
                 true => usize::MAX,
                 false => api::held_bytes(&source, path, request.uri.query().unwrap_or_default()),
             },
-            whole_bytes: WHOLE_API_BYTES,
+            whole_bytes: WHOLE_OTHER_BYTES,
             is_gzip: !is_recording && negotiate::accepts_gzip(&request.headers),
         };
         let target = request
