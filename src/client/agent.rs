@@ -18,6 +18,8 @@ use crate::web::api;
 
 /// Well within what an agent gives in one answer, and what fits in a URL.
 const POINTS_PER_REQUEST: u128 = 50_000;
+/// An agent that asks itself holds each answer's JSON, and has little memory.
+const POINTS_PER_LOCAL_REQUEST: u128 = 2000;
 const IDS_PER_REQUEST: u128 = 400;
 const CAUSES_PER_REQUEST: usize = 50;
 
@@ -226,15 +228,21 @@ impl AgentClient {
         step: Duration,
     ) -> anyhow::Result<Vec<Series>> {
         let points = span.window.as_millis() / step.as_millis().max(1) + 1;
+        let at_once = match self.link {
+            Link::Local(_) => POINTS_PER_LOCAL_REQUEST,
+            _ => POINTS_PER_REQUEST,
+        };
         let mut series = Vec::new();
-        for ids in ids.chunks((POINTS_PER_REQUEST / points).clamp(1, IDS_PER_REQUEST) as usize) {
+        for ids in ids.chunks((at_once / points).clamp(1, IDS_PER_REQUEST) as usize) {
             let ids = joined(ids);
             let path = format!(
                 "/api/v1/samples?id={ids}&{}&step={}ms",
                 span.query(),
                 step.as_millis()
             );
-            series.extend(self.json::<Vec<Series>>(&path).await?);
+            let mut batch: Vec<Series> = self.json(&path).await?;
+            batch.iter_mut().for_each(|it| it.points.shrink_to_fit());
+            series.extend(batch);
         }
         Ok(series)
     }
