@@ -115,7 +115,10 @@ def main(pods: str, seconds: str, *commands: str) -> None:
         agents = [Agent(command, node, 9600 + index) for index, command in enumerate(commands)]
         try:
             run_for(node, int(seconds))
-            calm = [resident_after_scrapes(agent) for agent in agents]
+            calm = [
+                f"{resident_after_scrapes(agent):.1f} ({agent.mebibytes('RssAnon:'):.1f} anonymous)"
+                for agent in agents
+            ]
             for pod in node.pods[:KILLS]:
                 pod.lose_a_process()
             run_for(node, STORING_SECONDS)
@@ -126,7 +129,7 @@ def main(pods: str, seconds: str, *commands: str) -> None:
                 live = added_by(agent, paths, resident)
                 past = added_by(agent, about_the_past(paths), resident) if has_past else ""
                 print("\n| Agent | Resident, MiB | After kills | Requests add | Those about the past add |")
-                row = [command, f"{before_kills:.1f}", f"{resident:.1f}", live, past]
+                row = [command, before_kills, f"{resident:.1f}", live, past]
                 print("|---" * 5 + "|\n|", " | ".join(row), "|", flush=True)
                 print_times(agent, paths, has_past)
         finally:
