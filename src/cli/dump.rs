@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let selection = Selection::new(&args.metrics)?.into();
+    let selection = Selection::new(&args.metrics)?;
     let mount = args.local.tree.mount()?;
     let recorder =
         args.local
