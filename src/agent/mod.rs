@@ -31,6 +31,7 @@ use crate::metrics::health::Health;
 use crate::metrics::{Selection, SelectionArgs};
 use crate::model::Incident;
 use crate::recorder::{NameSource, SharedRecorder};
+use crate::web::api;
 use crate::web::server::credentials::{self, Token};
 use crate::web::server::{self, ServerState};
 use line_queue::LineQueue;
@@ -126,8 +127,10 @@ pub fn run(config: Config) -> anyhow::Result<()> {
 
     let state = ServerState {
         readiness: readiness::of(config.mount, config.recorder.clone(), config.requires_pods),
-        recorder: config.recorder,
-        store: storing.as_ref().map(|storing| Arc::clone(&storing.store)),
+        source: api::Source::new(
+            config.recorder,
+            storing.as_ref().map(|storing| Arc::clone(&storing.store)),
+        ),
         selection: Arc::new(config.selection),
         health: Some(health),
         token,
@@ -153,8 +156,7 @@ pub fn serve_replay(
 ) -> anyhow::Result<()> {
     let selection = Arc::new(Selection::new(&SelectionArgs::default())?);
     let state = ServerState {
-        recorder,
-        store: None,
+        source: recorder.into(),
         selection,
         health: None,
         readiness: Box::new(|| None),

@@ -21,8 +21,6 @@ use super::lane::{Lane, Made, Order};
 use super::negotiate;
 use crate::metrics::health::Health;
 use crate::metrics::{Exposition, Format, Selection};
-use crate::recorder::SharedRecorder;
-use crate::store::Store;
 use crate::web::{api, page};
 
 const JSON: &str = "application/json";
@@ -39,8 +37,7 @@ pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 pub type Readiness = Box<dyn Fn() -> Option<String> + Send + Sync>;
 
 pub struct ServerState {
-    pub recorder: SharedRecorder,
-    pub store: Option<Arc<Store>>,
+    pub source: api::Source,
     pub selection: Arc<Selection>,
     /// Unset for a replay, which has no sampler.
     pub health: Option<Arc<Health>>,
@@ -51,7 +48,6 @@ pub struct ServerState {
 
 pub struct Routes {
     state: ServerState,
-    source: api::Source,
     pub connections: Arc<Connections>,
     /// Without and with gzip. One scrape is begun at a time, and those that follow closely share it.
     scrapes: [Mutex<Vec<Scrape>>; 2],
@@ -114,7 +110,6 @@ impl Routes {
                 state.health.clone().unwrap_or_default(),
             )
             .into(),
-            source: api::Source::new(state.recorder.clone(), state.store.clone()),
             state,
             scrapes: Default::default(),
             prometheus_lane: Lane::new(),
@@ -211,7 +206,7 @@ impl Routes {
             }
         }
         let (recorder, selection, health) = (
-            self.state.recorder.clone(),
+            self.state.source.recorder.clone(),
             Arc::clone(&self.state.selection),
             self.state.health.clone(),
         );
@@ -226,7 +221,7 @@ impl Routes {
             false => (&self.lane, WHOLE_OTHER_BYTES),
         };
         let order = Order {
-            held_bytes: self.source.listing_bytes(),
+            held_bytes: self.state.source.listing_bytes(),
             whole_bytes,
             is_gzip,
         };
@@ -268,7 +263,7 @@ impl Routes {
         let Ok(_place) = self.api_requests.try_acquire() else {
             return self.busy();
         };
-        let (source, path) = (self.source.clone(), request.uri.path());
+        let (source, path) = (self.state.source.clone(), request.uri.path());
         let is_recording = path == api::RECORDING_ROUTE;
         let is_view = path.starts_with(page::VIEWS);
         let order = Order {
