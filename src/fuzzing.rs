@@ -5,13 +5,13 @@ use crate::admission::manifest::Inventory;
 use crate::agent::cgroup::files::File;
 use crate::agent::cgroup::layout::Place;
 use crate::agent::cgroup::parse::parse;
-use crate::client::prometheus::read_response;
+use crate::archive::recording::Recording;
+use crate::http::server::negotiate;
 use crate::metrics::{Exposition, Format, Selection, SelectionArgs};
 use crate::model::Limit;
 use crate::model::quantity::Quantity;
 use crate::model::text;
-use crate::recorder::recording::Recording;
-use crate::web::server::negotiate;
+use crate::remote::prometheus::read_response;
 
 pub fn cgroup_file(bytes: &[u8]) {
     for file in [
@@ -128,14 +128,17 @@ pub fn recording(bytes: &[u8]) {
         "recording",
     ] {
         assert!(
-            crate::web::api::answer(&recorder.clone().into(), &format!("/api/v1/{route}")).is_ok(),
+            crate::http::api::answer(&recorder.clone().into(), &format!("/api/v1/{route}")).is_ok(),
             "{route}"
         );
     }
     let selection = Selection::new(&SelectionArgs::default()).unwrap();
-    Exposition::new(&selection, None, |keeps| recorder.lock().snapshot_of(keeps))
-        .write(Format::Text, std::io::sink())
-        .unwrap();
+    let exposition = Exposition {
+        snapshot: recorder.lock().snapshot(),
+        selection,
+        health: None,
+    };
+    exposition.encode(Format::Text).unwrap();
 }
 
 #[cfg(test)]
@@ -263,12 +266,12 @@ mod tests {
         #[test]
         fn any_samples_can_be_analysed(pod in samples(), container in samples()) {
             let node = Node::new();
-            let head = crate::web::api::answer(&node.recorder.clone().into(), "/api/v1/recording").unwrap();
+            let head = crate::http::api::answer(&node.recorder.clone().into(), "/api/v1/recording").unwrap();
             let line = |id, samples| serde_json::json!({"samples": {"id": id, "data": BASE64_STANDARD.encode(encoded(samples))}});
             let tail = format!("{}\n{}\n{{\"mark\":400000}}\n", line(APP - 1, &pod), line(APP, &container));
             let file = [&head, tail.as_bytes()].concat();
             super::recording(&file);
-            crate::recorder::recording::Recording::read(&file[..]).unwrap().into_fresh_analysis().finish().lock().incidents();
+            crate::archive::recording::Recording::read(&file[..]).unwrap().into_fresh_analysis().finish().lock().incidents();
         }
     }
 }

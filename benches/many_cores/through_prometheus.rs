@@ -66,7 +66,7 @@ fn recommend(cgsight: &Path, trial: &Trial) -> Value {
                 "--end",
                 END_TEXT,
             ])
-            .args(["--cpu-limit", "-o", "json"])
+            .args(["--cpu-limit", "--runtime=native", "-o", "json"])
             .output();
         serde_json::from_slice::<Value>(&output.unwrap().stdout).ok()
     };

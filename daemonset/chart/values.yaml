@@ -31,8 +31,8 @@ agent:
   cpuBudget: 0.1
   logLevel: info
   landlock: true
-  # "[::]" on a cluster whose pods have IPv6 addresses.
-  listenHost: 0.0.0.0
+  # Both IPv6 and IPv4. 0.0.0.0 is IPv4 alone.
+  listenHost: "[::]"
   extraArgs: []
   extraEnv: []
 
@@ -47,9 +47,14 @@ state:
   # Keeps incidents and a day of history, for `--at` and across restarts (docs/history.md).
   enabled: true
   size: 256Mi
-  # Empty means an emptyDir, which a new pod starts afresh. A directory on the node outlasts upgrades,
-  # but you must make it first, writable by user 65532.
-  hostPath: ""
+  # A directory of its own on each node, which outlasts upgrades and uninstalling. Empty means an emptyDir,
+  # which each new pod starts afresh.
+  hostPath: /var/lib/cgsight
+  # An init container, as root with no capabilities, opens that directory to the agent. With false you must
+  # make it yourself, owned by user 65532.
+  prepare: true
+  # It also labels the directory for containers, which nodes that enforce SELinux need. Always on for OpenShift.
+  relabel: false
 
 events:
   # Tell of OOM kills and episodes as Kubernetes Events. This adds create and patch on events.
@@ -79,8 +84,16 @@ tls:
   caKey: ca.crt
   serverName: cgsight
 
+metricsToken:
+  # /metrics asks for a token, except through a port-forward. With false, any pod can read it.
+  enabled: true
+  # Empty means a Secret that the cluster fills, called RELEASE-metrics-token.
+  secretName: ""
+  key: token
+
 bearerToken:
-  # A Secret with the token that /metrics and /api then ask for.
+  # A Secret with one token for /metrics, the API and the page, through a port-forward too. With it, the API and
+  # the page also answer on the pod's address. It takes the place of metricsToken.
   secretName: ""
   key: token
 
@@ -131,7 +144,7 @@ prometheusRule:
 googleManagedPrometheus:
   # A ClusterPodMonitoring and ClusterRules for GKE's managed collection, from podMonitor.interval and prometheusRule.
   enabled: false
-  # Where its collectors run. With TLS or a token, they may read those Secrets.
+  # Where its collectors run. They may read the Secrets of TLS and of the token.
   collectorNamespace: gmp-system
 
 openshift:
@@ -149,6 +162,20 @@ dashboards:
     grafana_dashboard: "1"
   annotations: {}
 
+report:
+  # A CronJob that writes `cgsight recommend -o markdown` to its log.
+  enabled: false
+  schedule: 0 6 * * 1
+  # Such as http://prometheus-operated.monitoring:9090.
+  prometheus: ""
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
 networkPolicy:
   enabled: true
   # NetworkPolicy peers that may reach the metrics port. Empty means any.
@@ -164,8 +191,8 @@ resources:
   limits:
     memory: 256Mi
 
-# The agent has to outlive the memory shortage that it reports.
-priorityClassName: system-node-critical
+# auto makes a class of the highest priority that preempts no pod. system-node-critical makes room on a full node.
+priorityClassName: auto
 tolerations:
   - operator: Exists
 nodeSelector:

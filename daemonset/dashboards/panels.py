@@ -38,7 +38,7 @@ def query(index: int, expression: str) -> prometheus.Dataquery:
 
 
 def over_time(index: int, expression: str) -> prometheus.Dataquery:
-    # The step also widens $__rate_interval to hold two scrapes, whatever interval the data source claims.
+    # Grafana takes the step for the scrape interval in $__rate_interval. The chart raises it to the real one.
     return query(index, expression).range().interval("30s")
 
 

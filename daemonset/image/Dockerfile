@@ -12,7 +12,8 @@ FROM scratch
 COPY --from=rootfs / /
 LABEL org.opencontainers.image.title=cgsight \
       org.opencontainers.image.description="A cgroup v2 observability agent for Kubernetes nodes"
-ENV PATH=/usr/local/bin
+# glibc would keep the memory of each thread that made a large answer.
+ENV PATH=/usr/local/bin MALLOC_ARENA_MAX=1
 USER 65532:65532
 EXPOSE 9753
 ENTRYPOINT ["/usr/local/bin/cgsight"]

@@ -1,5 +1,18 @@
 # Written by daemonset/generate from the chart. Change it with a kustomize overlay, not here.
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "cgsight"
+  labels:
+    app.kubernetes.io/instance: cgsight
+    app.kubernetes.io/name: cgsight
+    app.kubernetes.io/version: 0.1.0
+description: For cgsight's agents, which are evicted after workloads and preempt none.
+# The highest that is not kept for the system.
+value: 1000000000
+preemptionPolicy: Never
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -28,24 +41,17 @@ spec:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
 ---
-# Some clusters, GKE among them, admit a system priority class only in a namespace with a quota for it.
+# An account with no rights, whose token the cluster makes. So the chart renders the same every time.
 apiVersion: v1
-kind: ResourceQuota
+kind: ServiceAccount
 metadata:
-  name: "cgsight"
+  name: "cgsight-metrics-token"
   namespace: "cgsight"
   labels:
     app.kubernetes.io/instance: cgsight
     app.kubernetes.io/name: cgsight
     app.kubernetes.io/version: 0.1.0
-spec:
-  hard:
-    pods: 100k
-  scopeSelector:
-    matchExpressions:
-      - scopeName: PriorityClass
-        operator: In
-        values: [system-node-critical]
+automountServiceAccountToken: false
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -57,6 +63,19 @@ metadata:
     app.kubernetes.io/name: cgsight
     app.kubernetes.io/version: 0.1.0
 automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: "cgsight-metrics-token"
+  namespace: "cgsight"
+  labels:
+    app.kubernetes.io/instance: cgsight
+    app.kubernetes.io/name: cgsight
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    kubernetes.io/service-account.name: cgsight-metrics-token
+type: kubernetes.io/service-account-token
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -115,8 +134,12 @@ spec:
         app.kubernetes.io/instance: cgsight
         app.kubernetes.io/name: cgsight
         app.kubernetes.io/version: 0.1.0
+        kuma.io/sidecar-injection: disabled
+        sidecar.istio.io/inject: "false"
       annotations:
         cgsight/scheme: http
+        consul.hashicorp.com/connect-inject: "false"
+        linkerd.io/inject: disabled
     spec:
       serviceAccountName: "cgsight"
       automountServiceAccountToken: true
@@ -138,7 +161,7 @@ spec:
                 - virtual-kubelet
       nodeSelector:
         kubernetes.io/os: linux
-      priorityClassName: system-node-critical
+      priorityClassName: cgsight
       tolerations:
       - operator: Exists
       securityContext:
@@ -146,8 +169,35 @@ spec:
         runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
+        seLinuxOptions:
+          level: s0:c753,c975
         seccompProfile:
           type: RuntimeDefault
+      # The kubelet makes the directory for root. As its owner, this opens it to the agent's group.
+      initContainers:
+        - name: prepare-state
+          image: "localhost/cgsight:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - agent
+            - --prepare-state
+            - --state-dir=/var/lib/cgsight
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 100m
+              memory: 80Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+            runAsNonRoot: false
+            runAsUser: 0
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/cgsight}
       containers:
         - name: cgsight
           image: "localhost/cgsight:0.1.0"
@@ -155,13 +205,14 @@ spec:
           args:
             - agent
             - --require-pods
-            - --listen=0.0.0.0:9753
+            - --listen=[::]:9753
             - --interval=100ms
             - --cpu-budget=0.1
             - --log-level=info
             - --metrics=default
             - --state-dir=/var/lib/cgsight
             - --state-size=256Mi
+            - --metrics-token-file=/etc/cgsight/token/token
           # Variables, not flags, so that `kubectl exec … -- cgsight doctor` has them too.
           env:
             - name: CGSIGHT_CGROUP_ROOT
@@ -197,11 +248,19 @@ spec:
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
             - {name: state, mountPath: /var/lib/cgsight}
+            - {name: token, mountPath: /etc/cgsight/token, readOnly: true}
       volumes:
         - name: cgroup
           hostPath:
             path: "/sys/fs/cgroup"
             type: Directory
         - name: state
-          # No sizeLimit: the agent keeps to its size, and the kubelet's way to enforce one is to evict.
-          emptyDir: {}
+          hostPath:
+            path: "/var/lib/cgsight"
+            type: DirectoryOrCreate
+        - name: token
+          secret:
+            secretName: "cgsight-metrics-token"
+            defaultMode: 288 # 0440
+            items:
+              - {key: "token", path: token}

@@ -3,5 +3,5 @@ kind: Namespace
 metadata:
   name: cgsight
   labels:
-    # Only for the read-only hostPath: the pods meet every other rule of the restricted profile.
+    # Only for the two hostPaths and the init container that prepares one: see docs/security.md.
     pod-security.kubernetes.io/enforce: privileged

@@ -19,6 +19,8 @@ spec:
       interval: 30s
       # Series carry the namespace, pod and container that they measure, not the agent's own.
       honorLabels: true
+      authorization:
+        credentials: {name: "cgsight-metrics-token", key: "token"}
       relabelings:
         # Left in place, the agent's names would fill in wherever a series has none, as a pod's has no container.
         - {action: labeldrop, regex: namespace|pod|container}
@@ -76,6 +78,15 @@ spec:
         for: 15m
         labels:
           severity: warning
+      - alert: CgsightAgentNotStoring
+        annotations:
+          description: What happens on {{ $labels.node }} is forgotten after 15 minutes,
+            or when the agent restarts.
+          summary: A node's agent cannot write its history.
+        expr: cgsight_agent_storing == 0
+        for: 15m
+        labels:
+          severity: warning
     - name: cgsight-cpu
       rules:
       - alert: CgsightCPUThrottled
@@ -98,16 +109,17 @@ spec:
     - name: cgsight-workloads
       rules:
       - expr: |
-          cgsight_container_oom_incidents_total
-          - (last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m) or 0 * cgsight_container_oom_incidents_total) > 0
-          or round(increase(cgsight_container_oom_incidents_total[10m])) > 0
-          or (max_over_time(cgsight_container_oom_incidents_total[10m]) > 0 unless last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m))
+          max_over_time(cgsight_container_oom_incidents_total[10m])
+          - (last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m) or 0 * max_over_time(cgsight_container_oom_incidents_total[10m])) > 0
+          or (last_over_time(cgsight_container_oom_incidents_total[10m]) > 0 and resets(cgsight_container_oom_incidents_total[10m]) > 0)
+          or last_over_time(cgsight_container_oom_incidents_total[10m]) - min_over_time(cgsight_container_oom_incidents_total[10m]) > 0
         record: container:cgsight_oom_incidents:increase10m
       - expr: |
-          cgsight_pod_oom_incidents_total
-          - (last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m) or 0 * cgsight_pod_oom_incidents_total) > 0
-          or round(increase(cgsight_pod_oom_incidents_total[10m])) > 0
-          or (max_over_time(cgsight_pod_oom_incidents_total[10m]) > 0 unless last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m))
+          max_over_time(cgsight_pod_oom_incidents_total[10m])
+          - (last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m) or 0 * max_over_time(cgsight_pod_oom_incidents_total[10m])) > 0
+          or (last_over_time(cgsight_pod_oom_incidents_total[10m]) > 0 and resets(cgsight_pod_oom_incidents_total[10m]) > 0)
+          or last_over_time(cgsight_pod_oom_incidents_total[10m]) - min_over_time(cgsight_pod_oom_incidents_total[10m]) > 0
+          or 1 + 0 * (cgsight_pod_oom_time_seconds > time() - 600)
         record: pod:cgsight_oom_incidents:increase10m
       - alert: CgsightOOMKilled
         annotations:
@@ -143,8 +155,7 @@ spec:
             . }}{{ end }}{{ with $labels.node }} --node {{ . }}{{ end }}'
           summary: A container keeps coming close to its memory limit.
         expr: |
-          max_over_time(cgsight_container_memory_working_set_peak_bytes[10m]) / cgsight_container_memory_max_bytes > 0.9 # threshold
-          unless min_over_time(cgsight_container_memory_active_file_bytes[10m]) / cgsight_container_memory_max_bytes > 0.1
+          max_over_time(cgsight_container_memory_unreclaimable_peak_bytes[10m]) / cgsight_container_memory_max_bytes > 0.9 # threshold
         for: 15m
         labels:
           severity: warning
@@ -158,6 +169,22 @@ spec:
           summary: A container's memory keeps rising, and will reach its limit.
         expr: |
           cgsight_container_memory_leak_time_to_limit_seconds < 86400 # threshold
+        for: 1m
+        labels:
+          severity: warning
+      - alert: CgsightMemoryGrowingWithoutLimit
+        annotations:
+          description: '{{ or $labels.container $labels.container_id }} in {{ $labels.namespace
+            }}/{{ or $labels.pod $labels.uid }}{{ with $labels.node }} on {{ . }}{{ end
+            }} takes the node to its eviction threshold in about {{ $value | humanizeDuration
+            }}. Run: cgsight explain {{ or $labels.pod $labels.uid }}{{ with $labels.namespace
+            }} -n {{ . }}{{ end }}{{ with $labels.node }} --node {{ . }}{{ end }}'
+          summary: A container with no memory limit keeps growing, and will fill its node.
+        expr: |
+          clamp_min(cgsight_node_memory_eviction_headroom_bytes, 0)
+          / on (cluster, instance, node) group_right () (cgsight_container_memory_growth_bytes_per_second > 0)
+          <= 15 * (cgsight_container_memory_growth_duration_seconds >= 300) < 86400 # threshold
+          unless cgsight_container_memory_working_set_bytes <= 2 * cgsight_container_memory_request_bytes
         for: 1m
         labels:
           severity: warning
@@ -199,6 +226,92 @@ spec:
         for: 2m
         labels:
           severity: critical
+    - name: cgsight-pids
+      rules:
+      - alert: CgsightPidsLimit
+        annotations:
+          description: '{{ $labels.namespace }}/{{ or $labels.pod $labels.uid }}{{ with
+            $labels.node }} on {{ . }}{{ end }} is at its pids limit. Run: cgsight explain
+            {{ or $labels.pod $labels.uid }}{{ with $labels.namespace }} -n {{ . }}{{
+            end }}{{ with $labels.node }} --node {{ . }}{{ end }}'
+          summary: A pod cannot start more processes or threads.
+        expr: |
+          group without (container, container_id) (
+            increase(cgsight_pod_pids_refused_forks_total[10m]) > 0
+            or increase(cgsight_container_pids_refused_forks_total[10m]) > 0
+            or min_over_time(cgsight_pod_pids[3m]) / cgsight_pod_pids_max > 0.95 # threshold
+            or min_over_time(cgsight_container_pids[3m]) / cgsight_container_pids_max > 0.95 # threshold
+          )
+        for: 1m
+        labels:
+          severity: warning
+    - name: cgsight-quotas
+      rules:
+      - expr: |
+          (
+            sum by (cluster, uid, amount) (max by (cluster, uid, container, amount) (
+              label_replace(kube_pod_container_resource_requests{resource=~"cpu|memory"}, "amount", "requests.$1", "resource", "(.+)")
+              or label_replace(kube_pod_container_resource_limits{resource=~"cpu|memory"}, "amount", "limits.$1", "resource", "(.+)")
+            ))
+            or label_replace(group by (cluster, uid) (cgsight_pod_info), "amount", "pods", "", "")
+          )
+          * on (cluster, uid) group_left (namespace, workload_type, workload) topk by (cluster, uid) (1, cgsight_pod_info{workload!=""})
+          and on (cluster, namespace) kube_resourcequota
+        record: pod:cgsight_quota_use:sum
+      - expr: |
+          max by (cluster, namespace, resourcequota, resource, type, amount) (
+            label_replace(kube_resourcequota, "amount", "$1", "resource", "(?:count/)?(pods|.+[.](?:cpu|memory))")
+            unless kube_resourcequota{resource=~"cpu|memory"}
+            or label_replace(kube_resourcequota{resource=~"cpu|memory"}, "amount", "requests.$1", "resource", "(.+)")
+          )
+        record: quota:cgsight_amount:max
+      - expr: |
+          bottomk by (cluster, namespace, amount) (1,
+            quota:cgsight_amount:max{type="hard"} - ignoring (type) (
+              quota:cgsight_amount:max{type="used"}
+              >= on (cluster, namespace, amount) group_left 0.999 * sum by (cluster, namespace, amount) (pod:cgsight_quota_use:sum)
+            )
+          )
+        record: quota:cgsight_room:min
+      - expr: |
+          bottomk by (cluster, namespace, workload_type, workload) (1, clamp_min(floor(0.000001 +
+            quota:cgsight_room:min / on (cluster, namespace, amount) group_right (resourcequota)
+            (max by (cluster, namespace, workload_type, workload, amount) (pod:cgsight_quota_use:sum) > 0)
+          ), 0))
+        record: workload:cgsight_quota_room_pods:min
+      - alert: CgsightQuotaBlocksRollout
+        annotations:
+          description: 'The quota {{ $labels.resourcequota }} has no room for the extra
+            pod that a rollout of {{ $labels.namespace }}/{{ $labels.workload }} starts
+            with. Run: cgsight explain deploy/{{ $labels.workload }} -n {{ $labels.namespace
+            }}'
+          summary: A quota has no room for a Deployment's next rollout.
+        expr: |
+          max without (amount) (workload:cgsight_quota_room_pods:min{workload_type="Deployment"}) == 0
+          and on (cluster, namespace, workload) label_replace(
+            kube_deployment_spec_strategy_rollingupdate_max_unavailable == 0 and kube_deployment_spec_strategy_rollingupdate_max_surge > 0,
+            "workload", "$1", "deployment", "(.+)"
+          )
+        for: 30m
+        labels:
+          severity: warning
+      - alert: CgsightQuotaBlocksAutoscaler
+        annotations:
+          description: 'The quota {{ $labels.resourcequota }} would stop {{ $labels.namespace
+            }}/{{ $labels.workload }} {{ $value }} pod{{ if gt $value 1.0 }}s{{ end }}
+            short of its autoscaler''s maximum. Run: cgsight explain {{ $labels.workload_type
+            | toLower }}/{{ $labels.workload }} -n {{ $labels.namespace }}'
+          summary: A quota stops a workload short of its autoscaler's maximum.
+        expr: |
+          max by (cluster, namespace, workload_type, workload) (label_replace(label_replace(
+            kube_horizontalpodautoscaler_info * ignoring (scaletargetref_api_version, scaletargetref_kind, scaletargetref_name) group_left ()
+            (kube_horizontalpodautoscaler_spec_max_replicas - kube_horizontalpodautoscaler_status_current_replicas),
+            "workload_type", "$1", "scaletargetref_kind", "(.+)"), "workload", "$1", "scaletargetref_name", "(.+)"
+          ))
+          - on (cluster, namespace, workload_type, workload) group_right max without (amount) (workload:cgsight_quota_room_pods:min) > 0
+        for: 30m
+        labels:
+          severity: warning
     - name: cgsight-by-workload
       rules:
       - expr: |

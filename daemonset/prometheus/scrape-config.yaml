@@ -4,6 +4,9 @@ scrape_configs:
     scrape_interval: 30s
     # Series carry the namespace, pod and container that they measure, not the agent's own.
     honor_labels: true
+    # Copy the Secret cgsight-metrics-token to Prometheus's namespace, and mount it here (docs/install.md).
+    authorization:
+      credentials_file: /etc/cgsight/token
     kubernetes_sd_configs:
       - role: pod
         selectors:

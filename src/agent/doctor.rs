@@ -1,8 +1,8 @@
 //! What a host offers and lacks, judged from one sample. Files are probed, never version numbers.
 
-use serde::Serialize;
-
 use crate::agent::cgroup::mount::{LOCAL_EVENTS_WARNING, Mount};
+use crate::agent::cgroup::watch;
+use crate::agent::check::{Check, Status};
 use crate::agent::host;
 use crate::agent::readiness::why_pods_cannot_be_measured;
 use crate::metrics::health::Health;
@@ -12,69 +12,6 @@ use crate::recorder::{NameSource, Recorder};
 /// With this many kept for each cgroup, no file is reopened for a read.
 const DESCRIPTORS_PER_CGROUP: usize = 10;
 const MANY_DYING_CGROUPS: u64 = 2000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Ok,
-    /// It works, with less than everything.
-    Note,
-    Problem,
-}
-
-impl Status {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Note => "note",
-            Self::Problem => "PROBLEM",
-        }
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct Check {
-    pub name: &'static str,
-    pub status: Status,
-    pub finding: String,
-    pub fix: Option<String>,
-}
-
-impl Check {
-    pub fn ok(name: &'static str, finding: impl Into<String>) -> Self {
-        Self {
-            name,
-            status: Status::Ok,
-            finding: finding.into(),
-            fix: None,
-        }
-    }
-
-    /// The project's messages put the fix after a semicolon.
-    fn lacking(name: &'static str, status: Status, message: &str) -> Self {
-        let (finding, fix) = message
-            .split_once("; ")
-            .map_or((message, None), |(cause, fix)| (cause, Some(fix)));
-        Self {
-            name,
-            status,
-            finding: finding.to_owned(),
-            fix: fix.map(str::to_owned),
-        }
-    }
-
-    pub fn note(name: &'static str, message: &str) -> Self {
-        Self::lacking(name, Status::Note, message)
-    }
-
-    pub fn problem(name: &'static str, message: &str) -> Self {
-        Self::lacking(name, Status::Problem, message)
-    }
-
-    pub fn failed(name: &'static str, error: &anyhow::Error) -> Self {
-        Self::problem(name, &format!("{error:#}"))
-    }
-}
 
 pub fn checks(
     mount: &Mount,
@@ -110,7 +47,7 @@ pub fn checks(
     checks.extend(optional_files(mount, &snapshot));
     checks.extend(hazards(mount, &snapshot, health));
     if mount.is_kernel {
-        checks.extend(limits(health.cgroups.get() as usize));
+        checks.extend(limits(mount, health.cgroups.get() as usize));
     }
     checks
 }
@@ -240,10 +177,10 @@ fn hazards(mount: &Mount, snapshot: &Snapshot, health: &Health) -> Vec<Check> {
     checks
 }
 
-fn limits(cgroups: usize) -> [Check; 2] {
+fn limits(mount: &Mount, cgroups: usize) -> [Check; 2] {
     let (descriptors, needed) = (
         host::raise_descriptor_limit(),
-        cgroups * DESCRIPTORS_PER_CGROUP + 320,
+        cgroups * DESCRIPTORS_PER_CGROUP + 560,
     );
     let watches = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok();
     let watches = watches.and_then(|text| text.trim().parse::<usize>().ok());
@@ -271,7 +208,19 @@ fn limits(cgroups: usize) -> [Check; 2] {
                 "inotify",
                 &format!("only {limit} watches are allowed, {rescans}_watches"),
             ),
-            _ => Check::ok("inotify", "new cgroups and OOM kills are seen at once"),
+            (Ok(inotify), _) => match inotify
+                .watches()
+                .add(&mount.path, inotify::WatchMask::CREATE)
+            {
+                Ok(_) => Check::ok("inotify", "new cgroups and OOM kills are seen at once"),
+                Err(error) => Check::note(
+                    "inotify",
+                    &format!(
+                        "a watch is refused ({error}), so changes are found by a rescan every second; {}",
+                        watch::remedy(&error)
+                    ),
+                ),
+            },
         },
     ]
 }

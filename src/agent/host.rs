@@ -1,16 +1,19 @@
 //! What `/proc` says about this machine.
 
-use std::time::Duration;
-
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{SysconfVar, sysconf};
-use procfs::Current;
-
-use crate::agent::cgroup::mount::Mount;
-use crate::model::{Amounts, Host};
 
 /// A copied tree came from another machine, so this one's size and kernel say nothing about it.
-pub fn describe(mount: &Mount, node_name: Option<String>, interval: Duration) -> Host {
+#[cfg(has_agent)]
+pub fn describe(
+    mount: &super::cgroup::mount::Mount,
+    node_name: Option<String>,
+    interval: std::time::Duration,
+) -> crate::model::Host {
+    use nix::unistd::{SysconfVar, sysconf};
+    use procfs::Current;
+
+    use crate::model::{Amounts, Host};
+
     let capacity = Amounts {
         cpu_cores: sysconf(SysconfVar::_NPROCESSORS_ONLN)
             .ok()
@@ -61,11 +64,11 @@ pub fn raise_descriptor_limit() -> usize {
     let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else {
         return 1024;
     };
-    let wanted = hard.min(1 << 20).max(soft);
-    let limit = if setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok() {
-        wanted
-    } else {
-        soft
-    };
+    // macOS calls its hard limit infinite, and may refuse more than the second of these.
+    let mut wanted = [1 << 20, 10_240]
+        .into_iter()
+        .map(|most| hard.min(most).max(soft));
+    let limit =
+        (wanted.find(|&it| setrlimit(Resource::RLIMIT_NOFILE, it, hard).is_ok())).unwrap_or(soft);
     usize::try_from(limit).unwrap_or(usize::MAX)
 }

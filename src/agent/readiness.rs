@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::agent::cgroup::mount::Mount;
+use crate::http::server::routes::Readiness;
 use crate::model::Level;
 use crate::recorder::{NameSource, Recorder, SharedRecorder};
-use crate::web::server::Readiness;
 
 /// An unreachable API server keeps the agent unready no longer than it holds unnamed series back.
 const FIRST_LIST_MS: u64 = 10_000;

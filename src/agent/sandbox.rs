@@ -61,12 +61,6 @@ impl Sandbox {
         let directories = std::env::var_os("SSL_CERT_DIR").unwrap_or_default();
         self.readable.extend(std::env::split_paths(&directories));
         let auth = &config.auth_info;
-        if auth.exec.is_some() {
-            tracing::warn!(
-                "the kubeconfig runs a credential plugin, which a confined agent cannot; \
-                 use a token or a certificate, or pass --no-landlock"
-            );
-        }
         let files = [&auth.token_file, &auth.client_certificate, &auth.client_key]
             .into_iter()
             .flatten();

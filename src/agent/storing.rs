@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use crate::archive::store::{Keeper, Store};
 use crate::metrics::health::Health;
 use crate::recorder::SharedRecorder;
-use crate::store::{Keeper, Store};
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// A disk that hangs must not keep the agent from stopping.

@@ -1,12 +1,12 @@
 //! A history, which holds only changes, laid out on a regular grid.
 
-use serde::ser::{Serialize, SerializeSeq, Serializer};
+use std::time::Duration;
 
 use crate::model::{
-    Field, MemorySplit, Millis, Point, Reading, Sample, WallClock, millis_to_seconds,
+    Field, MemorySplit, Millis, Period, Point, Reading, Sample, WallClock, millis_to_seconds,
     usec_to_seconds,
 };
-use crate::recorder::history::{History, Samples, peak_millicores};
+use crate::recorder::history::{Samples, peak_millicores};
 
 /// Steps end on multiples of `step` in wall time, so that repeated queries and other cgroups line up.
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +82,7 @@ struct Open {
     cpu_peak_millicores: Option<u64>,
     usage_peak: Option<u64>,
     working_set_peak: Option<u64>,
+    unreclaimable_peak: Option<u64>,
     slowed_interval: Option<Millis>,
 }
 
@@ -96,6 +97,7 @@ impl Open {
             slowed_interval: None,
             usage_peak: reading.get(Field::MemoryCurrent),
             working_set_peak: reading.working_set_bytes(),
+            unreclaimable_peak: reading.unreclaimable_bytes(),
         }
     }
 
@@ -122,6 +124,8 @@ impl Open {
             usage_peak_bytes: self.usage_peak,
             working_set_bytes: now.working_set_bytes(),
             working_set_peak_bytes: self.working_set_peak,
+            unreclaimable_peak_bytes: self.unreclaimable_peak,
+            pids: now.get(Field::PidsCurrent),
             memory_max_bytes: now.get(Field::MemoryMax),
             split: now.get(Field::Anon).map(|_| MemorySplit::of(now)),
             cpu_stall_seconds: seconds(Field::CpuSomeUsec),
@@ -152,6 +156,8 @@ pub fn across_gap(before: &Point, after: &Point) -> Option<Point> {
         throttled_periods: count(before.throttled_periods, after.throttled_periods),
         usage_peak_bytes: before.usage_peak_bytes.max(after.usage_peak_bytes),
         working_set_peak_bytes: (before.working_set_peak_bytes).max(after.working_set_peak_bytes),
+        unreclaimable_peak_bytes: (before.unreclaimable_peak_bytes)
+            .max(after.unreclaimable_peak_bytes),
         cpu_stall_seconds: sum(before.cpu_stall_seconds, after.cpu_stall_seconds),
         memory_stall_seconds: sum(before.memory_stall_seconds, after.memory_stall_seconds),
         io_stall_seconds: sum(before.io_stall_seconds, after.io_stall_seconds),
@@ -165,24 +171,44 @@ pub fn across_gap(before: &Point, after: &Point) -> Option<Point> {
     })
 }
 
-/// Serialised as they are worked out, since one series can have 100,000.
-#[derive(Debug)]
-pub struct Points {
-    pub history: History,
-    pub ended_at: Option<Millis>,
-    pub grid: Grid,
+struct Row<'a>(&'a [Sample]);
+
+impl Samples for Row<'_> {
+    fn for_each_since(&self, _: Millis, mut visit: impl FnMut(&Sample)) {
+        // Only the samples after the first give their peaks to a step.
+        if let Some(first) = self.0.first() {
+            visit(&Sample {
+                at: first.at.saturating_sub(1),
+                ..first.clone()
+            });
+        }
+        self.0.iter().for_each(visit);
+    }
 }
 
-impl Serialize for Points {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut list, mut outcome) = (serializer.serialize_seq(None)?, Ok(()));
-        for_each_point(&self.history, self.ended_at, self.grid, |point| {
-            if outcome.is_ok() {
-                outcome = list.serialize_element(&point);
+/// The steps of `period` that `runs` cover. Each run is samples with none missing, in Unix time.
+pub fn points_between(runs: &[Vec<Sample>], period: Period, step: Duration) -> Vec<Point> {
+    let (wall, mut points) = (WallClock::default(), Vec::<Point>::new());
+    for (run, (first, last)) in runs
+        .iter()
+        .filter_map(|run| Some((run, run.first().zip(run.last())?)))
+    {
+        let grid = Grid {
+            from: first.at.saturating_sub(1).max(wall.millis(period.from)),
+            to: last.at.min(wall.millis(period.until)),
+            step: step.as_millis().clamp(1, Millis::from(u32::MAX).into()) as Millis,
+            wall,
+            has_gap_before: true,
+            has_gap_after: true,
+        };
+        for_each_point(&Row(run), None, grid, |point| {
+            match points.pop_if(|last| last.unix_ms == point.unix_ms) {
+                Some(before) => points.push(across_gap(&before, &point).unwrap_or(point)),
+                None => points.push(point),
             }
         });
-        outcome.and_then(|()| list.end())
     }
+    points
 }
 
 /// The steps of the grid in which the cgroup was seen. The step in which it ended is whole.
@@ -228,6 +254,8 @@ pub fn for_each_point(
             open.working_set_peak = open
                 .working_set_peak
                 .max(sample.reading.working_set_peak_bytes());
+            open.unreclaimable_peak =
+                (open.unreclaimable_peak).max(sample.reading.unreclaimable_peak_bytes());
             last.clone_from(sample);
         }
         _ => {
@@ -249,6 +277,7 @@ pub fn for_each_point(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::recorder::history::History;
 
     fn points(history: &History, ended_at: Option<Millis>, grid: Grid) -> Vec<Point> {
         let mut points = Vec::new();

@@ -1,5 +1,6 @@
 //! `cgsight agent`.
 
+use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use clap::builder::BoolishValueParser;
 use super::Outcome;
 use super::cgroup_args::LocalArgs;
 use crate::agent;
+use crate::agent::token_secret::TokenSecret;
 use crate::metrics::{Selection, SelectionArgs};
 use crate::model::quantity::Quantity;
 use crate::model::text;
@@ -65,6 +67,19 @@ pub struct Args {
     #[arg(long, env = "CGSIGHT_STATE_SIZE", value_name = "SIZE", default_value = "256Mi", value_parser = state_size, help_heading = "History")]
     state_size: u64,
 
+    /// Only open the state directory to this process's group, and exit. The chart's init container does this
+    #[arg(long, requires = "state_dir", help_heading = "History")]
+    prepare_state: bool,
+
+    /// With --prepare-state, also give it this SELinux label
+    #[arg(
+        long,
+        value_name = "CONTEXT",
+        requires = "prepare_state",
+        help_heading = "History"
+    )]
+    state_label: Option<String>,
+
     /// Tell of OOM kills and episodes as Kubernetes Events; needs create and patch on events
     #[arg(long, env = "CGSIGHT_EVENTS", value_parser = BoolishValueParser::new(), help_heading = "History")]
     events: bool,
@@ -98,9 +113,30 @@ pub struct Args {
     )]
     bearer_token_file: Option<PathBuf>,
 
+    /// Answer the API and the page only on loopback, where a port-forward arrives
+    #[arg(long, env = "CGSIGHT_LOCAL_API", value_parser = BoolishValueParser::new(), help_heading = "Security")]
+    local_api: bool,
+
+    /// Ask for this file's token on /metrics, except on loopback; implies --local-api
+    #[arg(
+        long,
+        env = "CGSIGHT_METRICS_TOKEN_FILE",
+        value_name = "FILE",
+        help_heading = "Security"
+    )]
+    metrics_token_file: Option<PathBuf>,
+
+    /// The same, with the key `token` of a Secret; needs get on it
+    #[arg(long, env = "CGSIGHT_METRICS_TOKEN_SECRET", value_name = "NAMESPACE/NAME", value_parser = token_secret, conflicts_with = "metrics_token_file", help_heading = "Security")]
+    metrics_token_secret: Option<TokenSecret>,
+
     /// Do not confine the agent with Landlock
     #[arg(long, env = "CGSIGHT_NO_LANDLOCK", value_parser = BoolishValueParser::new(), help_heading = "Security")]
     no_landlock: bool,
+
+    /// Let the peak metrics look back 135 s or more, for scrapes that are over 75 s apart
+    #[arg(long, env = "CGSIGHT_LONG_PEAKS", value_parser = BoolishValueParser::new(), help_heading = "Metrics")]
+    long_peaks: bool,
 
     #[command(flatten)]
     metrics: SelectionArgs,
@@ -109,7 +145,7 @@ pub struct Args {
 /// `:9753` means every interface, as it does to other exporters.
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = if text.starts_with(':') {
-        format!("0.0.0.0{text}")
+        format!("[::]{text}")
     } else {
         text.to_owned()
     };
@@ -117,6 +153,17 @@ pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     addresses
         .min_by_key(SocketAddr::is_ipv6)
         .ok_or("expected HOST:PORT, such as 127.0.0.1:9753 or [::]:9753")
+}
+
+fn token_secret(text: &str) -> Result<TokenSecret, &'static str> {
+    let parts = text
+        .split_once('/')
+        .filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+    let (namespace, name) = parts.ok_or("expected NAMESPACE/NAME")?;
+    Ok(TokenSecret {
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+    })
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -146,7 +193,24 @@ fn state_size(text: &str) -> Result<u64, &'static str> {
         .ok_or("expected 1Mi to 64Gi, such as 256Mi")
 }
 
+#[cfg(not(has_agent))]
+pub fn run(_: Args) -> anyhow::Result<Outcome> {
+    super::cgroup_args::no_agent()
+}
+
+#[cfg(has_agent)]
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    if let Some(directory) = args.state_dir.as_ref().filter(|_| args.prepare_state) {
+        // An agent that cannot store is better than none, so a failure must not stop the pod.
+        if let Err(error) = agent::host_directory::prepare(directory, args.state_label.as_deref()) {
+            let directory = directory.display();
+            writeln!(
+                io::stderr(),
+                "cgsight: cannot prepare {directory}: {error}; choose another state.hostPath"
+            )?;
+        }
+        return Ok(Outcome::Fine);
+    }
     let local = args.local;
     let selection = Selection::new(&args.metrics)?;
     let mount = local.tree.mount()?;
@@ -172,10 +236,16 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         cpu_budget_cores: args.cpu_budget,
         tls_files: args.tls_cert_file.zip(args.tls_key_file),
         token_file: args.bearer_token_file,
+        is_api_local: args.local_api
+            || args.metrics_token_file.is_some()
+            || args.metrics_token_secret.is_some(),
+        metrics_token_file: args.metrics_token_file,
+        metrics_token_secret: args.metrics_token_secret,
         state: args.state_dir.map(|directory| agent::storing::Settings {
             directory,
             max_bytes: args.state_size,
         }),
+        has_long_peaks: args.long_peaks,
         writes_events: args.events,
         use_inotify: !args.no_inotify,
         use_landlock: !args.no_landlock,

@@ -127,10 +127,13 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
                 "ms" | "s" | "min" | "B" | "KiB" | "MiB" | "GiB"
             )
     };
-    for word in words
-        .chunk_by(is_number_and_unit)
-        .map(|words| words.join(" "))
-    {
+    // A command between backticks is pasted as one line.
+    let mut is_in_command = false;
+    let is_joined = |first: &&str, second: &&str| {
+        is_in_command ^= first.matches('`').count() % 2 == 1;
+        is_in_command || is_number_and_unit(first, second)
+    };
+    for word in words.chunk_by(is_joined).map(|words| words.join(" ")) {
         match lines.last_mut() {
             Some(line) if line.width() + 1 + word.width() <= width => line.extend([" ", &word]),
             _ => lines.push(word),

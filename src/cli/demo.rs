@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::Outcome;
 use crate::agent;
-use crate::client::{Moment, Playback, demo};
-use crate::recorder::recording::Recording;
+use crate::archive::recording::Recording;
+use crate::source::{Moment, Playback, demo};
 
 /// Serve a real recording as an agent would, to try everything with no cluster
 #[derive(clap::Args)]

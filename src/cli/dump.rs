@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::cgroup_args::{LocalArgs, sample_into};
+use super::cgroup_args::LocalArgs;
 use super::{Outcome, Output};
 use crate::metrics::{Exposition, Format, Selection, SelectionArgs};
 use crate::model::text;
@@ -29,6 +29,12 @@ pub struct Args {
     metrics: SelectionArgs,
 }
 
+#[cfg(not(has_agent))]
+pub fn run(_: Args) -> anyhow::Result<Outcome> {
+    super::cgroup_args::no_agent()
+}
+
+#[cfg(has_agent)]
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let selection = Selection::new(&args.metrics)?;
     let mount = args.local.tree.mount()?;
@@ -49,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         )?;
     }
     let _ = log.with_writer(io::stderr).try_init();
-    sample_into(&mount, &recorder)?;
+    super::cgroup_args::sample_into(&mount, &recorder)?;
     mount
         .missing_controllers()
         .into_iter()
@@ -59,8 +65,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut out = Vec::new();
     match args.output {
         Output::Text => {
-            Exposition::new(&selection, None, |keeps| recorder.lock().snapshot_of(keeps))
-                .write(Format::Text, &mut out)?
+            let exposition = Exposition {
+                snapshot: recorder.lock().snapshot(),
+                selection,
+                health: None,
+            };
+            out = exposition.encode(Format::Text)?.into_bytes();
         }
         Output::Json => writeln!(
             out,

@@ -7,23 +7,27 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 
+use super::source::{ScopeArgs, ScrapedArgs, SourceArgs, ask_all, progress, warn};
 use super::{Outcome, Output};
-use crate::analysis::explain::TargetPod;
-use crate::cli::console::{self};
-use crate::client::{
-    self, AgentClient, AgentsInScope, Filter, ScopeArgs, Scraped, ScrapedArgs, SourceArgs, Target,
-};
+use crate::analysis::explain::{Claim, Unseen};
+use crate::cli::console;
 use crate::kubernetes;
-use crate::model::text;
-use crate::model::text::utc;
-use crate::model::{Incident, IncidentKind, Snapshot};
+use crate::model::text::{self, utc};
+use crate::model::{Incident, IncidentKind};
+use crate::report::incidents::Wanted;
+use crate::source::{IncidentQuery, Node, Pods, Reach, Target};
 
+/// How far back Prometheus is asked by default, and at most.
+const SCRAPED: (Duration, Duration) = (
+    Duration::from_secs(86_400),
+    Duration::from_secs(90 * 86_400),
+);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// List OOM kills, evictions, throttle episodes and stalls at memory.high, or follow them
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exit status: 0, or 1 when a node could not be reached.
+Exit status: 0, or 1 when a node could not be reached or none of that time was watched.
 
 Examples:
   cgsight incidents -A --kind oom --since 1h
@@ -63,202 +67,156 @@ pub struct Args {
 
 fn kind_parser() -> impl TypedValueParser<Value = IncidentKind> {
     use IncidentKind::*;
-    let names = [Oom, Eviction, Throttle, MemoryHigh].map(IncidentKind::name);
+    let names = [Oom, Eviction, Throttle, MemoryHigh, PidsLimit].map(IncidentKind::name);
     PossibleValuesParser::new(names).try_map(|name| name.parse::<IncidentKind>())
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let is_scraped = args.scraped.is_given();
+    anyhow::ensure!(
+        !is_scraped || args.since <= Some(SCRAPED.1),
+        "with --prometheus, --since can be at most 90d"
+    );
+    // Incidents are stored for longer than the history that a past moment is made from.
+    let whole_past = args.source.past()?.map(|_| Duration::MAX);
+    let since = (args.since.or(is_scraped.then_some(SCRAPED.0))).or(whole_past);
+    let reach = args.since.unwrap_or(SCRAPED.0).min(SCRAPED.1);
+    let scope = args.scope.with(args.target.as_ref());
     kubernetes::runtime()?.block_on(async {
-        if let Some(scraped) = args.scraped.open(&args.source, &args.scope, args.target.as_ref())? {
- return args.list_scraped(&scraped).await;
-}
-        let source = args.source.open().await?;
-        let (AgentsInScope { mut agents, filter }, missing) = source
-            .reach_deleted(&args.scope, args.target.as_ref())
+        let is_about_past = since.is_some() && !args.follow;
+        let sources = (args
+            .scraped
+            .open(&args.source, &scope, reach, is_about_past))
+        .await?;
+        let Reach {
+            nodes,
+            filter,
+            missing,
+            ..
+        } = sources
+            .reach(&scope, Pods::WithDeleted, &progress())
             .await?;
-        // Incidents are stored for longer than the history that a past snapshot is made from.
-        let past = agents.iter_mut().filter_map(AgentClient::leave_past).last();
-        let first_look = async |agent: &AgentClient| {
-            let (feed, incidents, seen) = args.first_look(agent, &filter, past).await?;
-            Ok((agent.name().to_owned(), feed, incidents, seen))
+        let wanted = Wanted {
+            filter: &filter,
+            kinds: &args.kind,
+            since,
         };
-        let answers = client::ask_all(&agents, first_look).await?;
-        let (mut feeds, mut incidents) = (BTreeMap::new(), Vec::new());
-        let mut shortest = None;
-        for (agent, feed, found, seen) in answers.values {
-            shortest = shortest
-                .into_iter()
-                .chain(seen.map(|seen| (seen, agent.clone())))
-                .min();
-            feeds.insert(agent, feed);
-            incidents.extend(found);
+        match args.follow {
+            true => args.follow_all(nodes, &wanted, missing).await,
+            false => {
+                let unwatched = sources.unwatched_nodes(&scope).await;
+                args.list(nodes, &wanted, missing, unwatched).await
+            }
         }
-        incidents.sort_by_key(|incident| incident.start);
-        if let Some(missing) = missing.filter(|_| incidents.is_empty()) {
-            return Err(missing);
-        }
-        let is_short = |seen: &Duration| {
-            args.since
-                .map_or(incidents.is_empty(), |since| *seen < since)
-        };
-        if let Some((seen, agent)) = shortest.filter(|(seen, _)| is_short(seen) && !args.follow) {
-            let length = text::seconds(seen.as_secs_f64());
-            client::warn(&match past {
-                None => format!("seen since {length} ago: {agent} knows nothing of the time before"),
-                Some(time) => format!("{agent} has no history from more than {length} before {}, so incidents may be missing", utc(time)),
-            });
-        }
-        if args.follow {
-            incidents
-                .iter()
-                .try_for_each(|incident| args.print_line(incident))?;
-            let followers = agents
-                .iter()
-                .map(|agent| args.follow(agent, &filter, feeds.remove(agent.name())));
-            futures_util::future::try_join_all(followers).await?;
-} else {
- args.print_all(&incidents, &filter)?;
-}
- Ok(if answers.is_complete {
-            Outcome::Fine
-        } else {
-            Outcome::Findings
-        })
     })
 }
 
 impl Args {
-    async fn list_scraped(&self, scraped: &Scraped) -> anyhow::Result<Outcome> {
-        const LONGEST: Duration = Duration::from_secs(90 * 86_400);
-        let since = self.since.unwrap_or(Duration::from_secs(86_400));
-        anyhow::ensure!(
-            since <= LONGEST,
-            "with --prometheus, --since can be at most 90d"
-        );
-        let deaths = scraped.deaths(since).await?;
-        if deaths.is_empty() && !scraped.has_seen(since).await? {
-            return Err(scraped.nothing_found());
+    /// `missing` is the error if nothing is found.
+    async fn list(
+        &self,
+        nodes: Vec<Node>,
+        wanted: &Wanted<'_>,
+        missing: Option<anyhow::Error>,
+        unwatched: Option<String>,
+    ) -> anyhow::Result<Outcome> {
+        let ask =
+            async |node: &Node| Ok((node.node().map(String::from), wanted.of_node(node).await?));
+        let mut answers = ask_all(nodes, ask).await?;
+        let lists = answers
+            .values
+            .iter_mut()
+            .map(|(_, it)| std::mem::take(&mut it.list));
+        let mut incidents = Vec::from_iter(lists.flatten());
+        incidents.sort_by_key(|incident| incident.start);
+        let coverages = answers
+            .values
+            .iter()
+            .map(|(node, it)| (node.as_deref(), &it.coverage));
+        let mut unseen = wanted.unseen(coverages);
+        unseen.unread.extend(unwatched);
+        if !answers.is_complete() {
+            let nodes = text::counted(answers.failures.len(), "node was", "nodes were");
+            unseen.unread.push(format!("{nodes} not read."));
         }
-        if self.kind.is_empty() || !self.kind.iter().all(|kind| kind.is_death()) {
-            client::warn(
-                "the metrics hold OOM kills and evictions, but no episodes; `cgsight explain --at` tells of throttling",
-            );
+        // Without --since, a list that has entries does not claim to reach back to any time.
+        let notes = match self.since.is_some() || incidents.is_empty() || self.scraped.is_given() {
+            true => unseen.sentences(),
+            false => [unseen.of_gaps(), unseen.of_sources()].concat(),
+        };
+        notes.iter().for_each(|note| warn(note));
+        if let Some(missing) = missing.filter(|_| incidents.is_empty()) {
+            return Err(missing);
         }
-        let incidents = deaths.into_iter().map(|(incident, _)| incident);
-        let incidents = Vec::from_iter(
-            incidents.filter(|it| self.kind.is_empty() || self.kind.contains(&it.kind)),
-        );
-        self.print_all(&incidents, &scraped.filter)?;
-        Ok(Outcome::Fine)
+        self.print_all(&incidents, wanted, &unseen)?;
+        Ok(
+            match answers.is_complete() && (unseen.has_watched() || !incidents.is_empty()) {
+                true => Outcome::Fine,
+                false => Outcome::Findings,
+            },
+        )
     }
 
-    fn print_all(&self, incidents: &[Incident], filter: &Filter) -> anyhow::Result<()> {
+    fn print_all(
+        &self,
+        incidents: &[Incident],
+        wanted: &Wanted,
+        unseen: &Unseen,
+    ) -> anyhow::Result<()> {
         if self.output == Output::Json {
             console::write_json(&incidents)?;
         } else if incidents.is_empty() {
-            let place = filter
-                .namespace
-                .as_ref()
-                .map(|name| format!(" in namespace {name:?}; -A looks in all"));
-            crate::client::warn(&format!(
-                "no incidents were seen{}",
-                place.unwrap_or_default()
-            ));
+            let namespace = wanted.filter.namespace.as_ref();
+            let place = namespace.map(|name| format!(" in namespace {name:?}; -A looks in all"));
+            warn(&unseen.claim(Claim::NoIncidents(&place.unwrap_or_default())));
         } else {
-            let rows: Vec<Vec<String>> = incidents
-                .iter()
-                .map(|incident| cells(incident).into())
-                .collect();
-            text::write_table(
-                &mut io::stdout(),
-                &["START", "KIND", "CONTAINER", "WHAT HAPPENED"],
-                &rows,
-            )?;
+            let rows = Vec::from_iter(incidents.iter().map(|incident| cells(incident).into()));
+            let header = ["START", "KIND", "CONTAINER", "WHAT HAPPENED"];
+            text::write_table(&mut io::stdout(), &header, &rows)?;
         }
         Ok(())
     }
 
-    /// With how far back the agent has seen, if that may matter.
-    async fn first_look(
+    async fn follow_all(
         &self,
-        agent: &AgentClient,
-        filter: &Filter,
-        past: Option<Timestamp>,
-    ) -> anyhow::Result<(Feed, Vec<Incident>, Option<Duration>)> {
-        let mut feed = Feed::default();
-        let mut incidents = feed.poll(agent).await?;
-        if past.is_none() && self.since.is_none() {
-            incidents = self.select(agent, filter, None, incidents).await?;
-            if !incidents.is_empty() {
-                return Ok((feed, incidents, None));
+        nodes: Vec<Node>,
+        wanted: &Wanted<'_>,
+        missing: Option<anyhow::Error>,
+    ) -> anyhow::Result<Outcome> {
+        // Each node's connection stays open.
+        crate::agent::host::raise_descriptor_limit();
+        let first_look = async |node: &Node| {
+            let mut feed = Feed::default();
+            let mut incidents = wanted.among(node, feed.poll(node).await?).await?;
+            if wanted.since.is_some() {
+                incidents = wanted.of_node(node).await?.list;
+                incidents.iter().for_each(|it| feed.note(it));
             }
+            Ok((node.name().to_owned(), feed, incidents))
+        };
+        let (mut feeds, mut incidents) = (BTreeMap::new(), Vec::new());
+        for (name, feed, found) in ask_all(nodes.clone(), first_look).await?.values {
+            feeds.insert(name, feed);
+            incidents.extend(found);
         }
-        let snapshot = agent.snapshot().await?;
-        let until = past.unwrap_or(snapshot.time);
-        if snapshot.stored_since.is_some() && (past.is_some() || self.since.is_some()) {
-            let since = until.saturating_sub(self.since.unwrap_or(Duration::MAX))?;
-            let range = since.max(Timestamp::UNIX_EPOCH)..=past.unwrap_or(Timestamp::MAX);
-            incidents = agent
-                .stored_incidents(filter.namespace.as_deref(), range)
-                .await?;
+        if let Some(missing) = missing.filter(|_| incidents.is_empty()) {
+            return Err(missing);
         }
-        let first_seen = snapshot
-            .stored_since
-            .map_or(snapshot.since, |it| it.min(snapshot.since));
-        let seen = Duration::from_secs(
-            until
-                .duration_since(first_seen)
-                .as_secs()
-                .max(1)
-                .unsigned_abs(),
-        );
-        Ok((
-            feed,
-            self.select(agent, filter, past, incidents).await?,
-            Some(seen),
-        ))
-    }
-
-    async fn select(
-        &self,
-        agent: &AgentClient,
-        filter: &Filter,
-        past: Option<Timestamp>,
-        mut incidents: Vec<Incident>,
-    ) -> anyhow::Result<Vec<Incident>> {
-        incidents.retain(|incident| {
-            past.is_none_or(|past| incident.start <= past)
-                && (self.kind.is_empty() || self.kind.contains(&incident.kind))
-                && filter.admits_namespace(incident.subject.namespace.as_deref())
-        });
-        if incidents.is_empty() || (filter.target.is_none() && self.since.is_none()) {
-            return Ok(incidents);
-        }
-        let Snapshot { pods, time, .. } = agent.snapshot().await?;
-        incidents.retain(|incident| {
-            let pod = pods
-                .iter()
-                .find(|pod| Some(&pod.uid) == incident.subject.uid.as_ref());
-            let age = past
-                .unwrap_or(time)
-                .duration_since(incident.start)
-                .as_secs_f64()
-                - incident.duration_seconds;
-            let target = pod.map_or_else(
-                || TargetPod::of_incident(incident),
-                |pod| TargetPod::of(pod.clone()),
-            );
-            filter.admits_target(&target)
-                && self.since.is_none_or(|since| age <= since.as_secs_f64())
-        });
-        Ok(incidents)
+        incidents.sort_by_key(|incident| incident.start);
+        incidents
+            .iter()
+            .try_for_each(|incident| self.print_line(incident))?;
+        let followers =
+            (nodes.iter()).map(|node| self.follow(node, wanted, feeds.remove(node.name())));
+        futures_util::future::try_join_all(followers).await?;
+        Ok(Outcome::Fine)
     }
 
     /// Ends only when the output does. An agent that is away is waited for.
     async fn follow(
         &self,
-        agent: &AgentClient,
-        filter: &Filter,
+        agent: &Node,
+        wanted: &Wanted<'_>,
         feed: Option<Feed>,
     ) -> anyhow::Result<()> {
         let (mut is_away, mut feed) = (feed.is_none(), feed.unwrap_or_default());
@@ -270,14 +228,10 @@ impl Args {
             })
             .await;
             let mut next = feed.clone();
-            let news = async {
-                self.select(agent, filter, None, next.poll(agent).await?)
-                    .await
-            }
-            .await;
+            let news = async { wanted.among(agent, next.poll(agent).await?).await }.await;
             match &news {
-                Ok(_) if is_away => crate::client::warn(&format!("{} answers again", agent.name())),
-                Err(error) if !is_away => crate::client::warn(&format!("{error:#}; trying again")),
+                Ok(_) if is_away => warn(&format!("{} answers again", agent.name())),
+                Err(error) if !is_away => warn(&format!("{error:#}; trying again")),
                 _ => {}
             }
             is_away = news.is_err();
@@ -320,11 +274,13 @@ struct Feed {
 impl Feed {
     /// Those that are new, or have ended, since the last poll. Of every namespace, so that a gap in
     /// their ids means a loss.
-    async fn poll(&mut self, agent: &AgentClient) -> anyhow::Result<Vec<Incident>> {
+    async fn poll(&mut self, agent: &Node) -> anyhow::Result<Vec<Incident>> {
         let ask = async |from: Option<u64>| {
-            let after = from.and_then(|id| id.checked_sub(1));
-            let after = after.map(|id| id.to_string());
-            agent.incidents(&[("after", after.as_deref())]).await
+            let query = IncidentQuery {
+                after: from.and_then(|id| id.checked_sub(1)),
+                ..IncidentQuery::default()
+            };
+            anyhow::Ok(agent.incidents(&query).await?.list)
         };
         let latest = self.told.last_key_value().map_or(0, |(&id, _)| id);
         let anchor = self.anchor();
@@ -345,7 +301,7 @@ impl Feed {
         let lost = missing_after(latest, incidents.iter().map(|incident| incident.id));
         if lost > 0 && self.has_polled {
             let lost = text::count(lost, "incident");
-            client::warn(&format!(
+            warn(&format!(
                 "{} dropped {lost} before they could be read",
                 agent.name()
             ));
@@ -360,6 +316,18 @@ impl Feed {
             self.told.pop_first();
         }
         Ok(incidents)
+    }
+
+    /// One that was told since the last poll.
+    fn note(&mut self, incident: &Incident) {
+        if self
+            .told
+            .last_key_value()
+            .is_none_or(|(&id, &(start, _))| incident.id > id && incident.start >= start)
+        {
+            self.told
+                .insert(incident.id, (incident.start, incident.ongoing));
+        }
     }
 
     /// The earliest incident that may still change, or else the latest.

@@ -4,17 +4,20 @@ mod agent;
 mod allocatable;
 mod cgroup_args;
 mod check;
+mod compare;
 mod completions;
 mod console;
 mod demo;
 mod doctor;
 mod dump;
+mod edits;
 mod explain;
 mod incidents;
 mod node;
 mod plugin;
 mod recommend;
 mod record;
+mod source;
 mod top;
 mod ui;
 
@@ -42,9 +45,15 @@ enum Output {
     Json,
 }
 
-/// See what happens between scrapes: CPU throttling, memory peaks and OOM kills on cgroup v2.
+/// See what happens between scrapes: CPU throttling, memory peaks and OOM kills.
 #[derive(Parser)]
 #[command(name = "cgsight", version, args_conflicts_with_subcommands = true)]
+// With no command it runs the agent, whose flags are listed under `cgsight agent --help`.
+#[command(
+    mut_args = |flag: clap::Arg| flag.hide(true),
+    help_template = "{about}\n\nUsage: cgsight COMMAND [OPTIONS]\n\n{subcommands}{after-help}",
+    after_help = "Try it with no cluster: cgsight explain -A --demo\nSee also `cgsight COMMAND --help` and `cgsight --version`."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -55,21 +64,34 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Agent(Box<agent::Args>),
+    /// Say what is wrong with a workload, and what to change
     Explain(Box<explain::Args>),
+    /// Open a web page for the whole cluster
     Ui(Box<ui::Args>),
-    Top(Box<top::command::Args>),
-    Incidents(Box<incidents::Args>),
-    Node(Box<node::Args>),
-    Record(Box<record::Args>),
-    Demo(demo::Args),
-    Dump(Box<dump::Args>),
-    Doctor(Box<doctor::Args>),
+    /// Advise requests and limits from the history in Prometheus
     Recommend(Box<recommend::Args>),
-    /// Show what manifests will become, whether they are admitted, and whether they fit the quota
+    /// Say whether a release or a resize made a workload worse
+    Compare(Box<compare::Args>),
+    /// Watch containers live: CPU, throttling, memory and OOM kills
+    Top(Box<top::command::Args>),
+    /// List OOM kills, evictions and stalls, or follow them
+    Incidents(Box<incidents::Args>),
+    /// Report a node's capacity, use and eviction order
+    Node(Box<node::Args>),
+    /// Show whether manifests are admitted, and fit their quota
     Check(check::Args),
+    /// Check this host or the installation, and say how to fix it
+    Doctor(Box<doctor::Args>),
+    /// Save what one node's agent holds to a file
+    Record(Box<record::Args>),
+    /// Serve a recording as an agent would
+    Demo(demo::Args),
     /// Work out what a node of a given size leaves for pods
     Allocatable(allocatable::Args),
+    /// Take one sample and print it as metrics
+    Dump(Box<dump::Args>),
+    /// Sample this node's cgroups and serve them (the default command)
+    Agent(Box<agent::Args>),
     Completions(completions::Args),
 }
 
@@ -101,6 +123,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<Outcome> {
         None => agent::run(cli.agent),
         Some(Command::Agent(args)) => agent::run(*args),
         Some(Command::Explain(args)) => explain::run(&args),
+        Some(Command::Compare(args)) => compare::run(&args),
         Some(Command::Ui(args)) => ui::run(&args),
         Some(Command::Top(args)) => top::command::run(&args),
         Some(Command::Incidents(args)) => incidents::run(&args),

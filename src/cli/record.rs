@@ -10,10 +10,11 @@ use tempfile::NamedTempFile;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Outcome;
-use crate::client::{self, AgentClient, ScopeArgs, SourceArgs, Target};
+use super::source::{ScopeArgs, SourceArgs, progress, warn};
+use crate::archive::recording::{Start, Writer};
 use crate::kubernetes;
 use crate::model::text;
-use crate::recorder::recording::{Start, Writer};
+use crate::source::{Node, Pods, Scope, Target};
 
 /// Well within the minute that an agent keeps at full rate.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
@@ -61,12 +62,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     kubernetes::runtime()?.block_on(async {
-        let source = args.source.open().await?;
-        let agents = match &args.pod {
-            Some(pod) => source.reach(&args.scope, Some(pod)).await?.agents,
-            None => source.agents(args.scope.node.as_deref()).await?,
+        let scope = match &args.pod {
+            Some(pod) => args.scope.with(Some(pod)),
+            None => Scope::of_node(args.scope.node.clone()),
         };
-        let agent = client::only(agents, "pass --node, or --pod with one pod's name")?;
+        let sources = args.source.open().await?;
+        let reach = sources.reach(&scope, Pods::Existing, &progress()).await?;
+        let agent = reach.only("pass --node, or --pod with one pod's name")?;
         let is_onward = args.follow || args.duration.is_some();
         let start = if is_onward && !args.with_history {
             Start::Now
@@ -76,7 +78,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 
         // The file is touched only once the agent has given something to put in it.
         let mut rehearsal = Writer::new(io::sink(), start);
-        let first = agent.get(&rehearsal.next_request()).await?;
+        let first = agent.export(&rehearsal.next_request()).await?;
         rehearsal.append(&first)?;
         let replacement = args.replacement()?;
         let out = match &replacement {
@@ -96,10 +98,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             file.persist(old)?;
         }
         if let Err(error) = &ending {
-            crate::client::warn(&format!("stopped early: {error:#}"));
+            warn(&format!("stopped early: {error:#}"));
         }
         if let Some(file) = args.file.metadata().ok().filter(|_| !args.is_to_stdout()) {
-            crate::client::warn(&format!(
+            warn(&format!(
                 "saved {} ({})",
                 args.file.display(),
                 text::size(file.len())
@@ -160,7 +162,7 @@ impl Args {
 
 /// Appends until the time is up or a signal comes. The agent's memory bridges a short outage.
 async fn go_on(
-    agent: &AgentClient,
+    agent: &Node,
     writer: &mut Writer<impl Write>,
     duration: Option<Duration>,
 ) -> anyhow::Result<()> {
@@ -169,7 +171,7 @@ async fn go_on(
         signal(SignalKind::interrupt())?,
         signal(SignalKind::terminate())?,
     );
-    crate::client::warn(&format!(
+    warn(&format!(
         "recording {}; Ctrl-C stops and keeps the file",
         agent.name()
     ));
@@ -182,7 +184,7 @@ async fn go_on(
             _ = interrupt.recv() => true,
             _ = terminate.recv() => true,
         };
-        match agent.get(&writer.next_request()).await {
+        match agent.export(&writer.next_request()).await {
             Ok(answer) => {
                 writer.append(&answer)?;
                 failures = 0;

@@ -2,21 +2,23 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::ensure;
 
 use super::Outcome;
+use super::source::SourceArgs;
 use crate::agent;
-use crate::client::SourceArgs;
+use crate::http::server::{self, credentials::Token};
+use crate::http::viewer;
 use crate::kubernetes;
-use crate::ui::{self, Setup, Views};
-use crate::web::server;
 
 /// Open a web page for the whole cluster: what is wrong, why, and what to change
 #[derive(clap::Args)]
 #[command(after_help = "\
-It acts with your credentials, so it listens only on loopback. It changes nothing in the cluster.
+It acts with your credentials, so it listens only on loopback, and gives data only to the browser
+that it opens or the address that it prints. It changes nothing in the cluster.
 
 Examples:
   cgsight ui                           the cluster of your kubeconfig
@@ -33,6 +35,10 @@ pub struct Args {
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
 
+    /// Saved output of kubectl get -o json, as for explain, beside a recording or --agent
+    #[arg(long, value_name = "FILE")]
+    objects: Option<PathBuf>,
+
     /// Do not open a browser, even from a terminal
     #[arg(long, env = "CGSIGHT_NO_BROWSER", value_parser = clap::builder::BoolishValueParser::new())]
     no_browser: bool,
@@ -47,57 +53,62 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         "--listen must be a loopback address such as 127.0.0.1:9754, since the page acts with your \
          credentials; to see it from another machine, forward the port with `ssh -L`"
     );
+    ensure!(
+        args.objects.is_none() || !args.source.is_cluster(),
+        "--objects stands in for the API server, so the page needs --recording or --agent with it"
+    );
     args.namespace
         .as_deref()
         .map(kubernetes::check_namespace_name)
         .transpose()?;
     agent::host::raise_descriptor_limit();
     tokio::task::LocalSet::new().block_on(&kubernetes::runtime()?, async {
-        let (source, context) = (args.source.open().await?, args.source.context());
+        let views = args
+            .source
+            .open_views(args.namespace.clone(), args.objects.clone())
+            .await?;
         let (stop, listener) = (agent::stop_signal()?, server::bind(args.listen)?);
         // A past time goes in the address, so that the page can come back from it.
         let past = args.source.past()?.map(|time| format!("#/?at={time}"));
+        let (address, token) = (listener.local_addr()?, Token::random()?);
         let url = format!(
-            "http://{}/{}",
-            listener.local_addr()?,
+            "http://{address}/?token={}{}",
+            token.expose(),
             past.unwrap_or_default()
         );
-        let setup = Setup {
-            kubectl_flags: kubectl_flags(&args.source, context.as_deref()),
-            context,
-            namespace: args.namespace.clone(),
-            source: Some(args.source.clone()),
-            most_pods: None,
-        };
-        let views = Views::new(source.at(None), setup);
         writeln!(io::stdout(), "The page is at {url}\nCtrl-C stops it.")?;
-        if io::stdout().is_terminal() && !args.no_browser {
-            open_browser(url);
-        }
+        let opens_browser = io::stdout().is_terminal() && !args.no_browser;
+        // If none opens, the address has been printed.
+        let _redirect = opens_browser.then(|| open_browser(&url));
         tokio::select! {
             () = stop => Ok(Outcome::Fine),
-            never = ui::server::serve(listener, views) => match never {},
+            never = viewer::serve(listener, address, token, views) => match never {},
         }
     })
 }
 
-/// The page outlives a `kubectl config use-context`, so its commands always name their context.
-fn kubectl_flags(source: &SourceArgs, context: Option<&str>) -> Vec<String> {
-    let mut flags = source.kubectl_flags();
-    if let Some(context) = context.filter(|_| !flags.iter().any(|flag| flag == "--context")) {
-        flags.extend(["--context", context].map(String::from));
-    }
-    flags
-}
-
-/// If none opens, the address has been printed.
-fn open_browser(url: String) {
+/// Other users can read a program's arguments, so the browser gets a private file that leads to the address.
+fn open_browser(url: &str) -> io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::Builder::new()
+        .prefix("cgsight-")
+        .suffix(".html")
+        .tempfile()?;
+    write!(
+        file,
+        "<!doctype html><meta http-equiv=\"refresh\" content=\"0; url={url}\"><a href=\"{url}\">Open cgsight</a>"
+    )?;
+    let usual = if cfg!(target_os = "macos") {
+        "open"
+    } else {
+        "xdg-open"
+    };
     let program = std::env::var_os("BROWSER").filter(|name| !name.is_empty());
-    let mut browser = Command::new(program.unwrap_or_else(|| "xdg-open".into()));
+    let mut browser = Command::new(program.unwrap_or_else(|| usual.into()));
     browser
-        .arg(url)
+        .arg(file.path())
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null());
     std::thread::spawn(move || browser.status());
+    Ok(file)
 }

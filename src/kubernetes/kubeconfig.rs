@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use kube::config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use secrecy::ExposeSecret;
 
 use super::{dial, proxy};
 
@@ -180,8 +181,11 @@ fn authorities(cluster: &Cluster) -> anyhow::Result<Option<Vec<Vec<u8>>>> {
 
 /// kube sends an empty token in place of other credentials, and panics on one with a line break.
 pub(super) fn tidy_token(user: &mut AuthInfo) -> anyhow::Result<()> {
-    let exposed = serde_json::to_value(&*user)?;
-    user.token = match exposed["token"].as_str().map(str::trim) {
+    user.token = match user
+        .token
+        .as_ref()
+        .map(|token| token.expose_secret().trim())
+    {
         None | Some("") => None,
         Some(token) if token.contains(char::is_control) => bail!("the token must be one line"),
         Some(token) => Some(token.into()),

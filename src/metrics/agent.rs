@@ -1,17 +1,15 @@
 //! The agent's own metrics.
 
-use std::io;
+use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use nix::time::ClockId;
-use procfs::WithCurrentSystemInfo;
-use procfs::process::Process;
 
-use super::cgroups::Tables;
+use super::system;
 use super::text::Value::{self, Count, Real};
-use super::text::{Labels, Output};
+use super::text::{NO_LABELS, Output};
 use crate::metrics::health::{Health, Number, TICK_BUCKET_BOUNDS};
-use crate::model::usec_to_seconds;
+use crate::model::{Level, Snapshot, usec_to_seconds};
 
 pub const PREFIX: &str = "cgsight_agent_";
 pub const BUILD_INFO: (&str, &str) = (
@@ -20,7 +18,7 @@ pub const BUILD_INFO: (&str, &str) = (
 );
 
 pub enum Source {
-    One(fn(&Health, &Tables) -> Option<Value>),
+    One(fn(&Health, &Snapshot) -> Option<Value>),
     By(&'static str, fn(&Health) -> Vec<(&'static str, &Number)>),
     TickHistogram,
 }
@@ -51,55 +49,56 @@ pub static FAMILIES: &[(&str, Source, &str)] = &[
         "Times that a limit was met, by what was shed: cgroups, watches, descriptors, connections, requests, incident_lines."),
     ("cgroups", One(|health, _| Some(Count(health.cgroups.get()))),
         "Cgroups being sampled, sandboxes included."),
-    ("unnamed_containers", One(|_, tables| Some(Count(tables.unnamed_containers() as u64))),
+    ("unnamed_containers", One(|_, snapshot| Some(Count(unnamed_containers(snapshot) as u64))),
         "Containers that are exported by id, for want of a name."),
     ("api_connected", One(|health, _| health.api_connected.get().map(|is_up| Count(is_up.load(Relaxed).into()))),
         "1 while the watch on pods is current. Absent when no API server is in use."),
     ("storing", One(|health, _| health.is_storing.get().map(|is_up| Count(is_up.load(Relaxed).into()))),
         "1 while the state directory is being written. Absent when there is none."),
+    ("refusing_scrapes", One(|health, _| Some(Count(health.is_refusing_scrapes().into()))),
+        "1 if scrapes came in the last 5 minutes, other than through a port-forward, and all got 401."),
     ("state_bytes", One(|health, _| health.is_storing.get().map(|_| Count(health.state_bytes.get()))),
         "The size of the state directory's files. Absent when there is none."),
     ("inotify_watches", One(|health, _| Some(Count(health.watches.get()))),
         "Directories being watched."),
     ("cpu_seconds_total", One(|_, _| cpu_seconds().map(Real)),
         "The agent's user and system CPU time."),
-    ("resident_memory_bytes", One(|_, _| Some(Count(Process::myself().ok()?.stat().ok()?.rss_bytes().get()))),
+    ("resident_memory_bytes", One(|_, _| system::resident_bytes().map(Count)),
         "The agent's resident memory."),
-    ("open_fds", One(|_, _| Some(Count(Process::myself().ok()?.fd_count().ok()? as u64))),
+    ("open_fds", One(|_, _| system::open_descriptors().map(Count)),
         "The agent's open descriptors."),
 ];
+
+fn unnamed_containers(snapshot: &Snapshot) -> usize {
+    (snapshot.live_cgroups())
+        .filter(|cgroup| cgroup.level == Level::Container && cgroup.subject.container.is_none())
+        .count()
+}
 
 fn cpu_seconds() -> Option<f64> {
     Some(std::time::Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now().ok()?).as_secs_f64())
 }
 
-pub fn write(tables: &Tables, health: Option<&Health>, out: &mut Output) -> io::Result<()> {
+pub fn write(snapshot: &Snapshot, health: Option<&Health>, out: &mut Output) -> fmt::Result {
     out.family(
         BUILD_INFO.0,
         BUILD_INFO.1,
-        [(
-            Labels::of([("version", env!("CARGO_PKG_VERSION"))]),
-            Count(1),
-        )],
+        [([("version", env!("CARGO_PKG_VERSION"))], Count(1))],
     )?;
     let Some(health) = health else { return Ok(()) };
     for (suffix, source, help) in FAMILIES {
         let name = format!("{PREFIX}{suffix}");
         match source {
-            One(value) => out.single(&name, help, value(health, tables))?,
+            One(value) => out.single(&name, help, value(health, snapshot))?,
             By(label, counts) => {
                 let series = counts(health)
                     .into_iter()
-                    .map(|(value, count)| (Labels::of([(*label, value)]), Count(count.get())));
+                    .map(|(value, count)| ([(*label, value)], Count(count.get())));
                 out.family(&name, help, series)?;
             }
             Source::TickHistogram => {
                 let counts = health.ticks_by_duration.each_ref().map(Number::get);
-                let series = (
-                    Labels::NONE,
-                    Real(usec_to_seconds(health.tick_usec.get())),
-                    counts,
-                );
+                let series = (NO_LABELS, usec_to_seconds(health.tick_usec.get()), counts);
                 out.histogram(&name, help, &TICK_BUCKET_BOUNDS, [series])?;
             }
         }

@@ -1,10 +1,9 @@
 //! The cAdvisor names that kubernetes-mixin, VPA, KRR and prometheus-adapter read, for named containers.
 
-use std::collections::HashMap;
-use std::io;
+use std::fmt;
 
 use super::text::Value::{self, Count, Real};
-use super::text::{Labels, Output};
+use super::text::{Label, Labels, Output};
 use crate::model::{Cgroup, DeviceIo, Field, Reading, Snapshot, usec_to_seconds};
 
 pub enum Source {
@@ -36,36 +35,24 @@ fn under_quota(reading: &Reading, field: Field) -> Option<Value> {
     reading.cpu_limit_cores().and(reading.get(field)).map(Count)
 }
 
-fn labels(cgroup: &Cgroup) -> Option<Labels> {
+fn labels(cgroup: &Cgroup) -> Option<[Label<'_>; 6]> {
     let subject = &cgroup.subject;
-    Some(Labels::of([
+    Some([
         ("container", subject.container.as_deref()?),
         ("id", &subject.cgroup),
         ("image", &cgroup.spec()?.image),
         ("name", subject.container_id.as_deref()?),
         ("namespace", subject.namespace.as_deref()?),
         ("pod", subject.pod.as_deref()?),
-    ]))
+    ])
 }
 
-fn device_names() -> HashMap<(u32, u32), String> {
-    let partitions = procfs::partitions().unwrap_or_default().into_iter();
-    partitions
-        .map(|entry| {
-            (
-                (entry.major.into(), entry.minor.into()),
-                format!("/dev/{}", entry.name),
-            )
-        })
-        .collect()
-}
-
-pub fn write(snapshot: &Snapshot, out: &mut Output) -> io::Result<()> {
+pub fn write(snapshot: &Snapshot, out: &mut Output) -> fmt::Result {
     let rows: Vec<_> = snapshot
         .live_cgroups()
         .filter_map(|cgroup| Some((labels(cgroup)?, cgroup)))
         .collect();
-    let names = device_names();
+    let names = super::system::device_names();
     let device = |io: &DeviceIo| {
         names
             .get(&(io.major, io.minor))
@@ -75,20 +62,18 @@ pub fn write(snapshot: &Snapshot, out: &mut Output) -> io::Result<()> {
     for (name, source, help) in FAMILIES {
         match source {
             Container(value) => {
-                let extra = Labels::of((*name == CPU_USAGE).then_some(("cpu", "total")));
+                let extra = (*name == CPU_USAGE).then_some(("cpu", "total"));
                 let series = rows.iter().filter_map(|(labels, cgroup)| {
-                    Some(([labels, &extra], value(&cgroup.kernel)?))
+                    Some((Labels(labels, extra.as_slice()), value(&cgroup.kernel)?))
                 });
                 out.family(name, help, series)?;
             }
             Device(value) => {
                 let series = rows.iter().flat_map(|(labels, cgroup)| {
-                    cgroup.devices.iter().map(|io| {
-                        (
-                            labels.clone().with([("device", &*device(io))]),
-                            Count(value(io)),
-                        )
-                    })
+                    cgroup
+                        .devices
+                        .iter()
+                        .map(|io| (Labels(labels, [("device", device(io))]), Count(value(io))))
                 });
                 out.family(name, help, series)?;
             }

@@ -1,15 +1,12 @@
 //! The series of containers, pods and other cgroups.
 
-use std::io;
-use std::sync::Arc;
+use std::fmt;
 
 use super::Selection;
-use super::column::Column;
 use super::families::{Family, Source};
 use super::selection::PREFIXES;
-use super::text::{Labels, Output, Value};
-use crate::model::kubelet::QosClass;
-use crate::model::{CPU_BUCKET_BOUNDS, Cgroup, Level, Pod, Snapshot, Subject};
+use super::text::{Label, Labels, Output, Value};
+use crate::model::{CPU_BUCKET_BOUNDS, Cgroup, Level, OomCount, Snapshot, Subject};
 
 /// The index into [`PREFIXES`]. The root's figures are the node's.
 fn prefix_of(level: Level) -> Option<usize> {
@@ -21,15 +18,12 @@ fn prefix_of(level: Level) -> Option<usize> {
     }
 }
 
-fn present<const N: usize>(labels: [(&'static str, Option<&str>); N]) -> Labels {
-    Labels::of(
-        labels
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?))),
-    )
+fn present<'a, const N: usize>(labels: [(&'static str, Option<&'a str>); N]) -> Vec<Label<'a>> {
+    let labels = labels.into_iter();
+    Vec::from_iter(labels.filter_map(|(name, value)| Some((name, value?))))
 }
 
-fn labels(level: Level, subject: &Subject) -> Labels {
+fn labels(level: Level, subject: &Subject) -> Vec<Label<'_>> {
     let uid = ("uid", subject.uid.as_deref());
     let (namespace, pod) = (
         ("namespace", subject.namespace.as_deref()),
@@ -41,196 +35,106 @@ fn labels(level: Level, subject: &Subject) -> Labels {
         (Level::Container, None) => {
             present([uid, ("container_id", subject.container_id.as_deref())])
         }
-        _ => Labels::of([("cgroup", &*subject.cgroup)]),
+        _ => vec![("cgroup", &*subject.cgroup)],
     }
 }
 
-/// What the families need of the live cgroups, in a quarter of the room that the cgroups take.
-pub struct Tables([Table; PREFIXES.len()]);
-
-/// The cgroups that share a prefix.
-struct Table {
-    rows: Vec<Row>,
-    columns: Vec<(&'static Family, Column)>,
-}
-
-struct Row {
-    level: Level,
-    subject: Subject,
-    qos_class: Option<QosClass>,
-    pod: Option<Arc<Pod>>,
-}
-
-impl Row {
-    fn info_labels(&self) -> Labels {
-        let pod = self.pod.as_deref();
-        let spec = || pod?.container(self.subject.container.as_ref()?);
-        match (self.level, spec()) {
-            (Level::Pod, _) => present([
-                ("qos_class", self.qos_class.map(|class| class.as_str())),
-                ("workload", pod.map(|pod| pod.workload.as_str())),
-                ("workload_type", pod.map(|pod| pod.workload_type.as_str())),
-            ]),
-            (_, Some(spec)) => present([
-                ("container_id", self.subject.container_id.as_deref()),
-                ("image", Some(&spec.image)),
-            ]),
-            (_, None) => Labels::default(),
-        }
+fn info_labels(cgroup: &Cgroup) -> Vec<Label<'_>> {
+    let pod = cgroup.named_pod.as_deref();
+    match (cgroup.level, cgroup.spec()) {
+        (Level::Pod, _) => present([
+            ("qos_class", cgroup.qos_class.map(|class| class.as_str())),
+            ("workload", pod.map(|pod| pod.workload.as_str())),
+            ("workload_type", pod.map(|pod| pod.workload_type.as_str())),
+        ]),
+        (_, Some(spec)) => present([
+            ("container_id", cgroup.subject.container_id.as_deref()),
+            ("image", Some(&spec.image)),
+        ]),
+        (_, None) => Vec::new(),
     }
 }
 
-impl Tables {
-    pub fn new(selection: &Selection) -> Self {
-        Self(std::array::from_fn(|level| Table {
-            rows: Vec::new(),
-            columns: (selection.families(level))
-                .map(|family| (family, Column::default()))
-                .collect(),
-        }))
-    }
-
-    pub fn add(&mut self, cgroup: &Cgroup) {
-        let Some(level) = prefix_of(cgroup.level) else {
-            return;
-        };
-        let table = &mut self.0[level];
-        table.rows.push(Row {
-            level: cgroup.level,
-            subject: cgroup.subject.clone(),
-            qos_class: cgroup.qos_class,
-            pod: cgroup.named_pod.clone(),
-        });
-        for (family, column) in &mut table.columns {
-            push_values(family, cgroup, column);
+pub fn write(snapshot: &Snapshot, selection: &Selection, out: &mut Output) -> fmt::Result {
+    for level in 0..PREFIXES.len() {
+        let cgroups = (snapshot.live_cgroups()).filter(|it| prefix_of(it.level) == Some(level));
+        let rows = Vec::from_iter(cgroups.map(|it| (labels(it.level, &it.subject), it)));
+        for family in selection.families(level) {
+            write_family(family, level, &rows, snapshot, out)?;
         }
     }
-
-    pub fn unnamed_containers(&self) -> usize {
-        let rows = self.0.iter().flat_map(|table| &table.rows);
-        rows.filter(|row| row.level == Level::Container && row.subject.container.is_none())
-            .count()
-    }
-
-    pub fn write(&self, snapshot: &Snapshot, out: &mut Output) -> io::Result<()> {
-        for (level, table) in self.0.iter().enumerate() {
-            let rows = table.rows.iter();
-            let rows = Vec::from_iter(rows.map(|row| (labels(row.level, &row.subject), row)));
-            for (family, column) in &table.columns {
-                write_family(family, column, level, &rows, snapshot, out)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// [`write_family`] reads them in the same order.
-fn push_values(family: &Family, cgroup: &Cgroup, column: &mut Column) {
-    match family.source {
-        Source::Gauge(value) | Source::Counter(value) => column.push(value(cgroup)),
-        Source::Events(events) => {
-            for &(_, field) in events {
-                column.push(cgroup.kernel.get(field).map(Value::Count));
-            }
-        }
-        Source::CpuHistogram => {
-            let histogram = cgroup.cpu_histogram.as_ref();
-            column.push(histogram.map(|histogram| Value::Real(histogram.sum_cores)));
-            for count in histogram.into_iter().flat_map(|histogram| histogram.counts) {
-                column.push(Some(Value::Count(count)));
-            }
-        }
-        _ => {}
-    }
+    Ok(())
 }
 
 fn write_family(
     family: &Family,
-    column: &Column,
     level: usize,
-    rows: &[(Labels, &Row)],
+    rows: &[(Vec<Label>, &Cgroup)],
     snapshot: &Snapshot,
     out: &mut Output,
-) -> io::Result<()> {
-    let (name, help) = (
-        &format!("{}{}", PREFIXES[level], family.suffix),
+) -> fmt::Result {
+    let name = &format!("{}{}", PREFIXES[level], family.suffix);
+    let (help, rows) = (
         family.help,
+        rows.iter().map(|(labels, it)| (&labels[..], *it)),
     );
-    let (row_labels, mut values) = (rows.iter().map(|(labels, _)| labels), column.values());
+    let oom_counts = (snapshot.oom_counts.iter()).filter(|it| prefix_of(it.level) == Some(level));
+    fn oom_labels(count: &OomCount) -> Vec<Label<'_>> {
+        labels(count.level, &count.subject)
+    }
     match family.source {
-        Source::Gauge(_) | Source::Counter(_) => {
-            let series = row_labels.filter_map(|labels| Some((labels, values.next()??)));
+        Source::Gauge(value) | Source::Counter(value) => {
+            let series = rows.filter_map(|(labels, cgroup)| Some((labels, value(cgroup)?)));
             out.family(name, help, series)
         }
         Source::Events(events) => {
-            let events = events.iter();
-            let events = Vec::from_iter(events.map(|&(event, _)| Labels::of([("event", event)])));
-            let series = row_labels
-                .flat_map(|labels| events.iter().map(move |event| [labels, event]))
-                .filter_map(|labels| Some((labels, values.next()??)));
+            let series = rows.flat_map(|(labels, cgroup)| {
+                events.iter().filter_map(move |&(event, field)| {
+                    let count = Value::Count(cgroup.kernel.get(field)?);
+                    Some((Labels(labels, [("event", event)]), count))
+                })
+            });
             out.family(name, help, series)
         }
         Source::Info => {
             let series =
-                (rows.iter()).map(|(labels, row)| ((labels, row.info_labels()), Value::Count(1)));
+                rows.map(|(labels, it)| (Labels(labels, info_labels(it)), Value::Count(1)));
             out.family(name, help, series)
         }
         Source::CpuHistogram => {
-            let series = row_labels.filter_map(|labels| {
-                let sum = values.next()??;
-                let counts = CPU_BUCKET_BOUNDS.map(|_| match values.next() {
-                    Some(Some(Value::Count(count))) => count,
-                    _ => 0,
-                });
-                Some((labels, sum, counts))
+            let series = rows.filter_map(|(labels, cgroup)| {
+                let histogram = cgroup.cpu_histogram.as_ref()?;
+                Some((labels, histogram.sum_cores, histogram.counts))
             });
             out.histogram(name, help, &CPU_BUCKET_BOUNDS, series)
         }
+        Source::OomIncidents => {
+            let series = oom_counts.map(|it| (oom_labels(it), Value::Count(it.count)));
+            out.family(name, help, series)
+        }
         Source::OomCause => {
-            let series = snapshot.oom_counts.iter().filter_map(|count| {
+            let series = oom_counts.filter_map(|count| {
                 let cause = [("cause", count.last_cause?.name())];
-                Some((
-                    labels(count.level, &count.subject).with(cause),
-                    Value::Count(1),
-                ))
+                Some(((oom_labels(count), cause), Value::Count(1)))
             });
             out.family(name, help, series)
         }
         Source::LastOom(value) => {
-            let counts = snapshot.oom_counts.iter();
-            let series = counts.filter_map(|count| {
-                value(count).map(|value| (labels(count.level, &count.subject), value))
-            });
+            let series = oom_counts.filter_map(|it| value(it).map(|value| (oom_labels(it), value)));
             out.family(name, help, series)
         }
         Source::Eviction => {
             let series = snapshot.pods.iter().filter_map(|pod| {
                 let (reason, time) = pod.eviction()?;
-                let labels = Labels::of([
+                let labels = [
                     ("uid", &*pod.uid),
                     ("namespace", &pod.namespace),
                     ("pod", &pod.name),
                     ("reason", reason.name()),
-                ]);
+                ];
                 Some((labels, Value::Count(time?.as_second().try_into().ok()?)))
             });
             out.family(name, help, series)
-        }
-        Source::OomIncidents => {
-            let counts = snapshot
-                .oom_counts
-                .iter()
-                .filter(|count| prefix_of(count.level) == Some(level));
-            out.family(
-                name,
-                help,
-                counts.map(|count| {
-                    (
-                        labels(count.level, &count.subject),
-                        Value::Count(count.count),
-                    )
-                }),
-            )
         }
     }
 }

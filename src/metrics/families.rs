@@ -3,18 +3,18 @@
 use self::Profile::{Default, Full, Minimal};
 use super::text::Value::{self, Count, Real};
 use crate::model::Field::{self, *};
-use crate::model::{Cgroup, OomCount, millis_to_seconds, usec_to_seconds};
+use crate::model::{Cgroup, ConditionKind, OomCount, millis_to_seconds, usec_to_seconds};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, std::default::Default, clap::ValueEnum,
 )]
 pub enum Profile {
-    /// At most 25 series for a one-container pod
+    /// At most 28 series for a one-container pod
     Minimal,
-    /// At most 75
+    /// At most 100
     #[default]
     Default,
-    /// Adds swap, pids, I/O, weights and bursts
+    /// Adds I/O, weights and bursts
     Full,
 }
 
@@ -76,6 +76,11 @@ const fn family(
     }
 }
 
+fn is_unready(cgroup: &Cgroup) -> bool {
+    (cgroup.named_pod.as_ref())
+        .is_some_and(|pod| !pod.is_finished() && pod.condition(ConditionKind::Unready).is_some())
+}
+
 const EVENTS: &[(&str, Field)] = &[
     ("low", EventsLow),
     ("high", EventsHigh),
@@ -94,6 +99,8 @@ const LOCAL_EVENTS: &[(&str, Field)] = &[
 pub static FAMILIES: &[Family] = &[
     family("info", [MIN, MIN, None], Source::Info,
         "Always 1. Containers add container_id and image; pods add qos_class, workload and workload_type."),
+    family("unready", [None, MIN, None], gauge!(|c| is_unready(c).then_some(1.0)),
+        "Always 1, while the pod is not ready. Absent otherwise."),
     family("start_time_seconds", [DEF, None, None], gauge!(|c| c.started.map(|time| time.as_second() as f64)),
         "When the container started, in Unix time."),
     family("slowed_interval_seconds", [MIN, DEF, DEF], gauge!(|c| c.window.slowed_interval_seconds),
@@ -138,6 +145,10 @@ pub static FAMILIES: &[Family] = &[
         "The quota in cpu.max over its period. Absent when unlimited."),
     family("cpu_request_cores", [MIN, DEF, None], gauge!(|c| c.requests.cpu_cores),
         "The CPU request in the pod's spec."),
+    family("cpu_at_limit_seconds_total", [DEF, None, None], Source::Counter(|c| c.kernel.get(AtLimitMs).map(millis_to_seconds).map(Real)),
+        "Time in which it used all of its limit's whole cores, for three periods in a row or more. A runtime may then queue work unthrottled."),
+    family("cpuset_cpus", [DEF, ALL, ALL], gauge!(CpusetCpus),
+        "How many CPUs it may run on. Absent without the cpuset controller."),
     family("cpu_weight", [ALL, ALL, ALL], gauge!(CpuWeight),
         "cpu.weight."),
     family("cpu_max_burst_seconds", [ALL, ALL, ALL], gauge!(|c| c.kernel.get(CpuMaxBurstUsec).map(usec_to_seconds)),
@@ -156,11 +167,17 @@ pub static FAMILIES: &[Family] = &[
         "Usage less inactive_file, as the kubelet computes it."),
     family("memory_working_set_peak_bytes", [MIN, MIN, DEF], Source::Gauge(|c| c.window.working_set_peak_bytes.map(Count)),
         "The highest working set in the trailing window."),
-    family("memory_leak_bytes_per_second", [DEF, None, ALL], gauge!(|c| c.leak.map(|leak| leak.bytes_per_second)),
+    family("memory_unreclaimable_peak_bytes", [MIN, DEF, ALL], Source::Gauge(|c| c.window.unreclaimable_peak_bytes.map(Count)),
+        "The most memory that could not be reclaimed in the trailing window: all but page cache and reclaimable slab."),
+    family("memory_growth_bytes_per_second", [DEF, None, ALL], gauge!(|c| c.unbounded_growth().map(|it| it.bytes_per_second)),
+        "How fast the memory that cannot be reclaimed is rising. Absent unless it rises in a straight line, with no limit."),
+    family("memory_growth_duration_seconds", [DEF, None, ALL], gauge!(|c| c.unbounded_growth().map(|it| it.grown_seconds)),
+        "For how long it has risen so."),
+    family("memory_leak_bytes_per_second", [DEF, None, ALL], gauge!(|c| c.called_leak().map(|leak| leak.bytes_per_second)),
         "How fast the memory that cannot be reclaimed is rising. Absent unless it is leaking."),
-    family("memory_leak_time_to_limit_seconds", [DEF, None, ALL], gauge!(|c| c.leak.map(|leak| leak.seconds_to_limit)),
+    family("memory_leak_time_to_limit_seconds", [DEF, None, ALL], gauge!(|c| c.called_leak().map(|leak| leak.seconds_to_limit)),
         "How long until a leak reaches memory.max, if it goes on as it has. Absent unless it is leaking."),
-    family("memory_usage_lifetime_peak_bytes", [ALL, ALL, ALL], gauge!(MemoryPeak),
+    family("memory_usage_lifetime_peak_bytes", [DEF, ALL, ALL], gauge!(MemoryPeak),
         "memory.peak: the highest usage since the cgroup was made."),
     family("memory_anon_bytes", [DEF, ALL, ALL], gauge!(Anon),
         "Anonymous memory, such as heaps and stacks."),
@@ -170,6 +187,10 @@ pub static FAMILIES: &[Family] = &[
         "Page cache that the working set leaves out."),
     family("memory_shmem_bytes", [DEF, ALL, ALL], gauge!(Shmem),
         "tmpfs and shared memory, which cannot be reclaimed without swap."),
+    family("memory_slab_reclaimable_bytes", [DEF, ALL, ALL], gauge!(SlabReclaimable),
+        "Kernel caches, such as dentries. They are reclaimable, yet part of the working set."),
+    family("memory_file_refaults_total", [DEF, ALL, ALL], counter!(FileRefaults),
+        "Pages of cache that were read again after the kernel had dropped them. It rises while a cache in use does not fit."),
     family("memory_kernel_bytes", [ALL, ALL, ALL], gauge!(Kernel),
         "Kernel memory, such as slabs and page tables."),
     family("memory_socket_bytes", [ALL, ALL, ALL], gauge!(Sock),
@@ -214,8 +235,10 @@ pub static FAMILIES: &[Family] = &[
         "Reads, summed over block devices."),
     family("io_writes_total", [ALL, ALL, ALL], counter!(IoWrites),
         "Writes, summed over block devices."),
-    family("pids", [ALL, ALL, ALL], gauge!(PidsCurrent),
+    family("pids", [DEF, DEF, ALL], gauge!(PidsCurrent),
         "pids.current: processes and threads."),
-    family("pids_max", [ALL, ALL, ALL], gauge!(PidsMax),
+    family("pids_max", [DEF, DEF, ALL], gauge!(PidsMax),
         "pids.max. Absent when unlimited."),
+    family("pids_refused_forks_total", [DEF, DEF, ALL], counter!(PidsEventsMax),
+        "Processes and threads that a pids limit refused. The pod's limit counts on the pod from Linux 6.11, and before on the container."),
 ];

@@ -57,6 +57,9 @@ pub struct Health {
     pub shed_requests: Number,
     pub shed_incident_lines: Number,
     pub state_bytes: Number,
+    /// When the last scrape that did not come through a port-forward was served, or refused for its token. 0 for never.
+    pub scrape_served_at: Number,
+    pub scrape_refused_at: Number,
     /// Set only when there is a state directory.
     pub is_storing: OnceLock<AtomicBool>,
     /// Set only when an API server is in use.
@@ -78,6 +81,13 @@ impl Health {
 
     pub fn since_last_tick(&self) -> Duration {
         Duration::from_millis(self.clock.now().saturating_sub(self.last_tick_at.get()))
+    }
+
+    /// Whether scrapes lately came, and none of them had the token.
+    pub fn is_refusing_scrapes(&self) -> bool {
+        let is_recent =
+            |at: &Number| at.get() > 0 && self.clock.now().saturating_sub(at.get()) < 300_000;
+        is_recent(&self.scrape_refused_at) && !is_recent(&self.scrape_served_at)
     }
 
     pub fn is_stuck(&self) -> bool {

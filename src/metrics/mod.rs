@@ -6,65 +6,59 @@
 mod agent;
 mod cadvisor;
 mod cgroups;
-mod column;
 mod families;
 pub mod health;
+mod long_peaks;
 mod node;
 #[cfg(test)]
 mod reference;
 mod selection;
+mod system;
 mod text;
 
-use std::io;
+use std::fmt;
 use std::sync::Arc;
 
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{self, DescriptorEncoder};
+use prometheus_client::registry::Registry;
+
 use crate::metrics::health::Health;
-use crate::model::{Cgroup, Snapshot};
-use cgroups::Tables;
+use crate::model::Snapshot;
+pub use long_peaks::LongPeaks;
 pub use selection::{Selection, SelectionArgs};
 pub use text::Format;
 use text::Output;
 
 /// What one scrape shows.
+#[derive(Debug)]
 pub struct Exposition {
-    /// Of the cgroups, it has only those that `tables` cannot stand for.
-    snapshot: Snapshot,
-    tables: Tables,
-    has_cadvisor_names: bool,
+    pub snapshot: Snapshot,
+    pub selection: Selection,
     /// Unset where no sampler runs.
-    health: Option<Arc<Health>>,
+    pub health: Option<Arc<Health>>,
 }
 
 impl Exposition {
-    /// `take_snapshot` shows each cgroup to its argument, which says whether to keep it.
-    pub fn new(
-        selection: &Selection,
-        health: Option<Arc<Health>>,
-        take_snapshot: impl FnOnce(&mut dyn FnMut(&Cgroup) -> bool) -> Snapshot,
-    ) -> Self {
-        let mut tables = Tables::new(selection);
-        let snapshot = take_snapshot(&mut |cgroup| {
-            if cgroup.is_live {
-                tables.add(cgroup);
-            }
-            !cgroup.level.is_workload() || (selection.cadvisor_names && cgroup.spec().is_some())
-        });
-        Self {
-            snapshot,
-            tables,
-            has_cadvisor_names: selection.cadvisor_names,
-            health,
+    pub fn encode(self, format: Format) -> Result<String, fmt::Error> {
+        let (mut registry, mut text) = (Registry::default(), String::new());
+        registry.register_collector(Box::new(self));
+        match format {
+            Format::Text => encoding::prometheus_text::encode(&mut text, &registry)?,
+            Format::OpenMetrics => encoding::text::encode(&mut text, &registry)?,
         }
+        Ok(text)
     }
+}
 
-    pub fn write(self, format: Format, mut out: impl io::Write) -> io::Result<()> {
-        let mut out = Output::new(format, &mut out);
-        self.tables.write(&self.snapshot, &mut out)?;
-        if self.has_cadvisor_names {
-            cadvisor::write(&self.snapshot, &mut out)?;
+impl Collector for Exposition {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        let (snapshot, out) = (&self.snapshot, &mut Output(encoder));
+        cgroups::write(snapshot, &self.selection, out)?;
+        if self.selection.cadvisor_names {
+            cadvisor::write(snapshot, out)?;
         }
-        node::write(&self.snapshot, &mut out)?;
-        agent::write(&self.tables, self.health.as_deref(), &mut out)?;
-        out.finish()
+        node::write(snapshot, out)?;
+        agent::write(snapshot, self.health.as_deref(), out)
     }
 }

@@ -1,6 +1,6 @@
 //! The node's main figures.
 
-use std::io;
+use std::fmt;
 
 use super::text::Output;
 use super::text::Value::{self, Count, Real};
@@ -51,7 +51,7 @@ fn total(snapshot: &Snapshot, level: Level, field: Field) -> Option<u64> {
         .reduce(u64::saturating_add)
 }
 
-pub fn write(snapshot: &Snapshot, out: &mut Output) -> io::Result<()> {
+pub fn write(snapshot: &Snapshot, out: &mut Output) -> fmt::Result {
     FAMILIES.iter().try_for_each(|(suffix, value, help)| {
         out.single(&format!("{PREFIX}{suffix}"), help, value(snapshot))
     })

@@ -21,7 +21,7 @@ pub struct SelectionArgs {
     )]
     metrics: Profile,
 
-    /// Families to add, by suffix (pids) or whole name (cgsight_pod_pids)
+    /// Families to add, by suffix (cpu_weight) or whole name (cgsight_pod_cpu_weight)
     #[arg(
         long,
         env = "CGSIGHT_ENABLE_METRICS",
@@ -93,9 +93,9 @@ impl Selection {
             .map(|(family, _)| family)
     }
 
-    /// Whether pids or `io.stat` feed any series.
+    /// Whether `io.stat` feeds any series.
     pub fn exports_extras(&self) -> bool {
-        let extras = ["pids", "io_read", "io_writ"];
+        let extras = ["io_read", "io_writ"];
         let is_extra =
             |family: &Family| extras.iter().any(|start| family.suffix.starts_with(start));
         self.cadvisor_names

@@ -32,6 +32,12 @@ pub struct Incident {
 }
 
 impl Incident {
+    /// Dates it by a clock that is ahead by this much.
+    pub fn shift(&mut self, millis: i64) {
+        let shifted = self.start.checked_add(SignedDuration::from_millis(millis));
+        self.start = shifted.unwrap_or(self.start);
+    }
+
     pub fn end(&self) -> Timestamp {
         let length = SignedDuration::try_from_secs_f64(self.duration_seconds).unwrap_or_default();
         self.start.saturating_add(length).unwrap_or(self.start)
@@ -45,6 +51,7 @@ pub enum IncidentKind {
     Throttle,
     MemoryHigh,
     Eviction,
+    PidsLimit,
 }
 
 impl IncidentKind {
@@ -59,6 +66,7 @@ impl IncidentKind {
             Self::Throttle => "throttle",
             Self::MemoryHigh => "memory-high",
             Self::Eviction => "eviction",
+            Self::PidsLimit => "pids-limit",
         }
     }
 }
@@ -109,6 +117,7 @@ pub enum Evidence {
     Throttle(ThrottleEvidence),
     MemoryHigh(MemoryHighEvidence),
     Eviction(EvictionEvidence),
+    PidsLimit(PidsEvidence),
 }
 
 impl Evidence {
@@ -118,6 +127,7 @@ impl Evidence {
             Self::Throttle(_) => IncidentKind::Throttle,
             Self::MemoryHigh(_) => IncidentKind::MemoryHigh,
             Self::Eviction(_) => IncidentKind::Eviction,
+            Self::PidsLimit(_) => IncidentKind::PidsLimit,
         }
     }
 }
@@ -224,6 +234,14 @@ pub struct ThrottleEvidence {
     pub stalled_seconds: Option<f64>,
     /// The limit that its bursts would have fitted in or, if it was saturated, the next one to try.
     pub burst_limit_cores: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PidsEvidence {
+    /// Of processes and threads together.
+    pub limit: Option<u64>,
+    pub refused_forks: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! A leak, as a running container and a kill both carry it.
+//! Memory that keeps rising.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,4 +12,15 @@ pub struct Leak {
     /// If it goes on as it has.
     pub seconds_to_limit: f64,
     pub limit_bytes: u64,
+}
+
+/// Such a rise, however far from any limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Growth {
+    pub bytes_per_second: f64,
+    pub grown_seconds: f64,
+    /// How long ago it stopped, if it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped_seconds: Option<f64>,
 }

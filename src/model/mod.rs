@@ -3,25 +3,31 @@
 //! What serialises here is the API's contract and the recording format: add fields, never rename them.
 
 mod cgroup;
+mod coverage;
 pub mod cpu;
 mod incident;
 pub mod kubelet;
 mod leak;
+mod outlook;
 mod pod;
 pub mod quantity;
 mod reading;
+pub mod runtime;
 mod snapshot;
 pub mod text;
 mod timeline;
+mod variable;
 
 use std::time::Duration;
 
 pub use cgroup::{CgroupId, CgroupInfo, Level, NO_CGROUP, Subject};
+pub use coverage::{Coverage, Lack, Period};
 pub use incident::{
     Cause, EvictedFor, EvictionEvidence, Evidence, Incident, IncidentKind, MemoryHighEvidence,
-    MemoryPoint, MemorySplit, MemoryUser, OomEvidence, ThrottleEvidence,
+    MemoryPoint, MemorySplit, MemoryUser, OomEvidence, PidsEvidence, ThrottleEvidence,
 };
-pub use leak::Leak;
+pub use leak::{Growth, Leak};
+pub use outlook::Outlook;
 pub use pod::{
     Amounts, Condition, ConditionKind, Container, Exit, MemoryVolume, NodeObject, Pod, Probe,
     ProbeKind, cron_job_of,
@@ -32,6 +38,7 @@ pub use snapshot::{
     RecordingSpan, Snapshot, Window,
 };
 pub use timeline::{Neighbour, Point, Series, Slowdown, SlowdownCause, WhatIf};
+pub use variable::Variable;
 
 /// Milliseconds on the agent's monotonic clock. Only output converts it to wall time, so a
 /// stepped wall clock changes no rate, window or episode.

@@ -7,13 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{EvictedFor, Subject};
 use crate::model::kubelet::{self, ContainerKind, QosClass};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Amounts {
-    pub cpu_cores: Option<f64>,
-    pub memory_bytes: Option<u64>,
-}
+pub use crate::model::quantity::Amounts;
+use crate::model::runtime::{Exhausted, Given, Likelihood, Runtime};
 
 impl From<kubelet::Amounts> for Amounts {
     fn from(amounts: kubelet::Amounts) -> Self {
@@ -76,6 +71,15 @@ pub struct Pod {
     /// Only those that tell of trouble.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// The hash that its controller gave the template that it was made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// Its `restartPolicy` is `Never`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_restarts: bool,
+    /// It is not scheduled until each is removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scheduling_gates: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,6 +98,8 @@ pub enum ConditionKind {
     /// It is being evicted, drained or preempted.
     Disrupted,
     ResizePending,
+    /// The kubelet accepted a resize, and the runtime could not carry it out.
+    ResizeFailed,
 }
 
 /// The CronJob that made a Job of this name, which ends in the minutes since 1970 at which the run was due.
@@ -105,6 +111,24 @@ pub fn cron_job_of(job: &str) -> Option<&str> {
 }
 
 impl Pod {
+    /// What an agent keeps. A message can quote a command or name a secret. That of an eviction
+    /// stays, since it holds only the kubelet's figures, and nothing else tells the cause.
+    pub fn without_messages(mut self) -> Self {
+        self.message = self
+            .message
+            .filter(|_| self.reason.as_deref() == Some("Evicted"));
+        self.conditions.iter_mut().for_each(|it| it.message = None);
+        for container in &mut self.containers {
+            container.waiting_message = None;
+            let errors = container
+                .last_exit
+                .iter_mut()
+                .flat_map(|it| &mut it.start_error);
+            errors.for_each(String::clear);
+        }
+        self
+    }
+
     /// A finished pod holds no part of the node any more.
     pub fn is_finished(&self) -> bool {
         matches!(self.phase.as_deref(), Some("Succeeded" | "Failed"))
@@ -132,9 +156,17 @@ impl Pod {
         exits.max().max(unready.and_then(|unready| unready.since))
     }
 
+    /// The kubelet gives the reason `Evicted` also to a pod that it refuses while the node is under pressure.
+    pub fn was_turned_away(&self) -> bool {
+        let mut message = self.message.iter();
+        message.any(|it| it.contains("The node had condition") && !it.contains("was low on"))
+    }
+
     /// What the kubelet evicted it for, and when.
     pub fn eviction(&self) -> Option<(EvictedFor, Option<Timestamp>)> {
-        self.reason.as_ref().filter(|&reason| reason == "Evicted")?;
+        self.reason
+            .as_ref()
+            .filter(|&reason| reason == "Evicted" && !self.was_turned_away())?;
         let disrupted = self.condition(ConditionKind::Disrupted);
         let time = disrupted.and_then(|disrupted| disrupted.since);
         Some((
@@ -147,6 +179,18 @@ impl Pod {
         self.containers
             .iter()
             .find(|container| &*container.name == name)
+    }
+
+    /// What one of its containers sizes itself from.
+    pub fn given_to(&self, container: &Container) -> Given {
+        let (own, pods) = (container.limits, self.pod_level_limits);
+        Given {
+            requests: container.requests,
+            limits: Amounts {
+                cpu_cores: own.cpu_cores.or(pods.cpu_cores),
+                memory_bytes: own.memory_bytes.or(pods.memory_bytes),
+            },
+        }
     }
 
     /// The container that a subject names: by name or, from an agent without names, by id.
@@ -193,6 +237,16 @@ pub struct Container {
     /// The memory-backed emptyDirs that it mounts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub memory_volumes: Vec<MemoryVolume>,
+    /// Its `resizePolicy` restarts it for a new CPU request or limit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restarts_for_cpu: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restarts_for_memory: bool,
+    /// It has `resources.claims`, and so cannot be resized.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_claims: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Runtime>,
 }
 
 /// A probe's timing, without what it runs or asks for.
@@ -202,6 +256,9 @@ pub struct Probe {
     pub delay_seconds: u32,
     /// Its period times its failure threshold.
     pub failing_seconds: u32,
+    /// For a kill that it causes, in place of the pod's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grace_seconds: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -259,9 +316,21 @@ pub struct Exit {
     /// When that run began.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started: Option<Timestamp>,
-    /// Why the runtime could not start it. A container's own last words are never kept.
+    /// Why the runtime could not start it, or from an agent the empty text. A container's own last words are never kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_error: Option<String>,
+    /// What its last words say that it ran out of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exhausted: Option<Exhausted>,
+}
+
+impl Runtime {
+    /// Whether this exit was for a full heap.
+    pub fn exhausted_heap(&self, exit: &Exit) -> Option<Likelihood> {
+        let is_its_own = exit.code != 0 && exit.reason.as_deref() != Some("OOMKilled");
+        self.heap_exit(exit.code, exit.exhausted)
+            .filter(|_| is_its_own)
+    }
 }
 
 /// What the Node object adds to what cgroups show.

@@ -57,6 +57,10 @@ fields! {
     Shmem "shmem",
     FileMapped "file_mapped",
     SlabReclaimable "slab_reclaimable",
+    /// Pages of cache that were read again after the kernel had dropped them.
+    FileRefaults "workingset_refault_file",
+    /// Derived: set with `WorkingSetPeak`, and when the memory that cannot be reclaimed was higher since the last sample.
+    UnreclaimablePeak "unreclaimable_peak",
     MemoryPeak "memory_peak",
     MemorySomeUsec "memory_some_usec",
     MemoryFullUsec "memory_full_usec",
@@ -79,12 +83,18 @@ fields! {
     IoWrites "io_wios",
     PidsCurrent "pids_current",
     PidsMax "pids_max",
+    /// Refused forks. From Linux 6.11 they count at the cgroup whose limit it was, and before at the one that forked.
+    PidsEventsMax "pids_events_max",
     SwapCurrent "memory_swap_current",
     SwapMax "memory_swap_max",
     CpuQuotaUsec "cpu_max_quota_usec",
     CpuPeriodUsec "cpu_max_period_usec",
     CpuMaxBurstUsec "cpu_max_burst_usec",
     CpuWeight "cpu_weight",
+    /// How many CPUs `cpuset.cpus.effective` lists.
+    CpusetCpus "cpuset_cpus",
+    /// Derived: time in which it used all of its limit's whole cores, for three periods in a row or more.
+    AtLimitMs "at_limit_ms",
     MemoryMin "memory_min",
     MemoryLow "memory_low",
     MemoryHigh "memory_high",
@@ -178,6 +188,15 @@ impl Reading {
             self.working_set_bytes()?
                 .saturating_sub(self.reclaimable_bytes()?),
         )
+    }
+
+    /// The most memory that could not be reclaimed in the time that this sample stands for.
+    pub fn unreclaimable_peak_bytes(&self) -> Option<u64> {
+        // Stored samples may have only the working set's peak.
+        let between = self.get(Field::UnreclaimablePeak).or_else(|| {
+            Some((self.get(Field::WorkingSetPeak)?).saturating_sub(self.reclaimable_bytes()?))
+        });
+        self.unreclaimable_bytes().max(between)
     }
 
     /// The highest working set that this sample stands for.

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::cpu::CpuEstimate;
-use super::{Amounts, Cause, CgroupId, Container, Leak, Level, NodeObject, Pod, Reading, Subject};
+use super::{
+    Amounts, Cause, CgroupId, Container, Growth, Leak, Level, NodeObject, Pod, Reading, Subject,
+};
 use crate::model::kubelet::QosClass;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,6 +16,8 @@ pub struct Snapshot {
     pub time: Timestamp,
     /// When the agent, or the recording, began to see this node.
     pub since: Timestamp,
+    /// With what earlier runs of the agent saw, if that is stored.
+    pub coverage: super::Coverage,
     /// Set when the data is replayed and not live.
     pub recording: Option<RecordingSpan>,
     /// How far back the state directory reaches, if there is one.
@@ -112,6 +116,8 @@ pub struct Cgroup {
     pub window: Window,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leak: Option<Leak>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth: Option<Growth>,
     #[serde(skip)]
     pub named_pod: Option<Arc<Pod>>,
     #[serde(skip)]
@@ -149,6 +155,11 @@ pub struct Window {
     pub periods: Option<u64>,
     pub throttle_ratio: Option<f64>,
     pub working_set_peak_bytes: Option<u64>,
+    /// The most memory that could not be reclaimed, taken sample by sample.
+    pub unreclaimable_peak_bytes: Option<u64>,
+    /// Pages of cache that were read again after the kernel had dropped them.
+    pub file_refaults: Option<u64>,
+    pub refused_forks: Option<u64>,
     /// The share of the time in which some task was stalled.
     pub cpu_pressure_ratio: Option<f64>,
     pub memory_pressure_ratio: Option<f64>,

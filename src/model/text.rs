@@ -185,6 +185,15 @@ pub fn counted(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
 
+/// CPU in a sentence: "500m", "1 core" or "2.5 cores".
+pub fn cpu_amount(value: f64) -> String {
+    match cores(value) {
+        milli if milli.ends_with('m') => milli,
+        one if one == "1" => "1 core".to_owned(),
+        several => several + " cores",
+    }
+}
+
 /// CPU to paste into a manifest, to the millicore.
 pub fn cpu_quantity(cores: f64) -> Quantity {
     Quantity::from_milli((cores * 1000.0).round() as i64)

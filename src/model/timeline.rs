@@ -16,6 +16,18 @@ pub struct Series<Points = Vec<Point>> {
     pub points: Points,
 }
 
+impl<Points> Series<Points> {
+    pub fn with_points<Others>(self, points: Others) -> Series<Others> {
+        Series {
+            id: self.id,
+            level: self.level,
+            subject: self.subject,
+            step_seconds: self.step_seconds,
+            points,
+        }
+    }
+}
+
 /// The step that ends at `unix_ms`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,6 +50,11 @@ pub struct Point {
     pub usage_peak_bytes: Option<u64>,
     pub working_set_bytes: Option<u64>,
     pub working_set_peak_bytes: Option<u64>,
+    /// The most that could not be reclaimed, taken sample by sample.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreclaimable_peak_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pids: Option<u64>,
     pub memory_max_bytes: Option<u64>,
     /// At the step's end, from the latest `memory.stat`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,6 +101,12 @@ pub struct Slowdown {
     pub stalled_share: Option<f64>,
     /// The CPU limit that bites, or its own if none does.
     pub limit_cores: Option<f64>,
+    /// Wall time in which it used all of its limit's whole cores, for three periods in a row or more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_limit_seconds: Option<f64>,
+    /// How many CPUs it has to itself, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exclusive_cpus: Option<f64>,
     /// Set when `start` is the moment at which a CPU limit changed.
     pub is_since_resize: bool,
     pub what_if: Vec<WhatIf>,

@@ -3,7 +3,7 @@
 //! A scrape job without `honor_labels` puts its target's `namespace`, `pod` and `container` on each
 //! series, and keeps the series' own as `exported_namespace` and so on.
 
-use crate::client::prometheus::{Series, promql};
+use crate::remote::prometheus::{Series, promql};
 
 /// The labels by which people tell clusters or environments apart, besides the one that they name.
 pub const CLUSTER_LIKE: [&str; 17] = [

@@ -31,7 +31,9 @@ pub use fetch::Scope;
 pub use fleet::Prices;
 pub use window::Window;
 
-use crate::client::prometheus::Client;
+use crate::analysis::advice::Program;
+use crate::model::runtime::Runtime;
+use crate::remote::prometheus::Client;
 use advice::{Advice, Subject, WarningKind};
 use chart::Chart;
 use context::allocation::{self, Allocation};
@@ -109,6 +111,7 @@ pub async fn run(
         Some(context) => context,
         None => context::from_metrics::read(&fetcher, end).await,
     };
+    context.largest_node = allocation::largest_node(&fetcher, end).await;
     context.labels.read(&fetcher, &keys, end).await;
     for key in keys {
         ensure!(
@@ -199,7 +202,8 @@ fn advise(
     request: &Request,
 ) -> Vec<Advice> {
     let Group { workload, pods, .. } = group;
-    let mut rows = size(group, context, window, request);
+    let (mut rows, runtimes): (Vec<_>, Vec<_>) =
+        size(group, context, window, request).into_iter().unzip();
     let key = request.group_by.as_deref();
     let label = key.and_then(|key| context.labels.value(workload, pods, key));
     for row in &mut rows {
@@ -215,14 +219,26 @@ fn advise(
         included.push(Inclusion::System);
     }
     context.fit(workload, &mut rows, &request.rules);
+    for (row, runtime) in rows.iter_mut().zip(&runtimes) {
+        row.settle_heap(Program {
+            runtime: runtime.as_ref(),
+            declaration: context.declaration(workload, &row.container),
+            given: row.current().given(),
+        });
+    }
     context.exclude(workload, &mut rows, &request.rules, &included);
     rows.iter_mut().for_each(Advice::conclude);
     context.admit(workload, &mut rows);
     rows
 }
 
-/// The advice that each container's own history gives.
-fn size(group: &Group, context: &Context, window: Window, request: &Request) -> Vec<Advice> {
+/// The advice that each container's own history gives, and its runtime.
+fn size(
+    group: &Group,
+    context: &Context,
+    window: Window,
+    request: &Request,
+) -> Vec<(Advice, Option<Runtime>)> {
     let Group { workload, pods, .. } = group;
     let startup = request.startup_seconds * i64::from(!workload.is_batch());
     let names: BTreeSet<&String> = pods.iter().flat_map(|pod| pod.containers.keys()).collect();
@@ -249,7 +265,10 @@ fn size(group: &Group, context: &Context, window: Window, request: &Request) -> 
     };
     let mut rows = Vec::new();
     for ((container, history), placement) in histories.iter().zip(placements) {
+        let declaration = context.declaration(workload, container);
         let subject = Subject {
+            runtime: advice::runtime_of(declaration, history, &rules),
+            declaration,
             workload,
             container,
             is_guessed: pods.iter().all(|pod| pod.is_guessed)
@@ -263,7 +282,7 @@ fn size(group: &Group, context: &Context, window: Window, request: &Request) -> 
             row.cpu.reasons.push(reason.into());
         }
         row.chart = request.wants_charts.then(|| Chart::of(history, window));
-        rows.push(row);
+        rows.push((row, subject.runtime));
     }
     rows
 }

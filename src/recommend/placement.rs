@@ -6,8 +6,9 @@ use super::history::History;
 use super::series::Source;
 use super::settings::Settings;
 use super::window::{self, Window};
-use super::workload::{self, Workload};
+use super::workload::Workload;
 use crate::admission::objects::Requirements;
+use crate::analysis::advice::patch;
 
 /// Finds the container in its template. One that the API server gave also has the last word on
 /// today's settings.
@@ -34,7 +35,7 @@ pub fn locate(
         }
         return Placement::Absent;
     }
-    let is_deleted = context.templates.is_some() && workload::controller(&workload.kind).is_some();
+    let is_deleted = context.templates.is_some() && patch::controller(&workload.kind).is_some();
     let is_long_gone = !workload.is_batch()
         && history
             .last_seen

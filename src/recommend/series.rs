@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::labels::Naming;
 use super::window::{Slice, Window};
+use super::workload::MESH_PROXIES;
 use crate::analysis::sizing::MIB;
-use crate::client::prometheus::Point;
+use crate::remote::prometheus::Point;
 
 /// In order of preference, where two tell the same thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -18,9 +19,13 @@ pub enum Source {
     StateMetrics,
     #[serde(rename = "cadvisor")]
     Cadvisor,
+    /// What the program in the container exports.
+    #[serde(rename = "application")]
+    Application,
 }
 
 impl Source {
+    /// Those that see a container from outside.
     pub const ALL: [Self; 3] = [Self::Agent, Self::StateMetrics, Self::Cadvisor];
 }
 
@@ -41,6 +46,13 @@ pub enum Signal {
     EndedByOom,
     LastEndedByOom,
     Restarts,
+    /// When the pod's latest OOM kill was, and at which limit.
+    KillTime,
+    KillLimit,
+    /// The share of the time in which it stalled on memory.
+    Stalled,
+    /// The least heap in use.
+    HeapTrough,
     // A point for each period.
     Trend,
     Disagreement,
@@ -53,6 +65,25 @@ pub enum Signal {
     ActiveCache,
     Anonymous,
     Shared,
+    Kernel,
+    KernelCache,
+    /// In pages.
+    Refaults,
+    /// The pod's latest working set.
+    PodWorkingSet,
+    NewRuns,
+    ExitCode,
+    /// The most heap in use, by the series of each runtime.
+    JvmHeap,
+    GoHeap,
+    NodeHeap,
+    DotnetHeap,
+    HeapAfterCollection,
+    HeapCommitted,
+    HeapMax,
+    /// What the runtime says that it has beside its heap.
+    BesideHeap,
+    CollectionSeconds,
     Swap,
     /// The times that a limit of its own was reached with nothing left to reclaim.
     LimitOoms,
@@ -69,6 +100,9 @@ pub enum Signal {
     MemoryRequest,
     MemoryLimit,
     IsInit,
+    IsGuaranteed,
+    /// The agent knows of the container, if only by name.
+    IsNamed,
     /// Kept in [`Track::intervals`].
     Intervals,
 }
@@ -86,7 +120,7 @@ impl Signal {
         use Signal::*;
         match self {
             Usage | Held | Waited | BurstLimit | CpuPeak | CpuRequest | CpuLimit => 1e4,
-            MemoryLimit | StepLimit | MemoryHigh => 2e19,
+            MemoryLimit | StepLimit | KillLimit | MemoryHigh | HeapMax => 2e19,
             OomKills | KilledProcesses | EndedByOom | LastEndedByOom | Restarts => 1e9,
             _ => 1e14,
         }
@@ -255,6 +289,14 @@ impl Track {
         self.points.keys().map(|&(_, source)| source)
     }
 
+    /// The agent has sampled it, but not from its start.
+    pub fn started_unseen(&self, window: Window) -> bool {
+        let start = self.of(Signal::Started, Source::Agent).last();
+        let first = self.of(Signal::Usage, Source::Agent).first();
+        (start.zip(first))
+            .is_some_and(|(start, first)| (start.value as i64) < first.at - 3 * window.step)
+    }
+
     /// When the container started, as far as is known: the last start of each day, or else the
     /// beginning of its series.
     pub fn starts(&self, window: Window) -> Vec<i64> {
@@ -319,7 +361,32 @@ impl Pod {
     pub fn memory_limit_at(&self, container: &Track, at: i64) -> Option<f64> {
         let is_alone = self.containers.len() == 1;
         let of_pod = || self.own.memory_limit_at(at).filter(|_| is_alone);
-        container.memory_limit_at(at).or_else(of_pod)
+        let of_kill = || self.own.value_at(Signal::KillLimit, Source::Agent, at);
+        (container.memory_limit_at(at))
+            .or_else(|| of_kill().and_then(limit_as_written))
+            .or_else(of_pod)
+    }
+
+    /// The limit at which the container was last killed, if nothing else is known of it.
+    pub fn limit_of_last_kill(&self, container: &Track) -> Option<f64> {
+        let kill = container.of(Signal::OomKills, Source::Agent).last()?;
+        let is_unseen = container.max(Signal::MemoryLimit).is_none();
+        self.memory_limit_at(container, kill.at)
+            .filter(|_| is_unseen && !container.was_used())
+    }
+
+    /// Where the series that a container's program exports are. Those that name no container
+    /// are of the pod's only one, apart from a mesh's proxy.
+    pub fn exports_of<'a>(&'a self, container: &'a Track) -> impl Iterator<Item = &'a Track> {
+        let is_own = |(name, track): &(&String, &Track)| {
+            track.was_used() && !MESH_PROXIES.contains(&&name[..])
+        };
+        let mut own = self.containers.iter().filter(is_own);
+        let is_alone = own
+            .next()
+            .is_some_and(|(_, it)| std::ptr::eq(it, container))
+            && own.next().is_none();
+        std::iter::once(container).chain(is_alone.then_some(&self.own))
     }
 
     pub fn naming(&self, source: Source) -> Naming {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::analysis::advice::patch::controller;
 use crate::model::cron_job_of;
 
 /// Kubernetes draws generated suffixes from these, so that they spell no words.
@@ -9,38 +10,8 @@ const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
 /// A DaemonSet's pods and a Job's are named alike.
 pub const UNKNOWN_KIND: &str = "Unknown";
 
-/// A kind whose pod template can be changed.
-pub struct Controller {
-    pub kind: &'static str,
-    pub api_version: &'static str,
-    /// The path to the pod's spec.
-    pub pod_spec: &'static [&'static str],
-}
-
-const fn app(kind: &'static str) -> Controller {
-    Controller {
-        kind,
-        api_version: "apps/v1",
-        pod_spec: &["spec", "template", "spec"],
-    }
-}
-
-pub const CONTROLLERS: &[Controller] = &[
-    app("Deployment"),
-    app("StatefulSet"),
-    app("DaemonSet"),
-    Controller {
-        kind: "CronJob",
-        api_version: "batch/v1",
-        pod_spec: &["spec", "jobTemplate", "spec", "template", "spec"],
-    },
-];
-
-pub fn controller(kind: &str) -> Option<&'static Controller> {
-    CONTROLLERS
-        .iter()
-        .find(|controller| controller.kind == kind)
-}
+/// The series of a runtime never come from these, though Istio's serves the program's as its own.
+pub const MESH_PROXIES: [&str; 2] = ["istio-proxy", "linkerd-proxy"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Workload {

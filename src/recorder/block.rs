@@ -164,7 +164,7 @@ mod tests {
                 sample.span = random.u64(..2) * random.u64(..);
                 for (index, slot) in sample.reading.slots.iter_mut().enumerate() {
                     *slot = match random.usize(..3 + round % 40) {
-                        0 => random.u64(..) >> index << (round % 13),
+                        0 => random.u64(..) >> (index % 64) << (round % 13),
                         1 if round % 2 == 0 => [0, 1 << 63, u64::MAX][random.usize(..3)],
                         _ => *slot,
                     };

@@ -10,7 +10,7 @@ use super::memory_high::HighEpisode;
 use super::step::{CpuCounters, PodState, Step};
 use super::throttle::Throttling;
 use super::trailing::Trailing;
-use crate::model::cpu::{BurstCounter, BurstPeaks, CpuTotals, Levels, Quota, Quotas};
+use crate::model::cpu::{BurstCounter, BurstPeaks, CpuTotals, Fullness, Levels, Quota, Quotas};
 use crate::model::{
     CgroupInfo, Container, DeviceIo, Field, Leak, Level, Millis, Pod, Reading, Sample, Subject,
     Window,
@@ -38,6 +38,7 @@ pub struct CgroupRecord {
     pub quotas: Quotas,
     bursts: BurstCounter,
     levels: Levels,
+    fullness: Fullness,
     pod_at_last_sample: Option<CpuCounters>,
     /// Recent time in which its threads neither ran nor were counted as held.
     spare_thread_usec: u64,
@@ -63,6 +64,7 @@ impl CgroupRecord {
             quotas: Quotas::default(),
             bursts: BurstCounter::default(),
             levels: Levels::default(),
+            fullness: Fullness::default(),
             pod_at_last_sample: None,
             spare_thread_usec: 0,
         }
@@ -153,11 +155,24 @@ impl CgroupRecord {
             self.bursts.sums().write_to(now);
             BurstPeaks::write(self.bursts.throttled_burst(), now);
         }
+        if now.get(Field::AtLimitMs).is_none() && self.info.level == Level::Container {
+            if step.span > 0 {
+                let (span, used) = (step.span as f64, step.own.usage_usec as f64 / 1000.0);
+                self.fullness
+                    .add(elapsed as f64 - span, span, used, now.cpu_limit_cores());
+            }
+            let total = self.fullness.total_ms() as u64;
+            now.set(
+                Field::AtLimitMs,
+                Some(total).filter(|&it| it > 0 || now.cpu_limit_cores() >= Some(1.0)),
+            );
+        }
         if let Some(peak) = self.peak_between(before, now).filter(|_| !is_replayed) {
             now.set(
                 Field::WorkingSetPeak,
                 now.get(Field::WorkingSetPeak).max(Some(peak)),
             );
+            now.set(Field::UnreclaimablePeak, unreclaimable_between(before, now));
         }
 
         if self.first_sample_at.is_none() {
@@ -168,7 +183,9 @@ impl CgroupRecord {
         let now = &sample.reading;
         step.cpu = CpuTotals::between(before, now).unwrap_or_default();
         (step.burst, step.peaks) = (BurstPeaks::throttled(now), BurstPeaks::of(now, cpu_peak));
-        step.level_sum = self.levels.add(elapsed as f64, step.cpu.used_ms);
+        step.level_sum = self
+            .levels
+            .add(elapsed as f64, sample.span as f64, step.cpu.used_ms);
         self.trailing.record(&step, before, now, cpu_peak);
         if is_resized {
             self.trailing.note_resize(step.at, now);
@@ -203,6 +220,19 @@ impl CgroupRecord {
     pub fn leak(&self, at: Millis) -> Option<Leak> {
         let leak = self.growth.forecast()?.as_of(at)?;
         (self.reading().get(Field::MemoryMax) == Some(leak.limit_bytes)).then_some(leak)
+    }
+
+    /// Its runtime was told to fill more than the limit has room for, which is no leak.
+    pub fn fills_a_heap(&self) -> bool {
+        let ceiling = || {
+            self.spec()?
+                .runtime?
+                .ceiling(&self.pod.as_ref()?.given_to(self.spec()?))
+        };
+        let limit = self.reading().get(Field::MemoryMax);
+        ceiling().is_some_and(|it| {
+            !it.is_soft && it.setting.is_some() && Some(it.bytes + it.bytes / 2) >= limit
+        })
     }
 
     /// Names can arrive after the latest sample.
@@ -250,6 +280,7 @@ impl CgroupRecord {
             memory_stall_usec: now.rise(before, Field::MemorySomeUsec),
             ooms: events(Field::EventsOom).unwrap_or(0),
             local_ooms: events(Field::LocalEventsOom),
+            refused_forks: events(Field::PidsEventsMax).unwrap_or(0),
             kills: events(Field::EventsOomKill).unwrap_or(0),
             group_kills: events(Field::EventsOomGroupKill).unwrap_or(0),
             ..Step::default()
@@ -271,4 +302,12 @@ impl CgroupRecord {
             .max(before.get(Field::InactiveFile))?;
         Some(peak.saturating_sub(inactive)).filter(|&peak| Some(peak) > now.working_set_bytes())
     }
+}
+
+/// `memory.peak` less the larger cache of the two samples. Cache changes sides in bulk, so each sample's is taken whole.
+fn unreclaimable_between(before: &Reading, now: &Reading) -> Option<u64> {
+    let cache = |reading: &Reading| {
+        Some((reading.reclaimable_bytes()?).saturating_add(reading.get(Field::InactiveFile)?))
+    };
+    Some((now.get(Field::MemoryPeak)?).saturating_sub(cache(before).max(cache(now))?))
 }

@@ -5,7 +5,13 @@
 
 use crate::model::{Field, Millis, Sample};
 
-const _: () = assert!(Field::COUNT <= 64, "the changed fields must fit one mask");
+/// A bit for each field. It is written as a varint, so its width is no part of the format.
+type Mask = u128;
+
+const _: () = assert!(
+    Field::COUNT <= Mask::BITS as usize,
+    "the changed fields must fit one mask"
+);
 
 /// Samples in a row, the first as its difference from an empty one.
 #[derive(Clone, Debug, Default)]
@@ -65,12 +71,12 @@ pub fn slots_of(field_names: &[String]) -> Vec<Option<usize>> {
 
 pub fn encode(before: &Sample, sample: &Sample, out: &mut Vec<u8>) {
     let (old, new) = (&before.reading.slots, &sample.reading.slots);
-    let mut changed = (0..Field::COUNT).fold(0u64, |mask, slot| {
-        mask | u64::from(old[slot] != new[slot]) << slot
+    let mut changed = (0..Field::COUNT).fold(0, |mask, slot| {
+        mask | Mask::from(old[slot] != new[slot]) << slot
     });
     put(sample.at.saturating_sub(before.at), out);
     put(sample.span, out);
-    put(changed, out);
+    put_mask(changed, out);
     while changed != 0 {
         let slot = changed.trailing_zeros() as usize;
         let difference = new[slot].wrapping_sub(old[slot]) as i64;
@@ -104,7 +110,7 @@ pub fn decode_with(
 ) -> Option<()> {
     sample.at = sample.at.checked_add(take(bytes)?)?;
     sample.span = take(bytes)?;
-    let mut changed = take(bytes)?;
+    let mut changed = take_mask(bytes)?;
     while changed != 0 {
         let difference = unzigzag(take(bytes)?);
         if let Some(slot) = slot_for(changed.trailing_zeros() as usize) {
@@ -125,23 +131,49 @@ pub fn unzigzag(value: u64) -> i64 {
     ((value >> 1) ^ (value & 1).wrapping_neg()) as i64
 }
 
-pub fn put(mut value: u64, out: &mut Vec<u8>) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
+macro_rules! varint {
+    ($visibility:vis $put:ident, $take:ident, $number:ty) => {
+        $visibility fn $put(mut value: $number, out: &mut Vec<u8>) {
+            while value >= 0x80 {
+                out.push(value as u8 | 0x80);
+                value >>= 7;
+            }
+            out.push(value as u8);
+        }
+
+        $visibility fn $take(bytes: &mut &[u8]) -> Option<$number> {
+            let mut value = 0;
+            for shift in (0..<$number>::BITS).step_by(7) {
+                let (&byte, rest) = bytes.split_first()?;
+                *bytes = rest;
+                value |= <$number>::from(byte & 0x7f) << shift;
+                if byte < 0x80 {
+                    return Some(value);
+                }
+            }
+            None
+        }
+    };
 }
 
-pub fn take(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let (&byte, rest) = bytes.split_first()?;
-        *bytes = rest;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(value);
+varint!(pub put, take, u64);
+varint!(put_mask, take_mask, Mask);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_field_comes_back_in_its_own_slot() {
+        for &field in Field::ALL {
+            let sample = Sample {
+                reading: [(field, 7)].into(),
+                ..Sample::EMPTY
+            };
+            let (mut bytes, mut decoded) = (Vec::new(), Sample::EMPTY);
+            encode(&Sample::EMPTY, &sample, &mut bytes);
+            decode(&mut decoded, &mut &bytes[..]).unwrap();
+            assert_eq!(decoded, sample);
         }
     }
-    None
 }

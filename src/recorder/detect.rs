@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::cgroup_record::CgroupRecord;
 use super::eviction::Eviction;
 use super::memory_high::HighEpisode;
+use super::pids::{self, PidsEpisode};
 use super::post_mortem::{self, Kill};
 use super::step::Step;
 use super::{Recorder, oom, throttle};
@@ -25,6 +26,7 @@ pub struct Detector {
     waiting: Vec<(CgroupId, Finding)>,
     /// The pods whose eviction has been announced.
     evicted: Vec<CgroupId>,
+    refusals: Vec<PidsEpisode>,
     last_tick: Option<Millis>,
     /// The latest time in which nothing was sampled.
     pause: Option<(Millis, Millis)>,
@@ -40,6 +42,7 @@ enum Finding {
     Throttle(throttle::Episode),
     MemoryHigh(HighEpisode),
     Eviction(Box<Eviction>),
+    Pids(PidsEpisode),
 }
 
 impl Finding {
@@ -49,6 +52,7 @@ impl Finding {
             Self::Throttle(episode) => (episode.start, episode.last_held),
             Self::MemoryHigh(episode) => (episode.start, episode.last_event),
             Self::Eviction(eviction) => (eviction.at, eviction.at),
+            Self::Pids(episode) => (episode.start, episode.last_refusal),
         }
     }
 
@@ -57,12 +61,13 @@ impl Finding {
             Self::Oom(_) | Self::Eviction(_) => None,
             Self::Throttle(episode) => episode.incident_id,
             Self::MemoryHigh(episode) => episode.incident_id,
+            Self::Pids(episode) => episode.incident_id,
         }
     }
 
     fn is_significant(&self) -> bool {
         match self {
-            Self::Oom(_) | Self::Eviction(_) => true,
+            Self::Oom(_) | Self::Eviction(_) | Self::Pids(_) => true,
             Self::Throttle(episode) => episode.is_significant(),
             Self::MemoryHigh(episode) => episode.is_significant(),
         }
@@ -101,6 +106,15 @@ impl Detector {
         if !level.is_workload() {
             return;
         }
+        if step.refused_forks > 0 {
+            pids::note(
+                &mut self.refusals,
+                id,
+                pod.unwrap_or(id),
+                step.at,
+                step.refused_forks,
+            );
+        }
         // A pod's quota shows as its containers' held time.
         let mut has_begun = level != Level::Pod && record.throttling.step(step);
         if step.high_events > 0 && record.high.is_none() {
@@ -119,6 +133,10 @@ impl Detector {
     pub fn needs(&self, record: &CgroupRecord) -> bool {
         let id = record.info.id;
         self.followed.contains(&id)
+            || self
+                .refusals
+                .iter()
+                .any(|it| it.top == id || it.limiter == Some(id))
             || self.waiting.iter().any(|(waiting, _)| *waiting == id)
             || self.ooms.concerns(id)
             || record
@@ -142,6 +160,7 @@ impl Recorder {
         }
         if last_tick / 1000 != self.now / 1000 {
             announced.extend(self.announce_evictions(&mut detector.evicted));
+            (detector.refusals).retain_mut(|episode| self.follow_refusals(episode, &mut announced));
         }
         let is_running = |id| self.records.get(id).is_some_and(CgroupRecord::is_running);
         while let Some(episode) = detector.ooms.take_settled(self.now, is_running) {
@@ -189,6 +208,28 @@ impl Recorder {
         new.iter()
             .filter_map(|(id, finding)| self.announce(*id, finding, false))
             .collect()
+    }
+
+    /// Announces the episode once its pod is named, and logs its totals when it is over. Returns whether it is open.
+    fn follow_refusals(
+        &mut self,
+        episode: &mut PidsEpisode,
+        announced: &mut Vec<Arc<Incident>>,
+    ) -> bool {
+        episode.limiter = episode
+            .limiter
+            .or_else(|| episode.choose_limiter(&self.records));
+        let Some(record) = episode.limiter.and_then(|id| self.records.get(id)) else {
+            return false;
+        };
+        let is_open = record.ended_at.is_none() && !episode.is_over(self.now);
+        let is_new = episode.incident_id.is_none();
+        if !is_open || (is_new && !self.names.is_awaited(record, episode.start, self.now)) {
+            let incident = self.announce(record.info.id, &Finding::Pids(episode.clone()), is_open);
+            episode.incident_id = incident.as_ref().map(|it| it.id);
+            announced.extend(incident.filter(|_| is_new));
+        }
+        is_open
     }
 
     /// Closes a record's episodes that are over and announces those that have lasted. Returns whether any is open.
@@ -300,6 +341,11 @@ impl Recorder {
         ongoing: bool,
     ) -> Incident {
         let level = record.info.level;
+        let own_limit = match level {
+            Level::Container => Cause::ContainerLimit,
+            Level::Pod => Cause::PodLimit,
+            _ => Cause::CgroupLimit,
+        };
         let (cause, evidence) = match finding {
             Finding::Oom(kill) => {
                 let (cause, evidence) = kill.verdict(&self.records);
@@ -310,17 +356,11 @@ impl Recorder {
                     episode.verdict(level == Level::Container, record.inherits_pod_quota());
                 (cause, Evidence::Throttle(evidence))
             }
-            Finding::MemoryHigh(episode) => {
-                let cause = match level {
-                    Level::Container => Cause::ContainerLimit,
-                    Level::Pod => Cause::PodLimit,
-                    _ => Cause::CgroupLimit,
-                };
-                (
-                    cause,
-                    Evidence::MemoryHigh(episode.evidence(record.reading())),
-                )
-            }
+            Finding::MemoryHigh(episode) => (
+                own_limit,
+                Evidence::MemoryHigh(episode.evidence(record.reading())),
+            ),
+            Finding::Pids(episode) => (own_limit, Evidence::PidsLimit(episode.evidence(record))),
             Finding::Eviction(eviction) => (
                 eviction.evidence.reason.cause(),
                 Evidence::Eviction(eviction.evidence.clone()),
@@ -348,8 +388,15 @@ impl Recorder {
                 .records
                 .get(stored.cgroup_id)
                 .filter(|_| stored.ongoing)?;
-            let finding =
-                open_findings(record).find(|finding| finding.incident_id() == Some(stored.id))?;
+            let refusals = self
+                .detector
+                .iter()
+                .flat_map(|it| &it.refusals)
+                .cloned()
+                .map(Finding::Pids);
+            let finding = open_findings(record)
+                .chain(refusals)
+                .find(|finding| finding.incident_id() == Some(stored.id))?;
             Some(Arc::new(Incident {
                 start: stored.start,
                 ..self.describe(record, stored.id, &finding, true)

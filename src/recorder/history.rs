@@ -26,6 +26,7 @@ struct Merge {
     busy_since: Option<Millis>,
     cpu_peak_millicores: Option<u64>,
     working_set_peak: Option<u64>,
+    unreclaimable_peak: Option<u64>,
     burst: Option<BurstPeaks>,
     slowed_interval: Option<Millis>,
 }
@@ -37,6 +38,8 @@ impl Merge {
         self.working_set_peak = self
             .working_set_peak
             .max(sample.reading.working_set_peak_bytes());
+        self.unreclaimable_peak =
+            (self.unreclaimable_peak).max(sample.reading.unreclaimable_peak_bytes());
         self.slowed_interval =
             (self.slowed_interval).max(sample.reading.get(Field::SlowedIntervalMs));
         let burst = BurstPeaks::throttled(&sample.reading);
@@ -55,10 +58,44 @@ impl Merge {
             .working_set_peak
             .filter(|&peak| Some(peak) > reading.working_set_bytes());
         reading.set(Field::WorkingSetPeak, higher);
+        let unreclaimable = (self.unreclaimable_peak)
+            .filter(|&peak| higher.is_some() || Some(peak) > reading.unreclaimable_bytes());
+        reading.set(Field::UnreclaimablePeak, unreclaimable);
         reading.set(Field::CpuPeakMillicores, self.cpu_peak_millicores);
         reading.set(Field::SlowedIntervalMs, self.slowed_interval);
         BurstPeaks::write(self.burst, reading);
         last
+    }
+}
+
+/// Samples in a row, on their way to becoming one.
+#[derive(Debug)]
+pub struct Merging {
+    merge: Merge,
+    last: Sample,
+}
+
+impl Merging {
+    /// `first` is a merged one, which states its CPU peak.
+    pub fn of(first: &Sample) -> Self {
+        let mut merge = Merge::default();
+        merge.add(None, first);
+        let last = first.clone();
+        Self { merge, last }
+    }
+
+    pub fn at(&self) -> Millis {
+        self.last.at
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        self.merge
+            .add(self.last.reading.get(Field::UsageUsec), sample);
+        self.last.clone_from(sample);
+    }
+
+    pub fn finish(self) -> Sample {
+        self.merge.onto(self.last)
     }
 }
 
@@ -249,9 +286,11 @@ impl Passage {
             (self.slowed_interval).max(sample.reading.get(Field::SlowedIntervalMs));
         let used_usec = sample.reading.rise(&self.last.reading, Field::UsageUsec);
         let elapsed_ms = sample.at.saturating_sub(self.last.at) as f64;
-        self.level_sum += self
-            .levels
-            .add(elapsed_ms, used_usec.unwrap_or(0) as f64 / 1000.0);
+        self.level_sum += self.levels.add(
+            elapsed_ms,
+            sample.span as f64,
+            used_usec.unwrap_or(0) as f64 / 1000.0,
+        );
         self.last.clone_from(sample);
     }
 }

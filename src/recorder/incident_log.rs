@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{CgroupId, Evidence, Incident, IncidentKind, Level, Millis, Subject};
@@ -21,6 +22,8 @@ const MAX_COUNTS: usize = 2048;
 pub struct IncidentLog {
     incidents: VecDeque<Arc<Incident>>,
     last_id: u64,
+    /// The end of the latest that was dropped to make room.
+    pub thinned_until: Option<Timestamp>,
     counts: FxHashMap<(Level, Subject), Count>,
 }
 
@@ -30,6 +33,32 @@ struct Count {
     /// The count stays while this cgroup lives.
     holder: CgroupId,
     held_at: Millis,
+}
+
+/// Those of `oldest_first` that a log would still hold after them all, and the end of the latest that it would not.
+pub fn as_logged<Key: Copy>(
+    oldest_first: impl IntoIterator<Item = (Key, Incident)>,
+) -> (impl Iterator<Item = (Key, Incident)>, Option<Timestamp>) {
+    let (mut log, mut keys) = (IncidentLog::default(), Vec::new());
+    // Two runs of the agent may have given out the same id.
+    for (place, (key, incident)) in (0..).zip(oldest_first) {
+        keys.push((key, incident.id));
+        log.put(Arc::new(Incident {
+            id: place,
+            ..incident
+        }));
+    }
+    let kept = log.incidents.into_iter().map(move |incident| {
+        let (key, id) = keys[incident.id as usize];
+        (
+            key,
+            Incident {
+                id,
+                ..Arc::unwrap_or_clone(incident)
+            },
+        )
+    });
+    (kept, log.thinned_until)
 }
 
 impl IncidentLog {
@@ -91,7 +120,7 @@ impl IncidentLog {
             oom.timeline = Vec::new();
         }
         if let Some(index) = dropped {
-            self.incidents.remove(index);
+            self.drop_at(index);
         }
     }
 
@@ -106,7 +135,19 @@ impl IncidentLog {
         if alike().count() >= limit
             && let Some((oldest, _)) = alike().min_by_key(|(_, old)| old.ongoing)
         {
-            self.incidents.remove(oldest);
+            self.drop_at(oldest);
+        }
+    }
+
+    fn drop_at(&mut self, index: usize) {
+        let end = self.incidents.remove(index).map(|dropped| dropped.end());
+        self.thinned_until = self.thinned_until.max(end);
+    }
+
+    /// For a clock that was set back by this much.
+    pub fn set_back(&mut self, millis: i64) {
+        for incident in &mut self.incidents {
+            Arc::make_mut(incident).shift(-millis);
         }
     }
 

@@ -5,6 +5,7 @@
 mod block;
 mod cgroup_record;
 pub mod codec;
+mod coverage;
 mod cpu_time;
 mod detect;
 mod eviction;
@@ -17,8 +18,8 @@ mod names;
 mod neighbours;
 mod node_figures;
 mod oom;
+mod pids;
 mod post_mortem;
-pub mod recording;
 mod records;
 mod sample_log;
 mod snapshot;
@@ -41,9 +42,11 @@ use crate::model::{
     Pod, RecordingSpan, Sample, WallClock,
 };
 pub use cgroup_record::CgroupRecord;
+pub use coverage::Pause;
 use detect::Detector;
 use history::History;
 use incident_log::IncidentLog;
+pub use incident_log::as_logged;
 pub use leak::Forecast;
 pub use names::NameSource;
 use names::Names;
@@ -80,6 +83,9 @@ pub struct Recorder {
     pub is_single_sample: bool,
     /// When it began to see the node.
     pub since: Millis,
+    /// Set by what stores its samples. A cgroup that ended later waits for that.
+    pub stored_until: Option<Millis>,
+    pauses: Vec<Pause>,
     /// Every cgroup has been sampled, or shown to be idle, up to this time.
     now: Millis,
     wall: WallClock,
@@ -114,6 +120,11 @@ impl Recorder {
         self.now.saturating_sub(history::HISTORY_MS).max(self.since)
     }
 
+    /// Up to this time, it no longer holds every cgroup that there was.
+    pub fn forgotten_until(&self) -> Millis {
+        self.records.forgotten_until
+    }
+
     /// What the live agent had found, from more history than a replay has. Call it after the samples.
     pub fn recall_leak(&mut self, id: CgroupId, forecast: Option<Forecast>) {
         if let Some(record) = self.records.get_mut(id) {
@@ -132,10 +143,6 @@ impl Recorder {
 
     pub fn record(&self, id: CgroupId) -> Option<&CgroupRecord> {
         self.records.get(id)
-    }
-
-    pub fn record_count(&self) -> usize {
-        self.records.len()
     }
 
     pub fn all_records(&self) -> Vec<&CgroupRecord> {
@@ -284,8 +291,14 @@ impl Recorder {
         if self.wall == WallClock::default()
             || self.wall.zero_unix_ms.abs_diff(wall.zero_unix_ms) > 250
         {
+            // A clock that jumps ahead may have been asleep, but nothing lies in the future.
+            let back = self.wall.zero_unix_ms.saturating_sub(wall.zero_unix_ms);
+            if back > 0 && self.wall != WallClock::default() {
+                self.log.set_back(back);
+            }
             self.wall = wall;
         }
+        self.note_tick(now);
         let is_new_second = now / 1000 != self.now / 1000;
         self.now = self.now.max(now);
         let incidents = self.detect();
@@ -295,7 +308,7 @@ impl Recorder {
                 .is_some_and(|at| now.saturating_sub(at) < 2000)
         };
         let detector = self.detector.as_ref();
-        self.records.forget_old(now, |record| {
+        self.records.forget_old(now, self.stored_until, |record| {
             is_fresh(record) || detector.is_some_and(|d| d.needs(record))
         });
         if is_new_second {
@@ -315,7 +328,12 @@ impl Recorder {
 
     /// Takes in the incidents of other runs of the agent, oldest first. No counter rises, since
     /// Prometheus has counted them already.
-    pub fn restore_incidents(&mut self, incidents: impl IntoIterator<Item = Incident>) {
+    pub fn restore_incidents(
+        &mut self,
+        incidents: impl IntoIterator<Item = Incident>,
+        thinned_until: Option<jiff::Timestamp>,
+    ) {
+        self.log.thinned_until = thinned_until;
         let survivors = self.survivors();
         for mut incident in incidents {
             let cgroup = survivors.get(&incident.subject.cgroup);

@@ -111,7 +111,10 @@ pub fn kills(
                 working_set_bytes: neighbours::use_of(history, start)
                     .map(|own| own.working_set_bytes),
                 unseen_seconds,
-                leak: victim.growth.before_kill(start),
+                leak: victim
+                    .growth
+                    .before_kill(start)
+                    .filter(|_| !victim.fills_a_heap()),
                 ..before
             },
         }

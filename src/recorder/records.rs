@@ -14,6 +14,8 @@ pub const MAX_ENDED: usize = 256;
 const MAX_ENDED_BYTES: usize = 2 << 20;
 /// One that an incident may still need is kept past those limits, up to this one.
 const MAX_ENDED_IN_USE: usize = 1024;
+/// How long one waits to be stored, past all those limits. It outlasts a step of the history.
+const KEEP_UNSTORED_MS: Millis = 60_000;
 
 #[derive(Debug, Default)]
 pub struct CgroupRecords {
@@ -22,6 +24,8 @@ pub struct CgroupRecords {
     by_pod: FxHashMap<Arc<str>, Vec<CgroupId>>,
     ended: VecDeque<CgroupId>,
     ended_bytes: usize,
+    /// When the last one that was forgotten had ended.
+    pub forgotten_until: Millis,
 }
 
 impl CgroupRecords {
@@ -128,9 +132,18 @@ impl CgroupRecords {
         }
     }
 
-    pub fn forget_old(&mut self, now: Millis, is_in_use: impl Fn(&CgroupRecord) -> bool) {
+    pub fn forget_old(
+        &mut self,
+        now: Millis,
+        stored_until: Option<Millis>,
+        is_in_use: impl Fn(&CgroupRecord) -> bool,
+    ) {
         while let Some(oldest) = self.ended.front().and_then(|id| self.by_id.get(id)) {
-            let age = now.saturating_sub(oldest.ended_at.unwrap_or(0));
+            let end = oldest.ended_at.unwrap_or(0);
+            let age = now.saturating_sub(end);
+            if age <= KEEP_UNSTORED_MS && stored_until.is_some_and(|stored| stored < end) {
+                return;
+            }
             let is_due = age > KEEP_ENDED_MS
                 || self.ended.len() > MAX_ENDED
                 || self.ended_bytes > MAX_ENDED_BYTES;
@@ -140,6 +153,7 @@ impl CgroupRecords {
             let Some(record) = self.ended.pop_front().and_then(|id| self.by_id.remove(&id)) else {
                 return;
             };
+            self.forgotten_until = self.forgotten_until.max(end);
             self.ended_bytes -= record.history.heap_bytes();
             if let Some(uid) = &record.info.pod_uid
                 && let Some(ids) = self.by_pod.get_mut(uid)

@@ -26,20 +26,13 @@ impl Recorder {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        self.snapshot_of(&mut |_| true)
-    }
-
-    /// With only the cgroups that `keeps` wants. The node's figures come from the root and kubepods, if they are kept.
-    pub fn snapshot_of(&self, keeps: &mut dyn FnMut(&Cgroup) -> bool) -> Snapshot {
         let records = self.shown_records();
         let are_live = which_are_live(&records);
         let listed = || records.iter().copied().zip(are_live.iter().copied());
         let oom_counts =
             self.oom_counts(listed().filter_map(|(record, is_live)| is_live.then_some(record)));
-        // Pages that are never written take no memory, and growing would copy.
-        let mut cgroups = Vec::with_capacity(records.len());
-        let all = listed().map(|(record, is_live)| self.cgroup(record, is_live));
-        cgroups.extend(all.filter(|cgroup| keeps(cgroup)));
+        let cgroups =
+            Vec::from_iter(listed().map(|(record, is_live)| self.cgroup(record, is_live)));
 
         let are_pods_known = !self.names.pods.is_empty() || self.names.source == NameSource::Api;
         let current_pods = are_pods_known.then(|| self.names.pods.values());
@@ -56,6 +49,7 @@ impl Recorder {
         Snapshot {
             time: self.wall.time(self.now),
             since: self.wall.time(self.since),
+            coverage: self.coverage(),
             recording: self.recording.clone(),
             stored_since: None,
             past: self.past,
@@ -101,6 +95,7 @@ impl Recorder {
             .unwrap_or_default(),
             held_seconds: self.held_usec(record, &kernel).map(usec_to_seconds),
             leak: record.leak(until).filter(|_| record.is_running()),
+            growth: record.growth.rise(until).filter(|_| record.is_running()),
             named_pod: record.pod.clone(),
             cpu_histogram: has_histogram.then(|| record.cpu_time.histogram(until)),
             devices: record.devices.clone(),

@@ -59,6 +59,7 @@ pub struct Step {
     pub local_ooms: Option<u64>,
     pub kills: u64,
     pub group_kills: u64,
+    pub refused_forks: u64,
 }
 
 /// A container's pod, as of its latest sample.

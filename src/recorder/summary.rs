@@ -41,6 +41,13 @@ pub fn summary(subject: &Subject, cause: Cause, evidence: &Evidence) -> String {
         Evidence::Throttle(evidence) => throttle(subject, cause, evidence),
         Evidence::MemoryHigh(evidence) => memory_high(subject, evidence),
         Evidence::Eviction(evidence) => eviction(subject, evidence),
+        Evidence::PidsLimit(evidence) => format!(
+            "{subject} was refused {} at its limit{} processes and threads.",
+            text::count(evidence.refused_forks as usize, "fork"),
+            evidence
+                .limit
+                .map_or(" of".to_owned(), |limit| format!(" of {limit}"))
+        ),
     }
 }
 
@@ -92,14 +99,14 @@ fn oom(subject: &Subject, cause: Cause, evidence: &OomEvidence) -> String {
 fn throttle(subject: &Subject, cause: Cause, evidence: &ThrottleEvidence) -> String {
     let outcome = match evidence.burst_limit_cores {
         _ if evidence.saturated => "; its backlog never cleared".to_owned(),
-        Some(cores) => format!("; its bursts need about {}", text::cores(cores)),
+        Some(cores) => format!("; its bursts need about {}", text::cpu_amount(cores)),
         None => String::new(),
     };
     format!(
         "{subject} was held for {} by {} CPU limit{}, in {} of {} active periods{outcome}.",
         text::seconds(evidence.stalled_seconds.unwrap_or(evidence.held_seconds)),
         whose(cause),
-        of(evidence.limit_cores.map(text::cores)),
+        of(evidence.limit_cores.map(text::cpu_amount)),
         evidence.throttled_periods,
         evidence.periods,
     )

@@ -27,14 +27,14 @@ pub struct Node {
 impl Node {
     /// kubepods and one pod, with one container whose limit is `APP`'s and the pod's alike.
     pub fn new() -> Self {
-        Self::hours_later(0)
+        Self::starting_after(0)
     }
 
     /// The same node as an agent sees it that starts later.
-    pub fn hours_later(hours: i64) -> Self {
+    pub fn starting_after(millis: i64) -> Self {
         let recorder = SharedRecorder::new(Recorder::new(Host::default()));
         let wall = WallClock {
-            zero_unix_ms: 1_800_000_000_000 + hours * 3_600_000,
+            zero_unix_ms: 1_800_000_000_000 + millis,
         };
         let mut node = Self {
             recorder,

@@ -10,7 +10,7 @@ const SLICE_MS: Millis = 5000;
 /// The window is whole slices and the current one, so up to 5 s longer than [`WINDOW`].
 const SLICES: usize = (WINDOW.as_millis() as Millis / SLICE_MS) as usize + 1;
 
-const COUNTERS: [Field; 14] = [
+const COUNTERS: [Field; 16] = [
     Field::ThrottledUsec,
     Field::StalledMs,
     Field::ThrottledPeriodsMs,
@@ -25,6 +25,8 @@ const COUNTERS: [Field; 14] = [
     Field::CpuSomeUsec,
     Field::MemorySomeUsec,
     Field::IoSomeUsec,
+    Field::FileRefaults,
+    Field::PidsEventsMax,
 ];
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,6 +37,7 @@ struct Slice {
     counters: [u64; COUNTERS.len()],
     cpu_peak_millicores: u64,
     working_set_peak: u64,
+    unreclaimable_peak: u64,
     bursts: BurstPeaks,
     level_sum: f64,
     slowed_interval: Millis,
@@ -46,6 +49,7 @@ impl Slice {
         Self {
             cpu_peak_millicores: self.cpu_peak_millicores.max(other.cpu_peak_millicores),
             working_set_peak: self.working_set_peak.max(other.working_set_peak),
+            unreclaimable_peak: self.unreclaimable_peak.max(other.unreclaimable_peak),
             bursts: self.bursts.max(other.bursts),
             level_sum: self.level_sum + other.level_sum,
             slowed_interval: self.slowed_interval.max(other.slowed_interval),
@@ -84,12 +88,14 @@ impl Trailing {
                 number,
                 counters,
                 working_set_peak,
+                unreclaimable_peak: before.unreclaimable_bytes().unwrap_or(0),
                 ..Slice::default()
             };
         }
         *slice = slice.join(Slice {
             cpu_peak_millicores: cpu_peak_millicores.unwrap_or(0),
             working_set_peak: now.working_set_peak_bytes().unwrap_or(0),
+            unreclaimable_peak: now.unreclaimable_peak_bytes().unwrap_or(0),
             bursts: step.peaks,
             level_sum: step.level_sum,
             slowed_interval: now.get(Field::SlowedIntervalMs).unwrap_or(0),
@@ -174,6 +180,11 @@ impl Trailing {
             working_set_peak_bytes: latest
                 .working_set_bytes()
                 .map(|bytes| bytes.max(whole.working_set_peak)),
+            unreclaimable_peak_bytes: latest
+                .unreclaimable_bytes()
+                .map(|bytes| bytes.max(whole.unreclaimable_peak)),
+            file_refaults: rise(Field::FileRefaults),
+            refused_forks: rise(Field::PidsEventsMax),
             cpu_pressure_ratio: rate(Field::CpuSomeUsec).map(|ratio| ratio.min(1.0)),
             memory_pressure_ratio: rate(Field::MemorySomeUsec).map(|ratio| ratio.min(1.0)),
             io_pressure_ratio: rate(Field::IoSomeUsec).map(|ratio| ratio.min(1.0)),

@@ -47,6 +47,7 @@ impl Recorder {
                 it.high_events = count(it.high_events, rise(record, Field::EventsHigh));
                 it.stall_seconds = it.stall_seconds.map(|total| seconds(total, stalled));
             }
+            Evidence::PidsLimit(it) => it.refused_forks = count(it.refused_forks, None).max(1),
             Evidence::Oom(_) | Evidence::Eviction(_) => {}
         }
         episode.summary = summary::summary(&episode.subject, episode.cause, &episode.evidence);

@@ -1,5 +1,6 @@
 //! `cgsight check`: verdicts, quota, cgroup values and warnings.
 
+mod bundle;
 mod coverage;
 mod input;
 mod live;
@@ -470,4 +471,32 @@ fn conflicting_defaults_are_pointed_out() {
         ),
         json!(["ambiguous-defaults"])
     );
+}
+
+#[test]
+fn a_fix_does_not_put_a_limit_under_a_heap() {
+    let fix = |flags: &str| {
+        let range = json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "sizes"},
+            "spec": {"limits": [{"type": "Container", "max": {"memory": "1Gi"}}]}});
+        let container = json!({"name": "app", "env": [{"name": "JAVA_OPTS", "value": flags}],
+            "resources": {"requests": {"memory": "1Gi"}, "limits": {"memory": "2Gi"}}});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [container]}});
+        let fix = &report_with(&[], format!("{range}\n---\n{pod}"))["pods"][0]["fix"];
+        (
+            fix["changes"].as_array().unwrap().len(),
+            fix["text"].as_str().unwrap().to_owned(),
+        )
+    };
+    for (flags, changes, words) in [
+        (
+            "-Xmx1536m",
+            0,
+            "-Xmx lets the heap of container app reach 1.50 GiB",
+        ),
+        ("-XX:MaxRAMPercentage=50", 1, "gets about 512 MiB"),
+        ("-Xmx512m", 1, "lower limits.memory from 2Gi to 1Gi"),
+    ] {
+        let (count, text) = fix(flags);
+        assert!(count == changes && text.contains(words), "{text}");
+    }
 }

@@ -1,10 +1,13 @@
 //! `explain`, `top`, `incidents`, `node`, `record` and `demo`, on recordings.
 
 mod demo;
+mod moment;
 mod on_call;
 mod record;
+mod runtimes;
 mod staged;
 mod ui;
+mod workloads;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -274,16 +277,29 @@ fn the_demo_serves_what_an_agent_does_and_can_be_recorded() {
     }
 }
 
-/// Answers each request with the incidents that have the next list's ids, or with 503 for an empty list.
+/// Answers each request for incidents with those that have the next list's ids, or with 503 for an empty list.
 fn scripted_agent(script: &'static [&'static [u64]]) -> String {
     let incident = json_of("incidents --demo --kind oom")[0].take();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        for (ids, stream) in script.iter().zip(listener.incoming()) {
+        let mut script = script.iter();
+        for stream in listener.incoming() {
             let mut stream = stream.unwrap();
             let mut head = BufReader::new(&stream).lines().map(Result::unwrap);
+            let is_of_coverage = head.next().is_some_and(|line| line.contains("/coverage"));
             head.find(String::is_empty);
+            if is_of_coverage {
+                let coverage =
+                    json!({"from": incident["start"], "until": incident["start"], "gaps": []});
+                write!(
+                    stream,
+                    "HTTP/1.1 200 X\r\nConnection: close\r\n\r\n{coverage}"
+                )
+                .unwrap();
+                continue;
+            }
+            let Some(ids) = script.next() else { return };
             let mut incidents = vec![incident.clone(); ids.len()];
             for (incident, id) in incidents.iter_mut().zip(*ids) {
                 incident["id"] = json!(id);
@@ -298,7 +314,7 @@ fn scripted_agent(script: &'static [&'static [u64]]) -> String {
 
 #[test]
 fn following_outlasts_the_agent_repeats_nothing_and_owns_up_to_a_loss() {
-    let url = scripted_agent(&[&[1, 2], &[], &[1, 2, 3], &[3, 7]]);
+    let url = scripted_agent(&[&[1, 2], &[], &[], &[1, 2, 3], &[3, 7]]);
     let mut follower = Running::start(&format!("incidents -f -o json --agent {url}"));
     let lines = BufReader::new(follower.0.stdout.take().unwrap()).lines();
     let id = |line: String| serde_json::from_str::<Value>(&line).unwrap()["id"].take();

@@ -85,8 +85,28 @@ fn flags(command: &str) -> Lines {
 
 #[test]
 fn flags_variables_and_their_values() {
-    let commands = COMMANDS.split(' ').chain([""]);
-    keeps("flags", &commands.flat_map(flags).collect());
+    let mut offered: Lines = COMMANDS.split(' ').flat_map(flags).collect();
+    assert!(text("--help").lines().count() <= 24);
+    for flag in ["--version", "-V"] {
+        assert!(text(flag).starts_with("cgsight "));
+    }
+    offered.extend(
+        ["--version", "--version -V", "--help", "--help -h"].map(|it| format!("cgsight {it}")),
+    );
+    // With no command it takes the agent's flags, and does not list them.
+    assert!(
+        cgsight("--interval=1s --help")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    offered.extend(
+        flags("agent")
+            .iter()
+            .map(|line| line.replacen(" agent ", " ", 1)),
+    );
+    keeps("flags", &offered);
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn series_named_in(text: &str) -> BTreeSet<String> {
 fn rules_and_panels_name_only_series_that_a_default_install_has() {
     let available = available_series();
     assert!(
-        !available.contains("cgsight_container_pids"),
+        !available.contains("cgsight_container_cpu_weight"),
         "the full profile must not count"
     );
     for directory in [

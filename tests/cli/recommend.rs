@@ -133,7 +133,7 @@ fn answers_become_numbers() {
     assert_eq!((status, &row["workload"]), (0, &json!("web")));
     assert_eq!(row["cpu"]["request_cores"], 0.215);
     assert_eq!(row["cpu"]["freed_cores"], 0.785);
-    assert_eq!(row["memory"]["limit_bytes"], 230 << 20);
+    assert_eq!(row["memory"]["request_bytes"], 230 << 20);
 }
 
 /// The pods have no samples, so this counts the queries that every pod costs.
@@ -365,4 +365,34 @@ fn explain_and_recommend_agree_after_a_kill() {
         advised.as_f64(),
         "{report}"
     );
+}
+
+/// Google's managed Prometheus refuses a field that it does not know, and a pattern for a metric's name.
+/// Thanos's query frontend rounds a range down to its step.
+#[test]
+fn queries_keep_to_what_every_store_takes_as_it_is() {
+    let server = one_pod(&[("container_cpu_usage_seconds_total", "0.1")]);
+    recommend(&server.url, &["--window=1d", "--end=2026-01-01T10:34:00Z"]);
+    let mut ranges = 0;
+    for request in server.requests() {
+        let (_, body) = request.split_once("\r\n\r\n").unwrap();
+        let form = std::collections::BTreeMap::from_iter(form_urlencoded::parse(body.as_bytes()));
+        let known = ["query", "time", "start", "end", "step"];
+        assert!(form.keys().all(|key| known.contains(&&**key)), "{body}");
+        assert!(!form["query"].contains("__name__"), "{body}");
+        if form.contains_key("step") {
+            let [start, end, step] =
+                ["start", "end", "step"].map(|it| form[it].parse::<i64>().unwrap());
+            assert_eq!((start % step, end % step), (0, 0), "{body}");
+            ranges += 1;
+        }
+    }
+    assert!(ranges > 0);
+}
+
+#[test]
+fn amazons_refusal_names_the_signing_proxy() {
+    let server = Server::start(|_| (403, r#"{"message":"Missing Authentication Token"}"#));
+    let (status, _, error) = recommend(&server.url, &[]);
+    assert!(status == 2 && error.contains("aws-sigv4-proxy"), "{error}");
 }

@@ -1,4 +1,4 @@
-//! Benchmarks of the agent on real cgroups. See docs/performance.md.
+//! Benchmarks of the agent on real cgroups. See docs/internals/benchmarks.md.
 
 mod bare;
 mod contenders;

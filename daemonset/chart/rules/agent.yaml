@@ -40,3 +40,12 @@ groups:
         annotations:
           summary: A node's agent cannot watch pods.
           description: "New pods on {{ $labels.node }} are measured, but have no names."
+
+      - alert: CgsightAgentNotStoring
+        expr: cgsight_agent_storing == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node's agent cannot write its history.
+          description: "What happens on {{ $labels.node }} is forgotten after 15 minutes, or when the agent restarts."

@@ -2,21 +2,22 @@
 groups:
   - name: cgsight-workloads
     rules:
-      # increase() alone misses a series that starts at 1, so a series with no past counts from 0.
-      # It is still needed for a kill after the agent's restart has set the counter back.
-      # The last term keeps such a first kill counted across a restart.
+      # increase() misses a series that starts at 1, and extrapolates. So a series with no past counts from 0.
+      # The next two terms are for kills after the agent's restart has set the counter back.
       - record: container:cgsight_oom_incidents:increase10m
         expr: |
-          cgsight_container_oom_incidents_total
-          - (last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m) or 0 * cgsight_container_oom_incidents_total) > 0
-          or round(increase(cgsight_container_oom_incidents_total[10m])) > 0
-          or (max_over_time(cgsight_container_oom_incidents_total[10m]) > 0 unless last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m))
+          max_over_time(cgsight_container_oom_incidents_total[10m])
+          - (last_over_time(cgsight_container_oom_incidents_total[1h] offset 10m) or 0 * max_over_time(cgsight_container_oom_incidents_total[10m])) > 0
+          or (last_over_time(cgsight_container_oom_incidents_total[10m]) > 0 and resets(cgsight_container_oom_incidents_total[10m]) > 0)
+          or last_over_time(cgsight_container_oom_incidents_total[10m]) - min_over_time(cgsight_container_oom_incidents_total[10m]) > 0
+      # Google's collector subtracts a counter's first sample, so only the gauge shows a kill before the first scrape.
       - record: pod:cgsight_oom_incidents:increase10m
         expr: |
-          cgsight_pod_oom_incidents_total
-          - (last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m) or 0 * cgsight_pod_oom_incidents_total) > 0
-          or round(increase(cgsight_pod_oom_incidents_total[10m])) > 0
-          or (max_over_time(cgsight_pod_oom_incidents_total[10m]) > 0 unless last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m))
+          max_over_time(cgsight_pod_oom_incidents_total[10m])
+          - (last_over_time(cgsight_pod_oom_incidents_total[1h] offset 10m) or 0 * max_over_time(cgsight_pod_oom_incidents_total[10m])) > 0
+          or (last_over_time(cgsight_pod_oom_incidents_total[10m]) > 0 and resets(cgsight_pod_oom_incidents_total[10m]) > 0)
+          or last_over_time(cgsight_pod_oom_incidents_total[10m]) - min_over_time(cgsight_pod_oom_incidents_total[10m]) > 0
+          or 1 + 0 * (cgsight_pod_oom_time_seconds > time() - 600)
       # The pod's count is for a container that died unnamed. It can outlast the container's by a scrape or two.
       # The cause is looked up for the text, since as a label each change of it would page again.
       - alert: CgsightOOMKilled
@@ -46,11 +47,9 @@ groups:
             Run: cgsight explain {{ or $labels.pod $labels.uid }}{{ with $labels.namespace }} -n {{ . }}{{ end }}{{ with $labels.node }} --node {{ . }}{{ end }}
 
       # The wait outlasts the window, so one peak alone does not fire.
-      # Active page cache counts as working set, but the kernel takes it back before it kills.
       - alert: CgsightMemoryNearLimit
         expr: |
-          max_over_time(cgsight_container_memory_working_set_peak_bytes[10m]) / cgsight_container_memory_max_bytes > 0.9 # threshold
-          unless min_over_time(cgsight_container_memory_active_file_bytes[10m]) / cgsight_container_memory_max_bytes > 0.1
+          max_over_time(cgsight_container_memory_unreclaimable_peak_bytes[10m]) / cgsight_container_memory_max_bytes > 0.9 # threshold
         for: 15m
         labels:
           severity: warning
@@ -72,6 +71,23 @@ groups:
           description: >-
             {{ or $labels.container $labels.container_id }} in {{ $labels.namespace }}/{{ or $labels.pod $labels.uid }}{{ with $labels.node }} on {{ . }}{{ end }}
             reaches its memory limit in about {{ $value | humanizeDuration }}.
+            Run: cgsight explain {{ or $labels.pod $labels.uid }}{{ with $labels.namespace }} -n {{ . }}{{ end }}{{ with $labels.node }} --node {{ . }}{{ end }}
+
+      # As in `explain`, the forecast reaches no more than 15 times as far as the growth has lasted.
+      - alert: CgsightMemoryGrowingWithoutLimit
+        expr: |
+          clamp_min(cgsight_node_memory_eviction_headroom_bytes, 0)
+          / on (cluster, instance, node) group_right () (cgsight_container_memory_growth_bytes_per_second > 0)
+          <= 15 * (cgsight_container_memory_growth_duration_seconds >= 300) < 86400 # threshold
+          unless cgsight_container_memory_working_set_bytes <= 2 * cgsight_container_memory_request_bytes
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A container with no memory limit keeps growing, and will fill its node.
+          description: >-
+            {{ or $labels.container $labels.container_id }} in {{ $labels.namespace }}/{{ or $labels.pod $labels.uid }}{{ with $labels.node }} on {{ . }}{{ end }}
+            takes the node to its eviction threshold in about {{ $value | humanizeDuration }}.
             Run: cgsight explain {{ or $labels.pod $labels.uid }}{{ with $labels.namespace }} -n {{ . }}{{ end }}{{ with $labels.node }} --node {{ . }}{{ end }}
 
       # `unless`, so that a kernel without pressure files still alerts.

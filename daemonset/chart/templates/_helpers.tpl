@@ -1,8 +1,3 @@
-{{/*
-`helm upgrade --reuse-values` renders with the values of the release before, which lack any key that is
-newer. So a template reads such a key as `(.Values.section).key`, and a missing one means its default.
-*/}}
-
 {{- define "cgsight.name" -}}
 {{- $base := .Values.nameOverride | default "cgsight" -}}
 {{- $usual := ternary .Release.Name (printf "%s-%s" .Release.Name $base) (contains $base .Release.Name) -}}
@@ -19,8 +14,8 @@ newer. So a template reads such a key as `(.Values.section).key`, and a missing 
 {{- end -}}
 
 {{- define "cgsight.serviceAccount" -}}
-{{- $usual := include "cgsight.isOn" (.Values.serviceAccount).create | empty | ternary "default" (include "cgsight.name" .) -}}
-{{- (.Values.serviceAccount).name | default $usual -}}
+{{- $usual := ternary (include "cgsight.name" .) "default" .Values.serviceAccount.create -}}
+{{- .Values.serviceAccount.name | default $usual -}}
 {{- end -}}
 
 {{/* The command line finds the agents by the first of these, so nameOverride does not change it. */}}
@@ -95,7 +90,7 @@ true
 {{/* The terms of a node affinity are alternatives, so each has to keep off the virtual nodes. */}}
 {{- define "cgsight.affinity" -}}
 {{- $affinity := deepCopy (.Values.affinity | default dict) -}}
-{{- if include "cgsight.isOn" .Values.skipVirtualNodes -}}
+{{- if .Values.skipVirtualNodes -}}
 {{- $fargate := dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate") -}}
 {{- $virtual := dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet") -}}
 {{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
@@ -109,21 +104,22 @@ true
 {{- toYaml $affinity -}}
 {{- end -}}
 
-{{/* A Role in the agents' namespace, bound if there are subjects, given (list $ SUFFIX RULES SUBJECTS). */}}
+{{/* A Role, bound if there are subjects, given (list $ SUFFIX RULES SUBJECTS NAMESPACE). Empty means the agents' namespace. */}}
 {{- define "cgsight.grant" -}}
 {{- $ := first . -}}
 {{- $name := printf "%s-%s" (include "cgsight.name" $) (index . 1) -}}
+{{- $metadata := dict "name" $name "namespace" (last .) -}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "cgsight.metadata" (list $ (dict "name" $name)) }}
+{{ include "cgsight.metadata" (list $ $metadata) }}
 rules:
   {{- index . 2 | toYaml | nindent 2 }}
-{{- with last . }}
+{{- with index . 3 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-{{ include "cgsight.metadata" (list $ (dict "name" $name)) }}
+{{ include "cgsight.metadata" (list $ $metadata) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -134,5 +130,49 @@ subjects:
 {{- end -}}
 
 {{- define "cgsight.onOpenShift" -}}
-{{- include "cgsight.wanted" (list . (.Values.openshift).enabled "security.openshift.io/v1") -}}
+{{- include "cgsight.wanted" (list . .Values.openshift.enabled "security.openshift.io/v1") -}}
+{{- end -}}
+
+{{- define "cgsight.hasPodMonitor" -}}
+{{- include "cgsight.wanted" (list . .Values.podMonitor.enabled "monitoring.coreos.com/v1") -}}
+{{- end -}}
+
+{{/*
+The Secret that a scrape needs, if any, as YAML: name, key, namespace, and isOwn if the chart makes it.
+The Operator reads Secrets only beside the PodMonitor, so the chart's own goes there.
+*/}}
+{{- define "cgsight.scrapeToken" -}}
+{{- $here := dict "namespace" (include "cgsight.namespace" .) -}}
+{{- if .Values.bearerToken.secretName -}}
+{{- merge (dict "name" .Values.bearerToken.secretName "key" .Values.bearerToken.key) $here | toYaml -}}
+{{- else if not .Values.metricsToken.enabled -}}
+{{- else if .Values.metricsToken.secretName -}}
+{{- merge (dict "name" .Values.metricsToken.secretName "key" .Values.metricsToken.key) $here | toYaml -}}
+{{- else -}}
+{{- $own := dict "name" (printf "%s-metrics-token" (include "cgsight.name" .)) "key" "token" "isOwn" true -}}
+{{- if include "cgsight.hasPodMonitor" . }}{{ $_ := set $own "namespace" .Values.podMonitor.namespace }}{{ end -}}
+{{- merge $own $here | toYaml -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "cgsight.priorityClass" -}}
+{{- ternary (include "cgsight.name" .) .Values.priorityClassName (eq (toString .Values.priorityClassName) "auto") | default "" -}}
+{{- end -}}
+
+{{/* Not empty if an init container opens the state directory to the agent. */}}
+{{- define "cgsight.preparesState" -}}
+{{- if and .Values.state.enabled .Values.state.hostPath .Values.state.prepare }}true{{ end -}}
+{{- end -}}
+
+{{- define "cgsight.pullSecrets" -}}
+{{- $secrets := .Values.imagePullSecrets | default list -}}
+{{- range (.Values.global).imagePullSecrets -}}
+{{- $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) -}}
+{{- end -}}
+{{- uniq $secrets | toYaml -}}
+{{- end -}}
+
+{{- define "cgsight.containerSecurity" -}}
+{{- $usual := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+{{- include "cgsight.changed" (list $usual .Values.securityContext) -}}
 {{- end -}}

@@ -8,7 +8,7 @@ The files in rules/ are plain Prometheus rules, which these templates adapt to t
 
 {{- define "cgsight.rules.wanted" -}}
 {{- include "cgsight.wanted" (list . .Values.prometheusRule.enabled "monitoring.coreos.com/v1") -}}
-{{- if (.Values.googleManagedPrometheus).enabled }}{{ include "cgsight.isOn" .Values.prometheusRule.enabled }}{{ end -}}
+{{- if .Values.googleManagedPrometheus.enabled }}{{ include "cgsight.isOn" .Values.prometheusRule.enabled }}{{ end -}}
 {{- end -}}
 
 {{/* The rule groups, as a YAML list. */}}
@@ -96,7 +96,7 @@ The files in rules/ are plain Prometheus rules, which these templates adapt to t
 {{- with index . 1 }}{{ $matchers = append $matchers (printf "namespace=~%q" (join "|" .)) }}{{ end -}}
 {{- with index . 2 }}{{ $matchers = append $matchers (printf "namespace!~%q" (join "|" .)) }}{{ end -}}
 {{- if $matchers -}}
-{{- $series := "\\b((cgsight_container|cgsight_pod|kube_pod)_\\w+|(workload_container|container|pod):[\\w:]+)" -}}
+{{- $series := "\\b((cgsight_container|cgsight_pod|kube_pod)_\\w+|(workload_container|workload|container|pod):[\\w:]+)" -}}
 {{- $expression = regexReplaceAll $series $expression "${1}{MATCHERS}" | replace "{MATCHERS}{" "{MATCHERS, " -}}
 {{- $expression = replace "MATCHERS" (join ", " $matchers) $expression -}}
 {{- end -}}

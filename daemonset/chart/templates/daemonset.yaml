@@ -1,24 +1,18 @@
 {{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tls.secretName) -}}
-{{- $interval := include "cgsight.milliseconds" .Values.agent.interval | int -}}
-{{- if or (lt $interval 10) (gt $interval 60000) -}}
-{{- fail "agent.interval: it must be from 10ms to 1m" -}}
-{{- end -}}
-{{- if or (lt (float64 .Values.agent.cpuBudget) 0.001) (gt (float64 .Values.agent.cpuBudget) 1.0) -}}
-{{- fail "agent.cpuBudget: it must be from 0.001 to 1" -}}
-{{- end -}}
-{{- if and (.Values.events).enabled (not .Values.api.enabled) -}}
-{{- fail "events.enabled: it needs api.enabled" -}}
-{{- end -}}
-{{- $hasState := include "cgsight.isOn" (.Values.state).enabled -}}
-{{- $pullSecrets := .Values.imagePullSecrets | default list -}}
-{{- range (.Values.global).imagePullSecrets -}}
-{{- $pullSecrets = append $pullSecrets (ternary (dict "name" .) . (kindIs "string" .)) -}}
-{{- end -}}
-{{- $placement := pick .Values "priorityClassName" "nodeSelector" "tolerations" -}}
-{{- $_ := set $placement "affinity" (include "cgsight.affinity" . | fromYaml) -}}
-{{- $_ = set $placement "imagePullSecrets" (uniq $pullSecrets) -}}
+{{- $token := include "cgsight.scrapeToken" . | fromYaml -}}
+{{- $mountsToken := and $token (eq $token.namespace (include "cgsight.namespace" .)) -}}
+{{- $placement := pick .Values "nodeSelector" "tolerations" -}}
+{{- $_ := set $placement "priorityClassName" (include "cgsight.priorityClass" .) -}}
+{{- $_ = set $placement "affinity" (include "cgsight.affinity" . | fromYaml) -}}
+{{- $_ = set $placement "imagePullSecrets" (include "cgsight.pullSecrets" . | fromYamlArray) -}}
 {{- $podSecurity := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") -}}
-{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+{{- if and .Values.state.enabled .Values.state.hostPath -}}
+{{- /* Under SELinux each pod would get categories of its own, and could not read the files of the last. */ -}}
+{{- $_ = set $podSecurity "seLinuxOptions" (dict "level" "s0:c753,c975") -}}
+{{- end -}}
+{{- /* Some meshes can pass a stranger's connection on as a port-forward would. */ -}}
+{{- $noMeshLabels := dict "sidecar.istio.io/inject" "false" "kuma.io/sidecar-injection" "disabled" -}}
+{{- $noMeshAnnotations := dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" -}}
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "cgsight.metadata" (list . dict) }}
@@ -31,10 +25,10 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "cgsight.labels" (list . .Values.podLabels) | nindent 8 }}
+        {{- include "cgsight.labels" (list . (merge (dict) .Values.podLabels $noMeshLabels)) | nindent 8 }}
       annotations:
         {{- /* The command line reads this one before it connects. */}}
-        {{- merge (dict "cgsight/scheme" (lower $scheme)) .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- merge (dict "cgsight/scheme" (lower $scheme)) .Values.podAnnotations $noMeshAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "cgsight.serviceAccount" . | quote }}
       automountServiceAccountToken: {{ .Values.api.enabled }}
@@ -48,6 +42,28 @@ spec:
       {{- end }}
       securityContext:
         {{- include "cgsight.changed" (list $podSecurity .Values.podSecurityContext) | nindent 8 }}
+      {{- if include "cgsight.preparesState" . }}
+      # The kubelet makes the directory for root. As its owner, this opens it to the agent's group.
+      initContainers:
+        - name: prepare-state
+          image: {{ include "cgsight.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- $asRoot := dict "runAsUser" 0 "runAsNonRoot" false }}
+          args:
+            - agent
+            - --prepare-state
+            - --state-dir=/var/lib/cgsight
+            {{- if or .Values.state.relabel (include "cgsight.onOpenShift" .) }}
+            {{- $_ = set $asRoot "seLinuxOptions" (dict "type" "spc_t") }}
+            - --state-label=system_u:object_r:container_file_t:s0
+            {{- end }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- include "cgsight.changed" (list (include "cgsight.containerSecurity" . | fromYaml) $asRoot) | nindent 12 }}
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/cgsight}
+      {{- end }}
       containers:
         - name: cgsight
           image: {{ include "cgsight.image" . | quote }}
@@ -74,11 +90,14 @@ spec:
             {{- if not .Values.api.enabled }}
             - --no-api
             {{- end }}
-            {{- if $hasState }}
+            {{- if .Values.state.enabled }}
             - --state-dir=/var/lib/cgsight
-            - --state-size={{ (.Values.state).size | default "256Mi" }}
+            - --state-size={{ .Values.state.size }}
             {{- end }}
-            {{- if (.Values.events).enabled }}
+            {{- if gt (include "cgsight.milliseconds" .Values.podMonitor.interval | int) 70000 }}
+            - --long-peaks
+            {{- end }}
+            {{- if .Values.events.enabled }}
             - --events
             {{- end }}
             {{- if .Values.cadvisorNames.enabled }}
@@ -90,6 +109,12 @@ spec:
             {{- end }}
             {{- if .Values.bearerToken.secretName }}
             - --bearer-token-file=/etc/cgsight/token/token
+            {{- else if $mountsToken }}
+            - --metrics-token-file=/etc/cgsight/token/token
+            {{- else if $token }}
+            - --metrics-token-secret={{ $token.namespace }}/{{ $token.name }}
+            {{- else }}
+            - --local-api
             {{- end }}
             {{- range .Values.agent.extraArgs }}
             - {{ quote . }}
@@ -123,16 +148,16 @@ spec:
             {{- toYaml .Values.resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
-            {{- include "cgsight.changed" (list $security .Values.securityContext) | nindent 12 }}
+            {{- include "cgsight.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
-            {{- if $hasState }}
+            {{- if .Values.state.enabled }}
             - {name: state, mountPath: /var/lib/cgsight}
             {{- end }}
             {{- if .Values.tls.secretName }}
             - {name: tls, mountPath: /etc/cgsight/tls, readOnly: true}
             {{- end }}
-            {{- if .Values.bearerToken.secretName }}
+            {{- if $mountsToken }}
             - {name: token, mountPath: /etc/cgsight/token, readOnly: true}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}
@@ -143,10 +168,9 @@ spec:
           hostPath:
             path: {{ quote .Values.hostCgroupPath }}
             type: Directory
-        {{- if $hasState }}
+        {{- if .Values.state.enabled }}
         - name: state
-          {{- with (.Values.state).hostPath }}
-          # Where nobody has made it, the agent runs without it and says so.
+          {{- with .Values.state.hostPath }}
           hostPath:
             path: {{ quote . }}
             type: DirectoryOrCreate
@@ -161,13 +185,13 @@ spec:
             secretName: {{ quote . }}
             defaultMode: 288 # 0440
         {{- end }}
-        {{- with .Values.bearerToken.secretName }}
+        {{- if $mountsToken }}
         - name: token
           secret:
-            secretName: {{ quote . }}
+            secretName: {{ quote $token.name }}
             defaultMode: 288 # 0440
             items:
-              - {key: {{ quote $.Values.bearerToken.key }}, path: token}
+              - {key: {{ quote $token.key }}, path: token}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

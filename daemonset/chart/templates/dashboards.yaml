@@ -1,4 +1,6 @@
 {{- if .Values.dashboards.enabled }}
+{{- /* A panel's least step replaces the data source's scrape interval, so it must not be the shorter. */}}
+{{- $step := printf `"interval": "%ds"` (max 30 (div (include "cgsight.milliseconds" .Values.podMonitor.interval) 1000)) }}
 {{- range $path, $file := .Files.Glob "dashboards/*.json" }}
 ---
 apiVersion: v1
@@ -8,6 +10,6 @@ kind: ConfigMap
 data:
   # The sidecar puts every dashboard in one directory, so the name must not be anyone else's.
   cgsight-{{ base $path }}: |
-    {{- toString $file | trim | nindent 4 }}
+    {{- toString $file | replace `"interval": "30s"` $step | trim | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -1,5 +1,6 @@
-{{- if (.Values.googleManagedPrometheus).enabled -}}
+{{- if .Values.googleManagedPrometheus.enabled -}}
 {{- $namespace := include "cgsight.namespace" . -}}
+{{- $token := include "cgsight.scrapeToken" . | fromYaml -}}
 # A PodMonitoring would put the agent's own namespace on every series. The name becomes the job label.
 apiVersion: monitoring.googleapis.com/v1
 kind: ClusterPodMonitoring
@@ -20,11 +21,11 @@ spec:
         ca:
           secret: {namespace: {{ quote $namespace }}, name: {{ quote . }}, key: {{ quote $.Values.tls.caKey }}}
       {{- end }}
-      {{- with .Values.bearerToken.secretName }}
+      {{- with $token }}
       authorization:
         type: Bearer
         credentials:
-          secret: {namespace: {{ quote $namespace }}, name: {{ quote . }}, key: {{ quote $.Values.bearerToken.key }}}
+          secret: {namespace: {{ quote .namespace }}, name: {{ quote .name }}, key: {{ quote .key }}}
       {{- end }}
 {{- if include "cgsight.isOn" .Values.prometheusRule.enabled }}
 ---
@@ -35,9 +36,12 @@ spec:
   groups:
     {{- include "cgsight.rules.groups" . | nindent 4 }}
 {{- end }}
-{{- with compact (list .Values.tls.secretName .Values.bearerToken.secretName) | uniq }}
-{{- $rules := list (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" . "verbs" (list "get" "list" "watch")) }}
-{{- $collector := dict "kind" "ServiceAccount" "name" "collector" "namespace" ($.Values.googleManagedPrometheus.collectorNamespace | default "gmp-system") }}
-{{ include "cgsight.grant" (list $ "collector" $rules (list $collector)) }}
+{{- $secrets := dict }}
+{{- with .Values.tls.secretName }}{{ $_ := set $secrets $namespace (list .) }}{{ end }}
+{{- with $token }}{{ $_ := set $secrets .namespace (append (get $secrets .namespace | default list) .name | uniq) }}{{ end }}
+{{- $collector := dict "kind" "ServiceAccount" "name" "collector" "namespace" .Values.googleManagedPrometheus.collectorNamespace }}
+{{- range $where, $names := $secrets }}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" $names "verbs" (list "get" "list" "watch")) }}
+{{ include "cgsight.grant" (list $ "collector" $rules (list $collector) $where) }}
 {{- end }}
 {{- end }}

@@ -17,15 +17,16 @@ allowPrivilegeEscalation: false
 allowPrivilegedContainer: false
 readOnlyRootFilesystem: true
 requiredDropCapabilities: [ALL]
-runAsUser: {type: MustRunAsNonRoot}
+# The init container that prepares the state directory is root, with no capabilities.
+runAsUser: {type: {{ include "cgsight.preparesState" . | empty | ternary "MustRunAsNonRoot" "RunAsAny" }}}
 fsGroup: {type: RunAsAny}
 supplementalGroups: {type: RunAsAny}
 seLinuxContext: {type: RunAsAny}
 seccompProfiles: [runtime/default]
 volumes: [configMap, downwardAPI, emptyDir, hostPath, projected, secret]
-{{- if (.Values.openshift).clusterMonitoring }}
+{{- if .Values.openshift.clusterMonitoring }}
 {{- $rules := list (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "list" "watch")) }}
 {{- $prometheus := dict "kind" "ServiceAccount" "name" "prometheus-k8s" "namespace" "openshift-monitoring" }}
-{{ include "cgsight.grant" (list . "prometheus" $rules (list $prometheus)) }}
+{{ include "cgsight.grant" (list . "prometheus" $rules (list $prometheus) "") }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if include "cgsight.wanted" (list . .Values.podMonitor.enabled "monitoring.coreos.com/v1") -}}
+{{- if include "cgsight.hasPodMonitor" . -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 {{ include "cgsight.metadata" (list . .Values.podMonitor) }}
@@ -7,8 +7,8 @@ spec:
     matchLabels:
       {{- include "cgsight.selector" . | nindent 6 }}
   {{- if .Values.podMonitor.namespace }}
-  {{- if or .Values.tls.secretName .Values.bearerToken.secretName }}
-  # The Operator looks for the Secrets below in this object's namespace, so copy them there.
+  {{- if or .Values.tls.secretName .Values.bearerToken.secretName .Values.metricsToken.secretName }}
+  # The Operator looks for your own Secrets in this object's namespace, so copy them there.
   {{- end }}
   namespaceSelector:
     matchNames: [{{ include "cgsight.namespace" . | quote }}]
@@ -36,9 +36,9 @@ spec:
         ca:
           secret: {name: {{ quote . }}, key: {{ quote $.Values.tls.caKey }}}
       {{- end }}
-      {{- with .Values.bearerToken.secretName }}
+      {{- with include "cgsight.scrapeToken" . | fromYaml }}
       authorization:
-        credentials: {name: {{ quote . }}, key: {{ quote $.Values.bearerToken.key }}}
+        credentials: {name: {{ quote .name }}, key: {{ quote .key }}}
       {{- end }}
       relabelings:
         # Left in place, the agent's names would fill in wherever a series has none, as a pod's has no container.

@@ -1,4 +1,4 @@
-{{- if and (hasPrefix "system-" .Values.priorityClassName) (ne (include "cgsight.namespace" .) "kube-system") -}}
+{{- if and (hasPrefix "system-" (include "cgsight.priorityClass" .)) (ne (include "cgsight.namespace" .) "kube-system") -}}
 # Some clusters, GKE among them, admit a system priority class only in a namespace with a quota for it.
 apiVersion: v1
 kind: ResourceQuota

@@ -1,11 +1,11 @@
 {{- $account := include "cgsight.serviceAccount" . -}}
-{{- if include "cgsight.isOn" (.Values.serviceAccount).create -}}
+{{- if .Values.serviceAccount.create -}}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "cgsight.metadata" (list . (dict "name" $account "annotations" (.Values.serviceAccount).annotations)) }}
+{{ include "cgsight.metadata" (list . (dict "name" $account "annotations" .Values.serviceAccount.annotations)) }}
 automountServiceAccountToken: false
 {{- end }}
-{{- if and .Values.api.enabled (include "cgsight.isOn" (.Values.rbac).create) }}
+{{- if and .Values.api.enabled (.Values.rbac.create) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -19,7 +19,7 @@ rules:
     resources: [nodes]
     verbs: [get]
   {{- end }}
-  {{- if (.Values.events).enabled }}
+  {{- if .Values.events.enabled }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -37,8 +37,8 @@ subjects:
     name: {{ quote $account }}
     namespace: {{ include "cgsight.namespace" . | quote }}
 {{- end }}
-{{- if (.Values.access).enabled }}
+{{- if .Values.access.enabled }}
 {{- $find := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list") }}
 {{- $reach := dict "apiGroups" (list "") "resources" (list "pods/portforward") "verbs" (list "get" "create") }}
-{{ include "cgsight.grant" (list . "access" (list $find $reach) .Values.access.subjects) }}
+{{ include "cgsight.grant" (list . "access" (list $find $reach) .Values.access.subjects "") }}
 {{- end }}

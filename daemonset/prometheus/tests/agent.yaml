@@ -101,3 +101,17 @@ tests:
         expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!=""}[2h]))
         exp_samples:
           - {labels: '{alertname="CgsightAgentDisconnected"}', value: 1}
+
+  - name: an agent that cannot store
+    interval: 30s
+    input_series:
+      - {series: 'cgsight_agent_storing{node="a"}', values: 0x40}
+      - {series: 'cgsight_agent_storing{node="b"}', values: 0x4 1x36}
+    alert_rule_test:
+      - eval_time: 16m
+        alertname: CgsightAgentNotStoring
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a}
+            exp_annotations:
+              summary: A node's agent cannot write its history.
+              description: What happens on a is forgotten after 15 minutes, or when the agent restarts.

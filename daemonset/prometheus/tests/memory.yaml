@@ -5,12 +5,10 @@ tests:
   - name: a peak near the limit every five minutes
     interval: 30s
     input_series:
-      - series: cgsight_container_memory_working_set_peak_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+      - series: cgsight_container_memory_unreclaimable_peak_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
         values: 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7 950 950 100x7
       - series: cgsight_container_memory_max_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
         values: 1000x80
-      - series: cgsight_container_memory_active_file_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
-        values: 0x80
     promql_expr_test:
       - eval_time: 14m30s
         expr: group by (alertname) (ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"})
@@ -31,18 +29,16 @@ tests:
   - name: one peak near the limit
     interval: 30s
     input_series:
-      - series: cgsight_container_memory_working_set_peak_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+      - series: cgsight_container_memory_unreclaimable_peak_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
         values: 950 950 950 100x77
       - series: cgsight_container_memory_max_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
         values: 1000x80
-      - series: cgsight_container_memory_active_file_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
-        values: 0x80
     promql_expr_test:
       - eval_time: 40m
         expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
         exp_samples: []
 
-  - name: at the limit with page cache
+  - name: at the limit with page cache that changes sides
     interval: 30s
     input_series:
       - series: cgsight_container_memory_working_set_peak_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
@@ -50,7 +46,9 @@ tests:
       - series: cgsight_container_memory_max_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
         values: 1000x80
       - series: cgsight_container_memory_active_file_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
-        values: 600x80
+        values: 670x9 0x9 670x9 0x9 670x9 0x9 670x9 0x9
+      - series: cgsight_container_memory_unreclaimable_peak_bytes{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 330x80
     promql_expr_test:
       - eval_time: 40m
         expr: group by (alertname) (last_over_time(ALERTS{alertstate="firing", alertname!~"CgsightAgent.*"}[2h]))
@@ -227,3 +225,31 @@ tests:
             exp_annotations:
               summary: A container's memory keeps rising, and will reach its limit.
               description: "app in shop/web-1 reaches its memory limit in about 1h 0m 0s. Run: cgsight explain web-1 -n shop"
+
+  - name: growth with no limit
+    interval: 30s
+    input_series:
+      - {series: 'cgsight_node_memory_eviction_headroom_bytes{node="n"}', values: 3600x10}
+      - {series: 'cgsight_container_memory_growth_bytes_per_second{node="n", namespace="shop", pod="leak", container="app"}', values: 1x10}
+      - {series: 'cgsight_container_memory_growth_duration_seconds{node="n", namespace="shop", pod="leak", container="app"}', values: 600x10}
+      - {series: 'cgsight_container_memory_working_set_bytes{node="n", namespace="shop", pod="leak", container="app"}', values: 1000x10}
+      - {series: 'cgsight_container_memory_growth_bytes_per_second{node="n", namespace="shop", pod="brief", container="app"}', values: 10x10}
+      - {series: 'cgsight_container_memory_growth_duration_seconds{node="n", namespace="shop", pod="brief", container="app"}', values: 120x10}
+      - {series: 'cgsight_container_memory_working_set_bytes{node="n", namespace="shop", pod="brief", container="app"}', values: 1000x10}
+      - {series: 'cgsight_container_memory_request_bytes{node="n", namespace="shop", pod="brief", container="app"}', values: 64x10}
+      - {series: 'cgsight_container_memory_growth_bytes_per_second{node="n", namespace="shop", pod="slow", container="app"}', values: 0.1x10}
+      - {series: 'cgsight_container_memory_growth_duration_seconds{node="n", namespace="shop", pod="slow", container="app"}', values: 600x10}
+      - {series: 'cgsight_container_memory_working_set_bytes{node="n", namespace="shop", pod="slow", container="app"}', values: 1000x10}
+      - {series: 'cgsight_container_memory_request_bytes{node="n", namespace="shop", pod="slow", container="app"}', values: 64x10}
+      - {series: 'cgsight_container_memory_growth_bytes_per_second{node="n", namespace="shop", pod="requested", container="app"}', values: 1x10}
+      - {series: 'cgsight_container_memory_growth_duration_seconds{node="n", namespace="shop", pod="requested", container="app"}', values: 600x10}
+      - {series: 'cgsight_container_memory_working_set_bytes{node="n", namespace="shop", pod="requested", container="app"}', values: 1000x10}
+      - {series: 'cgsight_container_memory_request_bytes{node="n", namespace="shop", pod="requested", container="app"}', values: 900x10}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: CgsightMemoryGrowingWithoutLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, node: "n", namespace: shop, pod: leak, container: app}
+            exp_annotations:
+              summary: A container with no memory limit keeps growing, and will fill its node.
+              description: "app in shop/leak on n takes the node to its eviction threshold in about 1h 0m 0s. Run: cgsight explain leak -n shop --node n"

@@ -156,3 +156,28 @@ tests:
       - eval_time: 13m
         expr: group by (container) (ALERTS{alertname="CgsightOOMKilled"})
         exp_samples: []
+
+  - name: the count is not extrapolated once the pod has gone
+    interval: 30s
+    input_series:
+      - series: cgsight_container_oom_incidents_total{uid="u", namespace="shop", pod="web-1", container="app"}
+        values: 0 1 2 stale
+    promql_expr_test:
+      - eval_time: 4m
+        expr: sum(container:cgsight_oom_incidents:increase10m)
+        exp_samples: [{labels: "{}", value: 2}]
+
+  - name: a collector that subtracts a counter's first sample
+    interval: 30s
+    input_series:
+      - series: cgsight_pod_oom_incidents_total{uid="u", namespace="shop", pod="web-1"}
+        values: _x41 0x40
+      - series: cgsight_pod_oom_time_seconds{uid="u", namespace="shop", pod="web-1"}
+        values: _x40 1190x41
+    promql_expr_test:
+      - eval_time: 21m
+        expr: group by (alertname, pod) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="CgsightOOMKilled", pod="web-1"}', value: 1}]
+      - eval_time: 31m
+        expr: ALERTS
+        exp_samples: []

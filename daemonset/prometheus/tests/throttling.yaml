@@ -1,4 +1,4 @@
-# The shipped rule and the classic one on the same series. docs/alerts.md has the results as a table.
+# The shipped rule and the classic one on the same series. docs/internals/deployment.md has the results as a table.
 rule_files: [../../chart/rules/cpu.yaml, classic/rule.yaml]
 evaluation_interval: 30s
 tests:

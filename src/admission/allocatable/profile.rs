@@ -1,4 +1,4 @@
-//! The providers' formulas for `kubeReserved`. docs/allocatable.md gives their sources.
+//! The providers' formulas for `kubeReserved`. docs/internals/admission.md gives their sources.
 
 use serde::Serialize;
 

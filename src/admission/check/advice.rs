@@ -1,12 +1,14 @@
 //! Wording the way out of a refusal.
 
+use super::heap::{Effect, Program};
 use super::report::{Change, Fix};
-use crate::admission::manifest::Claim;
+use crate::admission::manifest::{Claim, Node};
 use crate::admission::objects::PodSpec;
 use crate::admission::{Edit, Policy, Reason, Refusal};
 
 pub(super) fn for_pod(
     policy: &Policy,
+    spec: &Node,
     written: &PodSpec,
     refusal: &Refusal,
     replicas: u64,
@@ -20,6 +22,8 @@ pub(super) fn for_pod(
     } else {
         whole
     };
+    let mut after = before.clone();
+    (edits.iter().flatten()).for_each(|edit| after.set(&edit.slot, edit.value));
     let change = |Edit { slot, value }| Change {
         container: before
             .container(slot.place)
@@ -28,7 +32,7 @@ pub(super) fn for_pod(
         from: before.get(&slot),
         to: value,
     };
-    let changes: Vec<Change> = edits.into_iter().flatten().map(change).collect();
+    let mut changes: Vec<Change> = edits.into_iter().flatten().map(change).collect();
     let edit = changes
         .chunk_by(|a, b| a.container == b.container)
         .map(|group| {
@@ -41,6 +45,18 @@ pub(super) fn for_pod(
     let mut edit = edit.collect::<Vec<_>>().join("; ");
     if is_partial && !changes.is_empty() {
         edit += "; then make room in the quota";
+    }
+    for (place, container) in before.all_containers() {
+        let whose = format!("container {}", container.name);
+        match Program::at(spec, place).and_then(|it| it.effect(&before, &after, &whose)) {
+            Some(Effect::Shrinks(clause)) => edit += &format!(" ({clause})"),
+            // A script would apply the changes without the words.
+            Some(Effect::Fatal(clause)) => {
+                edit = format!("{clause}, so first make the heap smaller, and then, {edit}");
+                changes.clear();
+            }
+            None => {}
+        }
     }
     fix(edit, changes, refusal)
 }
@@ -86,6 +102,9 @@ fn fix(edit: String, changes: Vec<Change>, refusal: &Refusal) -> Option<Fix> {
             format!("raise ResourceQuota {quota} to {}", totals.join(","))
         }
         Reason::Overhead => "remove spec.overhead, which only a RuntimeClass may set".into(),
+        Reason::LimitRange(name) if changes.is_empty() && !edit.is_empty() => {
+            format!("loosen LimitRange {name}")
+        }
         Reason::LimitRange(name) if changes.is_empty() => {
             format!("no change to the amounts was found that passes; loosen LimitRange {name}")
         }

@@ -7,7 +7,7 @@ use super::details::Rules;
 use super::report::{QuotaUse, Report, Verdict};
 use super::warnings;
 use crate::admission::manifest::{Inventory, Key, Object, Workload};
-use crate::admission::objects::PodSpec;
+use crate::admission::objects::{ClaimSpec, PodSpec};
 use crate::admission::{Classes, Demand, Policy, Quota, Refusal};
 use crate::model::kubelet::memory::MemoryQos;
 
@@ -22,6 +22,10 @@ pub(super) struct Ledger {
     repeated: BTreeSet<Key>,
     /// What each object holds, to give back when the input applies it anew.
     holdings: BTreeMap<Key, Vec<(Demand, u64)>>,
+    /// What each object would hold besides, if the quotas let it.
+    turned_away: BTreeMap<Key, Vec<(Demand, u64)>>,
+    /// By the workload of the input that made them.
+    ready_pods: BTreeMap<Key, Vec<Demand>>,
 }
 
 impl Ledger {
@@ -47,6 +51,8 @@ impl Ledger {
             quota_objects: BTreeMap::new(),
             repeated,
             holdings: BTreeMap::new(),
+            turned_away: BTreeMap::new(),
+            ready_pods: BTreeMap::new(),
         };
         let mut judge = |object: &Object, refusal: Option<Refusal>| {
             let message =
@@ -135,6 +141,7 @@ impl Ledger {
 
     /// Gives back what the object holds now, since its new version replaces it.
     pub fn release(&mut self, key: &Key) {
+        self.turned_away.remove(key);
         for (demand, count) in self.holdings.remove(key).unwrap_or_default() {
             self.policy_mut(key).release(&demand, count);
         }
@@ -150,14 +157,53 @@ impl Ledger {
         }
     }
 
+    /// Notes the replicas that a quota had no room for.
+    pub fn turn_away(&mut self, workload: &Workload, count: u64) {
+        let (key, policy) = (&workload.object.key, self.policy(&workload.object.key));
+        let demands = replica_demands(policy, workload, &policy.admit(&workload.pod()).pod);
+        let demands = demands.into_iter().map(|demand| (demand, count));
+        self.turned_away.insert(key.clone(), demands.collect());
+    }
+
+    pub fn turn_away_claim(&mut self, key: &Key, claim: &ClaimSpec) {
+        if let (demand, None) = self.policy(key).admit_claim(claim) {
+            self.turned_away.insert(key.clone(), vec![(demand, 1)]);
+        }
+    }
+
+    /// What each of the workload's pods that run and are ready holds.
+    pub fn ready_pods_of(&self, key: &Key) -> &[Demand] {
+        self.ready_pods.get(key).map_or(&[], Vec::as_slice)
+    }
+
     pub fn quota_use(&self) -> Vec<QuotaUse> {
-        let quotas = self
-            .policies
-            .iter()
-            .flat_map(|(name, policy)| policy.quotas.iter().map(move |q| (name, q)));
-        quotas
-            .map(|(namespace, quota)| QuotaUse::new(namespace, quota))
-            .collect()
+        let mut uses = Vec::new();
+        for (namespace, policy) in &self.policies {
+            let mut whole = policy.clone();
+            let away = self
+                .turned_away
+                .iter()
+                .filter(|(key, _)| key.namespace == *namespace);
+            for (demand, count) in away.flat_map(|(_, demands)| demands) {
+                whole.charge(demand, *count);
+            }
+            for (quota, whole) in policy.quotas.iter().zip(whole.quotas) {
+                let mut its_use = QuotaUse::new(namespace, quota);
+                let totals = quota
+                    .hard
+                    .keys()
+                    .map(|key| (key.clone(), whole.used_of(key)));
+                let exceeds =
+                    |(key, total): &(String, _)| *total > quota.hard[key].max(quota.used_of(key));
+                its_use.needed = totals.filter(exceeds).collect();
+                let mut objects = self.quota_objects.values();
+                let object = objects
+                    .find(|it| (&it.key.namespace, &it.key.name) == (namespace, &quota.name));
+                its_use.location = object.map(Object::location);
+                uses.push(its_use);
+            }
+        }
+        uses
     }
 
     fn hold(&mut self, holder: Key, demand: Demand, count: u64) {
@@ -194,6 +240,12 @@ impl Ledger {
             let holder = owner.unwrap_or_else(|| key.clone());
             if holders.insert(key.clone(), holder.clone()).is_none() {
                 let demand = Demand::of_pod(&pod.pod());
+                if is_available(&pod.object) {
+                    self.ready_pods
+                        .entry(holder.clone())
+                        .or_default()
+                        .push(demand.clone());
+                }
                 self.hold(
                     holder,
                     if has_ended(phase) {
@@ -253,6 +305,12 @@ pub(super) fn replica_demands(policy: &Policy, workload: &Workload, pod: &PodSpe
     let claims = workload.claims.iter();
     let claims = claims.map(|claim| policy.admit_claim(&claim.spec).0);
     claims.chain([Demand::of_pod(pod)]).collect()
+}
+
+fn is_available(pod: &Object) -> bool {
+    let mut conditions = pod.node.items_at("status.conditions").iter();
+    pod.node.at("metadata.deletionTimestamp").is_none()
+        && conditions.any(|it| it.text_at("type") == Some("Ready") && it.is_true_at("status"))
 }
 
 pub(super) fn has_ended(phase: &str) -> bool {

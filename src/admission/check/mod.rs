@@ -52,8 +52,11 @@ pub fn run(mut input: Inventory, cluster: &Inventory, settings: &Settings) -> Re
 
     for (object, claim) in &input.claims {
         if object.phase().is_none() {
-            let claim = verdict::of_claim(&mut ledger, object, claim);
-            report.claims.push(claim);
+            let judged = verdict::of_claim(&mut ledger, object, claim);
+            if !judged.verdict.admitted {
+                ledger.turn_away_claim(&object.key, &claim.spec);
+            }
+            report.claims.push(judged);
         }
     }
     let mut placed = Vec::new();
@@ -73,10 +76,12 @@ pub fn run(mut input: Inventory, cluster: &Inventory, settings: &Settings) -> Re
         let pod = &mut report.pods[index];
         if pod.verdict.admitted {
             let room = ledger.room_for(workload);
-            report.warnings.extend(surge::add(workload, room, pod));
+            report.warnings.extend(surge::add(workload, &ledger, pod));
             let ceiling = ceilings.get(&workload.object.key);
             let warning = ceiling.and_then(|ceiling| ceiling.add(room, pod));
             report.warnings.extend(warning);
+        } else if pod.replicas.room.is_some() {
+            ledger.turn_away(workload, pod.replicas.wanted - pod.replicas.fit);
         }
     }
 
@@ -106,4 +111,23 @@ pub fn run(mut input: Inventory, cluster: &Inventory, settings: &Settings) -> Re
     report.assumptions = assumptions::of(&input, cluster, settings);
     report.errors = input.problems;
     report
+}
+
+/// The way out of a refusal of `replicas` pods of a workload, as a clause.
+pub fn fix_in_words(
+    policy: &super::Policy,
+    workload: &Workload,
+    refusal: &super::Refusal,
+    replicas: u64,
+) -> Option<String> {
+    Some(
+        advice::for_pod(
+            policy,
+            workload.spec_node(),
+            &workload.pod(),
+            refusal,
+            replicas,
+        )?
+        .text,
+    )
 }

@@ -141,6 +141,11 @@ pub struct QuotaUse {
     pub name: String,
     pub hard: ResourceList,
     pub used: ResourceList,
+    /// The hard limits that must rise for the whole input to fit, and to what.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub needed: ResourceList,
+    #[serde(skip)]
+    pub location: Option<Location>,
 }
 
 impl QuotaUse {
@@ -154,6 +159,26 @@ impl QuotaUse {
                 .keys()
                 .map(|key| (key.clone(), quota.used_of(key)))
                 .collect(),
+            needed: ResourceList::new(),
+            location: None,
         }
+    }
+
+    /// Each refusal's own fix counts only what came before it.
+    pub fn total(&self) -> Option<String> {
+        let totals = self
+            .needed
+            .iter()
+            .map(|(key, total)| format!("{key}={total}"));
+        let (namespace, name, totals) = (
+            &self.namespace,
+            &self.name,
+            Vec::from_iter(totals).join(","),
+        );
+        (!totals.is_empty()).then(|| {
+            format!(
+                "For the whole input to fit, raise ResourceQuota {namespace}/{name} to {totals}."
+            )
+        })
     }
 }

@@ -64,7 +64,7 @@ pub(super) fn of_running_pod(ledger: &Ledger, running: &Workload) -> Option<PodR
     let rejection = admission.refusal.as_ref().map(|refusal| Rejection {
         message: refusal.message("Pod", &object.key.name),
         line: culprit_line(running, refusal),
-        fix: advice::for_pod(policy, &written, refusal, 0),
+        fix: advice::for_pod(policy, running.spec_node(), &written, refusal, 0),
     });
     Some(PodReport {
         replicas: Replicas {
@@ -218,7 +218,13 @@ impl Trial<'_> {
         Rejection {
             message: refusal.message("Pod", &self.pod_name(ordinal)),
             line: culprit_line(self.workload, refusal),
-            fix: advice::for_pod(self.policy, &self.written, refusal, self.wanted),
+            fix: advice::for_pod(
+                self.policy,
+                self.workload.spec_node(),
+                &self.written,
+                refusal,
+                self.wanted,
+            ),
         }
     }
 

@@ -6,7 +6,7 @@ use crate::admission::manifest::{Node, Object, Workload};
 use crate::admission::objects::{Place, PodSpec, Requirements, Side, Slot};
 use crate::admission::{LimitRange, Policy, is_size, resource_meant};
 use crate::model::quantity::Quantity;
-use crate::model::text::{self, nearest};
+use crate::model::text::nearest;
 
 /// A limit more than this many times its request draws a warning. Memory cannot be taken back, so less.
 const WIDEST_RATIOS: [(&str, u64); 2] = [("cpu", 10), ("memory", 4)];
@@ -150,23 +150,11 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn large_heaps(&mut self, pod: &PodSpec, place: Place, node: &Node, whose: &str) {
-        let limit = |place| {
-            pod.get(&Slot::new(place, Side::Limits, "memory"))
-                .filter(|limit| limit.is_positive())
-        };
-        let Some(limit) = limit(place).or(limit(Place::PodLevel)) else {
-            return;
-        };
-        for setting in heap::settings(node, limit.as_f64())
-            .into_iter()
-            .filter(|s| s.bytes >= limit.as_f64())
+    fn large_heaps(&mut self, pod: &PodSpec, place: Place, spec: &Node, whose: &str) {
+        if let Some(program) = heap::Program::at(spec, place)
+            && let Some(message) = program.lack_of_room(pod, whose, 1.0)
         {
-            let (flag, heap) = (setting.text, text::bytes(setting.bytes));
-            let message = format!(
-                "{flag} lets the heap of {whose} reach {heap}, which leaves no room under its limit of {limit}"
-            );
-            self.add(WarningKind::HeapSize, setting.line, message);
+            self.add(WarningKind::HeapSize, program.line(), message);
         }
     }
 }
@@ -196,7 +184,7 @@ pub(super) fn of_workload(workload: &Workload, pod: &PodSpec, policy: &Policy) -
         {
             findings.container_keys(node);
             findings.missing_requests(pod, place, node, &whose);
-            findings.large_heaps(pod, place, node, &whose);
+            findings.large_heaps(pod, place, spec, &whose);
         }
     }
     if let Some(class) = &pod.runtime_class_name

@@ -54,11 +54,11 @@ impl Rollout {
         }
     }
 
-    /// Whether an old pod may stop before any new one has started.
-    pub fn may_stop_first(self, replicas: u64) -> bool {
+    /// How many old pods may stop before any new one has started.
+    pub fn unavailable(self, replicas: u64) -> u64 {
         match self.unavailable {
-            Share::Pods(count) => count > 0,
-            Share::Percent(percent) => percent.saturating_mul(replicas) >= 100,
+            Share::Pods(count) => count,
+            Share::Percent(percent) => percent.saturating_mul(replicas) / 100,
         }
     }
 }

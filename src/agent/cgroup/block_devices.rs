@@ -1,5 +1,6 @@
 //! Totals of `io.stat`, which books one write at each layer: logical volume, array and disk.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use procfs::Current;
@@ -34,6 +35,43 @@ pub fn learn_this_machine() {
 pub fn totals(devices: impl Iterator<Item = DeviceIo>) -> Option<[u64; 4]> {
     let assigned = ASSIGNED_TO_DISKS.get().map_or(&[][..], Vec::as_slice);
     totals_given(devices, assigned)
+}
+
+/// Every device that a cgroup has used. One that is detached leaves `io.stat`, and the next may take its number.
+#[derive(Debug, Default)]
+pub struct Ledger(BTreeMap<(u32, u32), Account>);
+
+#[derive(Debug, Default)]
+struct Account {
+    last_read: DeviceIo,
+    sum: DeviceIo,
+}
+
+impl Ledger {
+    /// Adds each device's rise, and returns the [`totals`] so far.
+    pub fn add(&mut self, devices: impl Iterator<Item = DeviceIo>) -> Option<[u64; 4]> {
+        for now in devices {
+            let Account { last_read, sum } = self.0.entry((now.major, now.minor)).or_default();
+            let counts = |io: DeviceIo| [io.rbytes, io.wbytes, io.rios, io.wios];
+            let (before, after) = (counts(std::mem::replace(last_read, now)), counts(now));
+            let is_new_device = after
+                .iter()
+                .zip(before)
+                .any(|(&after, before)| after < before);
+            (sum.major, sum.minor) = (now.major, now.minor);
+            let sums = [
+                &mut sum.rbytes,
+                &mut sum.wbytes,
+                &mut sum.rios,
+                &mut sum.wios,
+            ];
+            for (index, sum) in sums.into_iter().enumerate() {
+                let start = if is_new_device { 0 } else { before[index] };
+                *sum = sum.saturating_add(after[index] - start);
+            }
+        }
+        totals(self.0.values().map(|account| account.sum))
+    }
 }
 
 fn totals_given(devices: impl Iterator<Item = DeviceIo>, assigned: &[u32]) -> Option<[u64; 4]> {
@@ -91,6 +129,23 @@ mod tests {
         ] {
             assert_eq!(written(stack, &[]), 100, "{stack:?}");
         }
+    }
+
+    #[test]
+    fn the_totals_go_on_rising_when_a_disk_is_detached_or_replaced() {
+        let mut ledger = Ledger::default();
+        let mut written = |disks: &[(u32, u64)]| {
+            let disks = disks.iter().map(|&(minor, wbytes)| DeviceIo {
+                major: 8,
+                minor,
+                wbytes,
+                ..DeviceIo::default()
+            });
+            ledger.add(disks).unwrap()[1]
+        };
+        assert_eq!(written(&[(0, 10), (16, 1000)]), 1010);
+        assert_eq!(written(&[(0, 15)]), 1015);
+        assert_eq!(written(&[(0, 15), (16, 7)]), 1022);
     }
 
     #[test]

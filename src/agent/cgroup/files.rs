@@ -27,6 +27,8 @@ pub enum File {
     SwapMax,
     PidsCurrent,
     PidsMax,
+    PidsEvents,
+    CpusetCpus,
     IoStat,
 }
 
@@ -39,6 +41,8 @@ pub enum Syntax {
     /// `key value` lines; these keys, in the order of the fields.
     Keyed(&'static [&'static str]),
     Pressure,
+    /// Numbers and ranges, such as `0-3,8`, which are counted.
+    CpuList,
     IoStat,
 }
 
@@ -102,8 +106,7 @@ impl File {
     pub const LAST_KEPT_CALM: Self = Self::MemoryEvents;
 
     pub const PRESSURE: [Self; 3] = [Self::CpuPressure, Self::MemoryPressure, Self::IoPressure];
-    pub const EXTRAS: [Self; 2] = [Self::PidsCurrent, Self::IoStat];
-    pub const SETTINGS: [Self; 9] = [
+    pub const SETTINGS: [Self; 10] = [
         Self::CpuMax,
         Self::CpuMaxBurst,
         Self::CpuWeight,
@@ -113,6 +116,7 @@ impl File {
         Self::MemoryMax,
         Self::SwapMax,
         Self::PidsMax,
+        Self::CpusetCpus,
     ];
 
     pub fn spec(self) -> &'static Spec {
@@ -134,9 +138,12 @@ impl File {
                 "memory.stat",
                 Keyed(&[
                     "anon", "file", "kernel", "sock", "shmem", "file_mapped", "inactive_file", "active_file",
-                    "slab_reclaimable",
+                    "slab_reclaimable", "workingset_refault_file",
                 ]),
-                &[Anon, Field::File, Kernel, Sock, Shmem, FileMapped, InactiveFile, ActiveFile, SlabReclaimable],
+                &[
+                    Anon, Field::File, Kernel, Sock, Shmem, FileMapped, InactiveFile, ActiveFile, SlabReclaimable,
+                    FileRefaults,
+                ],
                 Scope,
             ),
             MemoryEvents => counter(
@@ -167,6 +174,8 @@ impl File {
             SwapMax => gauge("memory.swap.max", Limits, &[SwapMax], Tighter),
             PidsCurrent => gauge("pids.current", Number, &[PidsCurrent], Scope),
             PidsMax => gauge("pids.max", Limits, &[PidsMax], Tighter),
+            PidsEvents => counter("pids.events", Keyed(&["max"]), &[PidsEventsMax], Higher),
+            CpusetCpus => gauge("cpuset.cpus.effective", CpuList, &[CpusetCpus], Tighter),
             IoStat => counter("io.stat", Syntax::IoStat, &[IoReadBytes, IoWriteBytes, IoReads, IoWrites], Scope),
         }
     }

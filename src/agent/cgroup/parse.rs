@@ -4,7 +4,7 @@ use super::block_devices;
 use super::files::{Spec, Syntax};
 use crate::model::{DeviceIo, Limit};
 
-const MAX_FIELDS: usize = 9;
+const MAX_FIELDS: usize = 10;
 /// Runtimes and sandboxes that keep cgroup v1's habit write "no limit" as 2^63, less a page.
 const UNLIMITED_FROM: u64 = 1 << 62;
 
@@ -35,6 +35,9 @@ pub fn parse(spec: &Spec, text: &[u8]) -> Parsed {
         }
         Syntax::Keyed(keys) => keyed(text, keys, &mut parsed),
         Syntax::Pressure => pressure(text, &mut parsed),
+        // A cgroup that is being set up can have none.
+        Syntax::CpuList if text.trim_ascii().is_empty() => {}
+        Syntax::CpuList => parsed.put(0, cpu_count(text.trim_ascii()).map(Limit::At)),
         Syntax::IoStat => {
             let totals = block_devices::totals(devices(text));
             // An empty file is a true zero. A device with no fields is a cgroup still being set up.
@@ -112,6 +115,16 @@ fn pressure(text: &[u8], parsed: &mut Parsed) {
             .find_map(|word| word.strip_prefix(b"total="));
         parsed.put(index, total.and_then(number).map(Limit::At));
     }
+}
+
+fn cpu_count(list: &[u8]) -> Option<u64> {
+    let mut ranges = list.split(|&byte| byte == b',');
+    ranges.try_fold(0u64, |count, range| {
+        let mut ends = range.splitn(2, |&byte| byte == b'-').map(number);
+        let first = ends.next()??;
+        let last = ends.next().unwrap_or(Some(first))?;
+        count.checked_add(last.checked_sub(first)?)?.checked_add(1)
+    })
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -193,6 +206,14 @@ mod tests {
         ] {
             assert_eq!(values(File::MemoryMax, text), (vec![Some(Max)], false));
         }
+    }
+
+    #[test]
+    fn a_cpu_list_is_counted() {
+        let count = |text| values(File::CpusetCpus, text);
+        assert_eq!(count("0-3,8,10-11\n"), (vec![Some(At(7))], false));
+        assert_eq!(count("\n"), (vec![None], false));
+        assert_eq!(count("3-1\n"), (vec![None], true));
     }
 
     #[test]

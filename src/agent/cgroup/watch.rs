@@ -27,6 +27,16 @@ pub enum Notice {
     Overflow,
 }
 
+/// What to do about a watch that was refused.
+pub fn remedy(error: &std::io::Error) -> &'static str {
+    match error.kind() {
+        std::io::ErrorKind::PermissionDenied => {
+            "if SELinux denies it, set the chart's podSecurityContext.seLinuxOptions.type to spc_t"
+        }
+        _ => "raise the sysctl fs.inotify.max_user_watches",
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Watcher {
     inotify: Option<Inotify>,
@@ -74,7 +84,8 @@ impl Watcher {
                 if self.refused == 0 {
                     tracing::warn!(
                         "cannot watch {path:?} ({error}), so some changes are found by a rescan every \
-                         second; raise the sysctl fs.inotify.max_user_watches"
+                         second; {}",
+                        remedy(&error)
                     );
                 }
                 self.refused += 1;

@@ -12,21 +12,27 @@ use tokio::sync::mpsc;
 use crate::kubernetes::{self, ApiError, EVENT_SOURCE};
 use crate::metrics::health::Clock;
 use crate::model::Incident;
+use crate::recorder::SharedRecorder;
 use outbox::{Notice, Outbox};
 
 /// Incidents wait here while one request is under way.
 const QUEUE: usize = 1024;
 
 /// Call inside the runtime.
-pub fn start(config: kube::Config, node_name: String) -> mpsc::Sender<Arc<Incident>> {
+pub fn start(
+    config: kube::Config,
+    node_name: String,
+    recorder: SharedRecorder,
+) -> mpsc::Sender<Arc<Incident>> {
     let (sender, incidents) = mpsc::channel(QUEUE);
-    tokio::spawn(run(config, node_name, incidents));
+    tokio::spawn(run(config, node_name, recorder, incidents));
     sender
 }
 
 async fn run(
     config: kube::Config,
     node_name: String,
+    recorder: SharedRecorder,
     mut incidents: mpsc::Receiver<Arc<Incident>>,
 ) {
     let (clock, mut outbox) = (Clock::default(), Outbox::default());
@@ -37,7 +43,8 @@ async fn run(
             outbox.add(&incident);
         }
         while let Some(notice) = outbox.take(clock.now()) {
-            let Err(error) = send(&mut client, &config, &node_name, &notice).await else {
+            let event = event(&notice, &node_name, &recorder);
+            let Err(error) = send(&mut client, &config, &event, &notice).await else {
                 is_failing = false;
                 continue;
             };
@@ -63,7 +70,7 @@ async fn run(
 async fn send(
     client: &mut Option<kube::Client>,
     config: &kube::Config,
-    node_name: &str,
+    event: &Value,
     notice: &Notice,
 ) -> Result<(), ApiError> {
     let client = match client {
@@ -71,7 +78,6 @@ async fn send(
         none => none
             .insert(kube::Client::try_from(config.clone()).map_err(|error| ApiError::of(&error))?),
     };
-    let event = event(notice, node_name);
     let field = |name: &str| event["metadata"][name].as_str().unwrap_or_default();
     let collection = format!("/api/v1/namespaces/{}/events", field("namespace"));
     let write = async |method, path: &str, content_type| {
@@ -96,8 +102,12 @@ async fn send(
     write(Method::POST, &collection, "application/json").await
 }
 
-fn event(notice: &Notice, node_name: &str) -> Value {
+fn event(notice: &Notice, node_name: &str, recorder: &SharedRecorder) -> Value {
     let subject = &notice.subject;
+    // kubectl looks for a static pod's Events under the kubelet's own uid, which its cgroup has too.
+    let known = (recorder.lock().pods()).find_map(|pod| {
+        (Some(&pod.uid) == subject.uid.as_ref()).then(|| Arc::clone(&pod.cgroup_uid))
+    });
     let (pod, container) = (
         subject.pod.as_deref().unwrap_or_default(),
         subject.container.as_deref(),
@@ -117,7 +127,7 @@ fn event(notice: &Notice, node_name: &str) -> Value {
             "kind": "Pod",
             "namespace": subject.namespace,
             "name": pod,
-            "uid": subject.uid,
+            "uid": known.as_ref().or(subject.uid.as_ref()),
             "fieldPath": container.map(|name| format!("spec.containers{{{name}}}")),
         },
         "type": "Warning",

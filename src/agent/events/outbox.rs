@@ -47,6 +47,7 @@ impl Outbox {
             IncidentKind::Oom => "OOMKilled",
             IncidentKind::Throttle => "CPUThrottled",
             IncidentKind::MemoryHigh => "HeldAtMemoryHigh",
+            IncidentKind::PidsLimit => "PidsLimitReached",
             // The kubelet tells of its own evictions.
             IncidentKind::Eviction => return,
         };

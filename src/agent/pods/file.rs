@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 
 use super::objects;
+use crate::http::file_stamp::stamp;
 use crate::kubernetes::{ApiNode, ApiPod};
 use crate::model::{NodeObject, Pod};
 use crate::recorder::SharedRecorder;
-use crate::web::file_stamp::stamp;
 
 /// With a node name, pods of other nodes are left out.
 pub fn read_pods(path: &Path, node_name: Option<&str>) -> anyhow::Result<Vec<Arc<Pod>>> {
@@ -33,7 +33,7 @@ pub fn read_pods(path: &Path, node_name: Option<&str>) -> anyhow::Result<Vec<Arc
                 pods.retain(|_| is_ours(first.as_deref()));
             }
             if is_one_node || is_ours(pod.node_name()) {
-                pods.extend(pod.to_model().map(Arc::new));
+                pods.extend(pod.to_kept().map(Arc::new));
             }
         })?;
         if has_items && !has_uids {

@@ -97,7 +97,7 @@ impl Watch {
                 Event::Init => listed = Some(Vec::new()),
                 Event::InitApply(pod) => listed
                     .get_or_insert_default()
-                    .extend(pod.to_model().map(Arc::new)),
+                    .extend(pod.to_kept().map(Arc::new)),
                 Event::InitDone => {
                     let pods = listed.take().unwrap_or_default();
                     if pods.is_empty() {
@@ -114,13 +114,13 @@ impl Watch {
                     self.set_source(NameSource::Api);
                 }
                 Event::Apply(pod) => pod
-                    .to_model()
+                    .to_kept()
                     .into_iter()
                     .for_each(|pod| self.recorder.lock().set_pod(pod.into())),
                 Event::Delete(gone) => {
                     let mut recorder = self.recorder.lock();
                     // Its last status may be the only one that names a container.
-                    gone.to_model()
+                    gone.to_kept()
                         .into_iter()
                         .for_each(|pod| recorder.learn_names(&pod.into()));
                     recorder.retain_pods(|pod| Some(&*pod.uid) != gone.metadata.uid.as_deref());
@@ -164,7 +164,7 @@ pub async fn list_once(
     let (on_node, mut pods) = (format!("spec.nodeName={node_name}"), Vec::new());
     let listing = Listing::of("v1", "pods").with_fields(&on_node);
     let list = kubernetes::list(&client, listing, |pod: ApiPod| {
-        pods.extend(pod.to_model().map(Arc::new));
+        pods.extend(pod.to_kept().map(Arc::new));
         Ok(())
     });
     match tokio::time::timeout(Duration::from_secs(10), list).await {

@@ -3,7 +3,7 @@
 use super::Context;
 use super::due::Due;
 use super::latest_reading::LatestReading;
-use super::risk::{RISK_MS, is_near_cpu_limit, is_near_memory_limit};
+use super::risk::{RISK_MS, is_near_cpu_limit, is_near_memory_limit, is_near_pids_limit};
 use super::unreported_cpu::UnreportedCpu;
 use crate::agent::cgroup::files::File;
 use crate::model::{CgroupId, CgroupInfo, Field, Level, Millis};
@@ -211,17 +211,23 @@ impl CgroupSampler {
         let throttling = self
             .throttling()
             .wrapping_add(pod.map_or(0, CgroupSampler::throttling));
-        if !everything && throttling != self.throttling_at_local {
-            // The kernel averages pressure between reads, over all CPUs that ran in that time. So
-            // only a read in each throttled tick gives the wall time of the stall.
-            self.latest.read(File::CpuPressure, cx);
-        }
+        let is_newly_throttled = throttling != self.throttling_at_local;
+        self.throttling_at_local = throttling;
         // A slice's quota shows nowhere else.
         let may_be_held = detail && (due.review || watch.is_close || self.level == Level::Service);
-        if everything || throttling != self.throttling_at_local || may_be_held {
-            self.throttling_at_local = throttling;
-            self.latest.read(File::CpuStatLocal, cx);
-        }
+        // The kernel averages pressure between reads, over all CPUs that ran in that time. So
+        // only a read in each throttled tick gives the wall time of the stall.
+        self.read_wanted(
+            [
+                (File::CpuPressure, is_newly_throttled && !everything),
+                (
+                    File::CpuStatLocal,
+                    is_newly_throttled || everything || may_be_held,
+                ),
+            ],
+            cx,
+        );
+
         if thorough || due.idle_memory || self.is_memory_stat_stale(due, watch) {
             self.read_memory_stat(cx);
         } else if detail && self.level != Level::Pod && self.has_run_since_memory_stat() {
@@ -237,33 +243,38 @@ impl CgroupSampler {
         if thorough || due.survivors || (detail && !is_notified) {
             self.read_events(everything, cx);
         }
-        let is_held_time_estimated = self
-            .latest
-            .reading()
-            .get(Field::LocalThrottledUsec)
-            .is_none();
-        if detail && is_held_time_estimated && throttling > 0 {
-            // The number of threads bounds that estimate.
-            self.latest.read(File::PidsCurrent, cx);
-        }
-        if everything || (detail && idle_for > 1000) || due.settings || due.survivors {
-            self.latest.read(File::CgroupEvents, cx);
-        }
-        if thorough || (detail && watch.is_close) {
-            self.latest.read(File::SwapCurrent, cx);
-        }
-        if everything || (detail && due.extras) {
-            File::EXTRAS
-                .into_iter()
-                .for_each(|file| self.latest.read(file, cx));
-            if self.level == Level::Root {
-                self.latest.read(File::CgroupStat, cx);
-            }
-        }
         if everything || due.settings {
-            File::SETTINGS
-                .into_iter()
-                .for_each(|file| self.latest.read(file, cx));
+            self.read_wanted(File::SETTINGS.map(|file| (file, true)), cx);
+        }
+        if !(detail || due.settings || due.survivors) {
+            return;
+        }
+
+        let own = self.latest.reading();
+        let extras = everything || (detail && due.extras);
+        let may_be_empty = everything || idle_for > 1000 || due.settings || due.survivors;
+        // The number of threads bounds an estimate of the time held.
+        let estimates_held_time = throttling > 0 && own.get(Field::LocalThrottledUsec).is_none();
+        let with_pod = [own, pod.map_or(own, |pod| pod.latest.reading())];
+        let reviews_pids = thorough && with_pod.iter().any(|it| it.get(Field::PidsMax).is_some());
+        let follows_pids = extras || (detail && with_pod.into_iter().any(is_near_pids_limit));
+        let counts_pids = (reviews_pids && pod.is_none()) || (detail && estimates_held_time);
+        self.read_wanted(
+            [
+                (File::CgroupEvents, may_be_empty),
+                (File::SwapCurrent, thorough || (detail && watch.is_close)),
+                (File::PidsCurrent, follows_pids || counts_pids),
+                (File::PidsEvents, follows_pids || reviews_pids),
+                (File::IoStat, extras),
+                (File::CgroupStat, extras && self.level == Level::Root),
+            ],
+            cx,
+        );
+    }
+
+    fn read_wanted<const N: usize>(&mut self, table: [(File, bool); N], cx: &mut Context) {
+        for (file, _) in table.into_iter().filter(|&(_, is_wanted)| is_wanted) {
+            self.latest.read(file, cx);
         }
     }
 

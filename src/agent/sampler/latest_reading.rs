@@ -1,6 +1,7 @@
 //! One cgroup's latest numbers, brought up to date a file at a time.
 
 use super::Context;
+use crate::agent::cgroup::block_devices::Ledger;
 use crate::agent::cgroup::files::{File, WithChild};
 use crate::agent::cgroup::parse::{self, Parsed};
 use crate::agent::cgroup::reader::{Failure, Reader, Side};
@@ -19,6 +20,7 @@ pub struct LatestReading {
     cpu_text: Vec<u8>,
     sample: Sample,
     devices: Vec<DeviceIo>,
+    io: Ledger,
 }
 
 impl LatestReading {
@@ -32,6 +34,7 @@ impl LatestReading {
             cpu_text: Vec::new(),
             sample: Sample::default(),
             devices: Vec::new(),
+            io: Ledger::default(),
         }
     }
 
@@ -98,7 +101,7 @@ impl LatestReading {
                     }
                     text.clone_into(&mut self.cpu_text);
                 }
-                let parsed = parse::parse(file.spec(), text);
+                let mut parsed = parse::parse(file.spec(), text);
                 if parsed.is_damaged && cx.health.damaged_reads.add(1) {
                     tracing::warn!(
                         "a {} holds something unexpected; such reads are counted",
@@ -106,6 +109,10 @@ impl LatestReading {
                     );
                 }
                 if file == File::IoStat {
+                    let totals = self.io.add(parse::devices(text)).into_iter().flatten();
+                    for (value, total) in parsed.values.iter_mut().zip(totals) {
+                        *value = Some(Limit::At(total));
+                    }
                     let devices = || parse::devices(text).take(MAX_DEVICES);
                     if devices().next().is_some() && !devices().eq(self.devices.iter().copied()) {
                         self.devices.clear();

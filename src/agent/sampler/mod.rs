@@ -41,7 +41,7 @@ pub struct Settings {
     pub cpu_budget_cores: f64,
     pub descriptor_budget: usize,
     pub use_inotify: bool,
-    /// Pids or I/O are exported, so they are read every second and not every 30.
+    /// I/O is exported, so it and the pids are read every second and not every 30.
     pub exports_extras: bool,
 }
 

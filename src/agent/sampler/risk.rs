@@ -13,6 +13,13 @@ pub fn is_near_memory_limit(bytes: Option<u64>, reading: &Reading) -> bool {
     (bytes.zip(limit)).is_some_and(|(bytes, limit)| bytes as f64 >= NEAR * limit as f64)
 }
 
+pub fn is_near_pids_limit(reading: &Reading) -> bool {
+    (reading
+        .get(Field::PidsCurrent)
+        .zip(reading.get(Field::PidsMax)))
+    .is_some_and(|(pids, limit)| pids as f64 >= NEAR * limit as f64)
+}
+
 pub fn is_near_cpu_limit(used_usec: u64, span: Millis, reading: &Reading) -> bool {
     let cores = used_usec as f64 / 1000.0 / span.max(1) as f64;
     (reading.cpu_limit_cores()).is_some_and(|limit| cores >= NEAR * limit)

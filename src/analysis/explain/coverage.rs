@@ -1,18 +1,133 @@
 //! What was seen and what was not, since only what was seen can be called healthy.
 
+use jiff::Timestamp;
+
 use super::evidence::{ContainerEvidence, PodEvidence};
 use super::finding::{Finding, Severity, Verdict};
 use super::slowness::time_lost;
 use super::summary::{ContainerSummary, mostly_cache};
-use super::timeline::Clock;
+use super::timeline::{Clock, RECENT};
 use crate::model::kubelet::ContainerKind;
-use crate::model::{Field, Limit, SlowdownCause};
+use crate::model::text::utc;
+use crate::model::{Coverage, Field, IncidentKind, Lack, Limit, Period, SlowdownCause, Snapshot};
 
 pub const AGENT_ADDS: &str =
     "The agent would add throttling, memory peaks, and whose limit caused an OOM kill.";
 
-/// What the agent should have seen of the pod's running containers, and did not.
-pub fn gaps(case: &PodEvidence, is_cut_off: bool) -> Vec<String> {
+/// With more of its window in gaps than this, a pod is not called healthy.
+const MOST_MISSED_SHARE: f64 = 0.1;
+
+/// How much of one pod was seen.
+pub struct Sight<'a> {
+    case: &'a PodEvidence,
+    snapshot: Option<&'a Snapshot>,
+    /// The figures that could not be read, in words.
+    pub unread: Vec<String>,
+    /// The gaps in the time that its trouble would count in.
+    pub unwatched: Vec<Period>,
+}
+
+pub fn gap_in_words(node: Option<&str>, coverage: &Coverage, gap: Period) -> String {
+    let (from, until) = (utc(gap.from), utc(gap.until));
+    let node = node
+        .map(|node| format!(" on node {node}"))
+        .unwrap_or_default();
+    match coverage.lacks.is_empty() {
+        true => format!("The agent{node} was not watching from {from} to {until}."),
+        false => format!(
+            "The agent{node} was stopped or not scraped from {from} to {until}, so it has no series then."
+        ),
+    }
+}
+
+impl<'a> Sight<'a> {
+    /// `snapshot` is that of the pod's node.
+    pub fn of(case: &'a PodEvidence, snapshot: Option<&'a Snapshot>) -> Self {
+        let mut sight = Self {
+            case,
+            snapshot,
+            unread: unread(case, snapshot),
+            unwatched: Vec::new(),
+        };
+        if let Some(Snapshot { coverage, .. }) = snapshot {
+            let since = sight.since(coverage, RECENT.unsigned_abs());
+            sight.unwatched.extend(coverage.gaps_since(since));
+        }
+        sight
+    }
+
+    /// That long before the time asked about, or when the pod was created.
+    fn since(&self, coverage: &Coverage, length: std::time::Duration) -> Timestamp {
+        let created = self.case.target.pod.as_ref().and_then(|pod| pod.created);
+        let start = coverage.until.checked_sub(length).ok();
+        start.max(created).unwrap_or(Timestamp::MIN)
+    }
+
+    /// All that was not seen, in words.
+    pub fn gaps(&self) -> Vec<String> {
+        const GAPS_TOLD: usize = 5;
+        let latest = self.unwatched.iter().rev().take(GAPS_TOLD);
+        let times =
+            latest.filter_map(|&gap| Some(gap_in_words(None, &self.snapshot?.coverage, gap)));
+        self.unread.iter().cloned().chain(times).collect()
+    }
+
+    /// The gap that keeps it from being called healthy, in words.
+    fn blinding_gap(&self) -> Option<String> {
+        let (coverage, window) = (&self.snapshot?.coverage, self.case.window);
+        let missed = coverage.missed_since(self.since(coverage, window));
+        let is_much = missed.as_secs_f64() > MOST_MISSED_SHARE * window.as_secs_f64();
+        let gap = (coverage.open_gap()).or(self.unwatched.last().copied().filter(|_| is_much))?;
+        Some(gap_in_words(None, coverage, gap))
+    }
+
+    /// The finding for a pod that has no other. `cures` are the troubles that a change has ended.
+    pub fn all_clear(
+        &self,
+        containers: &[ContainerSummary],
+        cures: &[String],
+        clock: Clock,
+    ) -> Finding {
+        if self.case.agent_error.is_some() {
+            return unknown(
+                "Its status shows nothing wrong, but its CPU and memory were not seen.",
+            );
+        }
+        if let Some(gap) = self.blinding_gap().or(self.unread.first().cloned()) {
+            return unknown(&gap).because("Nothing that was seen is wrong.".to_owned());
+        }
+        let created = self.case.target.pod.as_ref().and_then(|pod| pod.created);
+        let first_seen = self.snapshot.map(|snapshot| snapshot.coverage.from);
+        let is_late = !clock.is_old(first_seen) && first_seen > created;
+        let mut finding = healthy(self.case, containers, cures);
+        let is_healthy = finding.verdict == Verdict::Healthy;
+        if is_healthy
+            && self
+                .snapshot
+                .is_some_and(|it| it.coverage.lacks.contains(&Lack::PodStatus))
+        {
+            finding.summary = "Nothing is wrong with its CPU, memory or I/O. The metrics do not \
+                say whether it has crashed."
+                .to_owned();
+        }
+        finding.because((is_healthy && is_late).then(|| {
+            format!(
+                "The agent has seen it only since{}, and knows nothing of the time before.",
+                clock.ago(first_seen)
+            )
+        }))
+    }
+}
+
+fn unknown(summary: &str) -> Finding {
+    Finding::new(Verdict::Unknown, Severity::Notice, summary)
+}
+
+/// What should have been read of the pod's running containers, and was not.
+fn unread(case: &PodEvidence, snapshot: Option<&Snapshot>) -> Vec<String> {
+    let is_cut_off =
+        snapshot.is_some_and(|it| it.recording.as_ref().is_some_and(|it| it.is_cut_off));
+    let is_scraped = snapshot.is_some_and(|it| it.coverage.lacks.contains(&Lack::Timelines));
     if let Some(error) = &case.agent_error {
         return vec![format!(
             "Only its status and events were read: {error}. {AGENT_ADDS}"
@@ -31,9 +146,13 @@ pub fn gaps(case: &PodEvidence, is_cut_off: bool) -> Vec<String> {
                 .as_ref()
                 .filter(|_| !has_stand_in && case.target.is_living())?;
             spec.started.filter(|_| spec.kind != ContainerKind::Init)?;
-            let has_stopped = (container.runs.iter())
-                .any(|run| spec.is_at_run(run.subject.container_id.as_deref()));
-            return Some(match (has_stopped, is_cut_off) {
+            let stopped = (container.runs.iter())
+                .find(|run| spec.is_at_run(run.subject.container_id.as_deref()));
+            let mut kills = (case.incidents.iter()).filter(|it| it.kind == IncidentKind::Oom);
+            if stopped.is_some_and(|run| kills.any(|kill| kill.cgroup_id == run.id)) {
+                return None;
+            }
+            return Some(match (stopped.is_some(), is_cut_off) {
                 (true, _) => format!("{name} has stopped, and its status does not yet say how."),
                 (_, true) => format!("The recording is cut off before any sample of {name}."),
                 _ => format!(
@@ -42,6 +161,11 @@ pub fn gaps(case: &PodEvidence, is_cut_off: bool) -> Vec<String> {
                 ),
             });
         };
+        if is_scraped && container.slowdown.is_none() {
+            return Some(format!(
+                "The CPU of {name} is not known: that takes two scrapes of one run, with the default metrics."
+            ));
+        }
         let lacks = |field| run.kernel.get(field).is_none();
         let has_quota = matches!(run.kernel.limit(Field::CpuQuotaUsec), Some(Limit::At(_)));
         let missing = [
@@ -64,24 +188,16 @@ pub fn gaps(case: &PodEvidence, is_cut_off: bool) -> Vec<String> {
             )
         })
     };
-    case.containers.iter().filter_map(gap).collect()
+    let unready = (case.target.is_said_unready && case.target.is_living())
+        .then(|| "It is not ready, and the metrics do not say why.".to_owned());
+    (unready
+        .into_iter()
+        .chain(case.containers.iter().filter_map(gap)))
+    .collect()
 }
 
-/// The finding for a pod that has no other. `cures` are the troubles that a change has ended.
-pub fn all_clear(
-    case: &PodEvidence,
-    containers: &[ContainerSummary],
-    gaps: &[String],
-    cures: &[String],
-    clock: Clock,
-) -> Finding {
-    let unknown = |summary: &str| Finding::new(Verdict::Unknown, Severity::Notice, summary);
-    if case.agent_error.is_some() {
-        return unknown("Its status shows nothing wrong, but its CPU and memory were not seen.");
-    }
-    if let Some(gap) = gaps.first() {
-        return unknown(gap).because("Nothing that was seen is wrong.".to_owned());
-    }
+/// For a pod that was watched, and of which nothing is wrong.
+fn healthy(case: &PodEvidence, containers: &[ContainerSummary], cures: &[String]) -> Finding {
     let measured: Vec<_> = containers
         .iter()
         .filter_map(|facts| Some((facts, facts.slowdown.as_ref()?)))
@@ -126,12 +242,5 @@ pub fn all_clear(
             .push(format!("{}: {}", facts.name, time_lost(slowdown)));
         finding.evidence.extend(mostly_cache(facts));
     }
-    let created = case.target.pod.as_ref().and_then(|pod| pod.created);
-    let is_late = !clock.is_old(clock.watched_since) && clock.watched_since > created;
-    finding.because(is_late.then(|| {
-        format!(
-            "The agent has seen it only since{}, and knows nothing of the time before.",
-            clock.ago(clock.watched_since)
-        )
-    }))
+    finding
 }

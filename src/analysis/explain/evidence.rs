@@ -7,9 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::admission::objects::PodSpec;
 use crate::analysis::node_report::Tree;
+use crate::model::kubelet::QosClass;
+use crate::model::runtime::Declaration;
 use crate::model::{
-    Amounts, Cgroup, Container, Incident, IncidentKind, Level, Pod, Series, Slowdown, Snapshot,
-    Subject,
+    Amounts, Cgroup, Container, Field, Incident, IncidentKind, Level, Pod, Series, Slowdown,
+    Snapshot, Subject,
 };
 
 /// The runtime sets a container up under the container's own quota, which is no fault of the workload.
@@ -24,10 +26,14 @@ pub struct TargetPod {
     pub node: Option<String>,
     /// Unknown unless the API server was asked.
     pub is_listed: Option<bool>,
+    /// Its metrics say that it is not ready, which is all that they have of its status.
+    pub is_said_unready: bool,
     /// As admission sees it, from the API server.
     pub spec: Option<Arc<PodSpec>>,
     /// Oldest first. `None` if they could not be read.
     pub events: Option<Vec<PodEvent>>,
+    /// Its containers' commands and variables, from the API server.
+    pub declarations: Arc<[Declaration]>,
 }
 
 #[derive(
@@ -52,6 +58,15 @@ pub struct PodEvent {
     pub last: Timestamp,
 }
 
+impl PodEvent {
+    /// Without what the kubelet puts before a message that varies between repeats.
+    pub fn text(&self) -> &str {
+        self.message
+            .trim_start_matches("(combined from similar events): ")
+            .trim()
+    }
+}
+
 /// What a node has that no pod requests.
 #[derive(Clone, Debug)]
 pub struct Room {
@@ -74,8 +89,37 @@ impl Room {
     }
 }
 
+/// What bears on a pod of the node that it is on.
+#[derive(Clone, Copy, Default)]
+pub struct Surroundings {
+    /// Until the kubelet evicts.
+    pub headroom_bytes: Option<i64>,
+    /// Its kubelet runs the static CPU manager. Looked for only around a Guaranteed pod.
+    pub pins_cpus: bool,
+}
+
+impl Surroundings {
+    fn of(snapshot: &Snapshot, target: &TargetPod) -> Self {
+        let is_guaranteed = target
+            .pod
+            .iter()
+            .any(|pod| pod.qos_class == QosClass::Guaranteed);
+        let running = snapshot
+            .cgroups
+            .iter()
+            .filter(|it| it.is_live && it.level == Level::Container);
+        let mut cpusets = running.filter_map(|it| it.kernel.get(Field::CpusetCpus));
+        Self {
+            headroom_bytes: snapshot.node.eviction_headroom_bytes,
+            pins_cpus: is_guaranteed
+                && cpusets.any(|cpus| Some(cpus as f64) < snapshot.node.capacity.cpu_cores),
+        }
+    }
+}
+
 pub struct PodEvidence {
     pub target: TargetPod,
+    pub node: Surroundings,
     pub containers: Vec<ContainerEvidence>,
     /// Oldest first.
     pub incidents: Vec<Incident>,
@@ -85,7 +129,7 @@ pub struct PodEvidence {
     /// Since the agent started. It may no longer hold all their incidents.
     pub counted_kills: u64,
     /// For a pod that is gone or finished: the newest living pod of its workload.
-    pub successor: Option<Arc<Pod>>,
+    pub successor: Option<TargetPod>,
     /// A later pod of its Job or CronJob has run to its end.
     pub is_superseded: bool,
     /// For a pod that is on no node: the nodes whose agents answered.
@@ -138,8 +182,21 @@ impl TargetPod {
             workload: None,
             node: None,
             is_listed: None,
+            is_said_unready: false,
             spec: None,
             events: None,
+            declarations: Arc::default(),
+        }
+    }
+
+    /// What stands for the pods that a workload lacks.
+    pub fn absent((namespace, workload): WorkloadKey) -> Self {
+        Self {
+            workload: Some(workload),
+            ..Self::named(&Subject {
+                namespace,
+                ..Subject::default()
+            })
         }
     }
 
@@ -223,6 +280,7 @@ impl PodEvidence {
     /// What the snapshot alone says.
     pub fn of(tree: &Tree, target: TargetPod, window: Duration) -> Self {
         let mut case = Self::unseen(target, window);
+        case.node = Surroundings::of(tree.snapshot, &case.target);
         let counts = case.target.uids().map(|uid| tree.counted_kills(uid));
         case.counted_kills = counts.fold(0, u64::saturating_add);
         let own = || case.target.cgroups(tree);
@@ -274,6 +332,7 @@ impl PodEvidence {
             .collect();
         Self {
             target,
+            node: Surroundings::default(),
             containers,
             incidents: Vec::new(),
             window,
@@ -304,8 +363,12 @@ impl PodEvidence {
     }
 
     /// The pod whose settings a change would start from.
+    pub fn present(&self) -> &TargetPod {
+        self.successor.as_ref().unwrap_or(&self.target)
+    }
+
     pub fn present_pod(&self) -> Option<&Pod> {
-        self.successor.as_deref().or(self.target.pod.as_deref())
+        self.present().pod.as_deref()
     }
 
     /// The incidents of one container or, with `None`, those that name the pod alone.
@@ -349,6 +412,47 @@ impl ContainerEvidence {
 
     pub fn points(&self) -> impl Iterator<Item = &crate::model::Point> {
         self.series.iter().flat_map(|series| &series.points)
+    }
+
+    fn points_of<'a>(&'a self, run: &'a Cgroup) -> impl Iterator<Item = &'a crate::model::Point> {
+        let series = self.series.iter().filter(|series| series.id == run.id);
+        series.flat_map(|series| &series.points)
+    }
+
+    /// The most memory that a run held in the window, and that could not be reclaimed.
+    pub fn firm_peak_of(&self, run: &Cgroup) -> Option<u64> {
+        let peaks = self
+            .points_of(run)
+            .filter_map(|point| point.unreclaimable_peak_bytes);
+        (peaks.max())
+            .max(run.window.unreclaimable_peak_bytes)
+            .max(run.kernel.unreclaimable_bytes())
+    }
+
+    /// Of the present run.
+    pub fn firm_peak_bytes(&self) -> Option<u64> {
+        self.firm_peak_of(self.live()?)
+    }
+
+    /// The most CPU that the present run has used under its present limit.
+    pub fn cpu_peak_since_resize(&self) -> Option<f64> {
+        let run = self.live()?;
+        let points = self
+            .points_of(run)
+            .filter(|point| point.cpu_limit_cores == run.kernel.cpu_limit_cores());
+        points
+            .filter_map(|point| point.cpu_peak_cores)
+            .reduce(f64::max)
+    }
+
+    /// The status still shows a run that the agent has seen end.
+    pub fn has_just_stopped(&self) -> bool {
+        let is_shown = |run: &Cgroup| {
+            self.spec
+                .iter()
+                .any(|spec| spec.is_at_run(run.subject.container_id.as_deref()))
+        };
+        self.live().is_none() && self.runs.iter().any(is_shown)
     }
 
     /// The part of the window that the present run spent past its start-up.

@@ -1,8 +1,8 @@
 //! Why a container stopped, traced back to what caused it.
 
 use super::finding::{Finding, Verdict};
-use super::timeline::{Ending, Outcome, ProbeKill, SIGKILL_EXIT, Timeline};
-use super::{oom, probes};
+use super::timeline::{Ending, Outcome, ProbeKill, SIGKILL_EXIT, Timeline, is_oom};
+use super::{heap, oom, probes, stated};
 use crate::model::Exit;
 
 /// Its OOM kills, its last exit unless they explain it, and a kill that the status does not show yet.
@@ -12,7 +12,7 @@ pub fn of_container(timeline: &Timeline) -> Vec<Outcome> {
     let announced = timeline.announced_kill();
     let ended = timeline.exit.zip(timeline.ending());
     outcomes.extend(ended.and_then(|(exit, ending)| {
-        let outcome = match ending {
+        let mut outcome = match ending {
             Ending::Intended | Ending::RecordedKill => return None,
             Ending::FailedToStart if is_full => return None,
             Ending::UnrecordedKill => oom::unrecorded(timeline, exit),
@@ -30,11 +30,18 @@ pub fn of_container(timeline: &Timeline) -> Vec<Outcome> {
                 };
                 probes::killed(timeline, kill)
             }
+            Ending::Stated(why, event) => stated::stopped(timeline, exit, why, event).into(),
             Ending::Unobserved => unobserved(timeline, exit).into(),
             Ending::FailedToStart => failed_to_start(timeline, exit).into(),
             Ending::Signal => signalled(timeline, exit).into(),
-            Ending::Crash => crashed(timeline, exit).into(),
+            Ending::Crash => heap::exhausted(timeline, exit).unwrap_or_else(|| heap::in_crash(timeline, exit, crashed(timeline, exit)).into()),
         };
+        if let Outcome::Stands(finding) = &mut outcome {
+            let lost = "The runtime also reports OOMKilled, so that run lost a process to the OOM killer at some time.";
+            let is_untold = is_oom(exit) && finding.verdict != Verdict::OomKilled && timeline.kills.is_empty();
+            finding.evidence.extend(is_untold.then(|| lost.to_owned()));
+            finding.evidence.extend(stated::failed_pre_stop(timeline.events()));
+        }
         Some(timeline.weigh(outcome, exit.time))
     }));
     outcomes
@@ -80,10 +87,11 @@ fn unobserved(timeline: &Timeline, exit: &Exit) -> Finding {
 }
 
 fn failed_to_start(timeline: &Timeline, exit: &Exit) -> Finding {
-    let error = exit.start_error.as_deref().unwrap_or_default().trim();
+    let error = exit.start_error.as_deref().filter(|it| !it.is_empty());
     let summary = format!(
-        "The runtime could not start {}: {error}",
-        timeline.container.name
+        "The runtime could not start {}{}",
+        timeline.container.name,
+        error.map_or(".".to_owned(), |error| format!(": {}", error.trim()))
     );
     Finding::problem(Verdict::Crashed, summary)
         .because(status(exit))
@@ -96,12 +104,13 @@ fn failed_to_start(timeline: &Timeline, exit: &Exit) -> Finding {
 
 fn signalled(timeline: &Timeline, exit: &Exit) -> Finding {
     let (name, ago) = (&timeline.container.name, timeline.clock.ago(exit.time));
-    let places = match timeline.case.target.events {
-        Some(_) if !timeline.clock.is_old(exit.time) => {
-            "No event blames a probe, so look for a kill from inside the \
-             container or from the node."
+    let places = match timeline.are_events_whole(exit) {
+        true => {
+            "No event blames a probe, so look for a kill from inside the container or from the node."
         }
-        _ => "Look in the pod's events for a failed probe, or else for a kill from the node.",
+        false => {
+            "Its events may be incomplete. Look for a failed probe, or else for a kill from the node."
+        }
     };
     let killed = |summary| Finding::problem(Verdict::Killed, summary).because(status(exit));
     if exit.code != SIGKILL_EXIT {

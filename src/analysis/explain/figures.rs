@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Explanation;
 use super::summary::{ContainerSummary, EvictionRank};
-use crate::model::text::{self, cores, size};
+use crate::model::text::{self, cpu_amount, size};
 
 /// Labelled sentences under a heading.
 #[derive(Serialize)]
@@ -74,12 +74,15 @@ fn bounds(request: Option<String>, limit: Option<String>) -> String {
 fn cpu(ContainerSummary { cpu, .. }: &ContainerSummary) -> Option<String> {
     let peak = cpu
         .peak_cores
-        .map(|peak| format!(", highest sample {}", cores(peak)))
+        .map(|peak| format!(", highest sample {}", cpu_amount(peak)))
         .unwrap_or_default();
     Some(format!(
         "mean {}{peak}; {}",
-        cores(cpu.mean_cores?),
-        bounds(cpu.request_cores.map(cores), cpu.limit_cores.map(cores))
+        cpu_amount(cpu.mean_cores?),
+        bounds(
+            cpu.request_cores.map(cpu_amount),
+            cpu.limit_cores.map(cpu_amount)
+        )
     ))
 }
 
@@ -92,7 +95,7 @@ fn weight(ContainerSummary { cpu, .. }: &ContainerSummary) -> Option<String> {
         };
         format!(
             ": with everything on the node busy, its share is {}{capped}",
-            cores(share)
+            cpu_amount(share)
         )
     });
     Some(format!("{}{}", cpu.weight?, share.unwrap_or_default()))

@@ -4,14 +4,23 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::text;
+use crate::admission::objects::Side;
+use crate::analysis::advice::{Note, Resource, Settings};
+use crate::model::{Variable, text};
 
 /// In the order in which they are told.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
+    /// Of a node, and not of a pod.
+    NodeEvicting,
+    /// Of the pods that a workload could not create.
+    ShortOfReplicas,
     Evicted,
     OomKilled,
+    /// The runtime ran out of its own heap, and the kernel killed nothing.
+    HeapExhausted,
+    PidsLimit,
     /// Exit 137 with no OOM kill behind it.
     Killed,
     Crashed,
@@ -25,6 +34,14 @@ pub enum Verdict {
     Contention,
     Io,
     NearMemoryLimit,
+    /// It may be a leak, or a heap that is meant to fill.
+    HeapFilling,
+    /// A resize was asked for, and is not in force.
+    ResizePending,
+    /// What was to blame has been changed, and it has not yet run past the point at which it failed.
+    Untested,
+    /// A quota has no room for the next rollout, or for the autoscaler.
+    QuotaFull,
     /// There are no samples to judge by.
     Unknown,
     Starting,
@@ -52,10 +69,18 @@ pub struct Finding {
     /// What followed from it, in order.
     pub consequences: Vec<String>,
     pub evidence: Vec<String>,
+    /// The words for `steps`.
     pub advice: Vec<String>,
+    #[serde(skip)]
+    pub steps: Vec<Step>,
+    /// What the measurements ask for, before it is fitted to the pod and the cluster.
+    #[serde(skip)]
+    pub wanted: Settings,
     /// The advice as numbers.
     pub set: Settings,
     pub set_on: SetOn,
+    /// The variables to set with the change.
+    pub set_env: Vec<Variable>,
     /// What the pod's own `resources` must become for a container's `set` to fit within them.
     #[serde(skip_serializing_if = "Settings::is_empty")]
     pub pod_set: Settings,
@@ -69,22 +94,62 @@ pub enum SetOn {
     Pod,
 }
 
-/// Requests and limits to set. Only those that are advised are present.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Settings {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cpu_request_cores: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cpu_limit_cores: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub memory_request_bytes: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub memory_limit_bytes: Option<u64>,
+#[derive(Clone, Debug)]
+pub enum Step {
+    Raise(Raise),
+    /// Why the numbers are not the wanted ones.
+    Fitted(Note),
+    /// With the finding's `set_env`.
+    SetHeap(u64),
+    SetThreads(u32),
+    StaysGuaranteed,
+    PodMakesRoom,
+    /// Advice that is no request or limit.
+    Say(String),
 }
 
-impl Settings {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+/// Which value to raise, and why.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Raise {
+    LimitAfterKill,
+    LimitForHeadroom,
+    LimitForReclaim,
+    LimitPastHigh,
+    LimitForHeap,
+    RequestForHeap,
+    RequestPastHigh,
+    RequestForPeak,
+    /// It was killed on a full node.
+    RequestAgainstKill,
+    RequestAgainstEviction,
+    CpuLimit,
+    /// Its backlog hides how much it wants.
+    CpuLimitByAStep,
+    CpuLimitForProbe,
+    ExclusiveCpus,
+    CpuRequestForRoom,
+    CpuRequestForWeight,
+}
+
+impl Raise {
+    pub fn value(self) -> (Side, Resource) {
+        match self {
+            Self::LimitAfterKill
+            | Self::LimitForHeadroom
+            | Self::LimitForReclaim
+            | Self::LimitForHeap
+            | Self::LimitPastHigh => (Side::Limits, Resource::Memory),
+            Self::RequestPastHigh
+            | Self::RequestForHeap
+            | Self::RequestForPeak
+            | Self::RequestAgainstKill
+            | Self::RequestAgainstEviction => (Side::Requests, Resource::Memory),
+            Self::CpuLimit
+            | Self::ExclusiveCpus
+            | Self::CpuLimitByAStep
+            | Self::CpuLimitForProbe => (Side::Limits, Resource::Cpu),
+            Self::CpuRequestForRoom | Self::CpuRequestForWeight => (Side::Requests, Resource::Cpu),
+        }
     }
 }
 
@@ -93,6 +158,12 @@ impl Verdict {
         match self {
             Self::Evicted => "Evicted",
             Self::OomKilled => "OOM-killed",
+            Self::HeapExhausted => "Out of heap",
+            Self::PidsLimit => "At its pids limit",
+            Self::NodeEvicting => "Node short of memory",
+            Self::ShortOfReplicas => "Short of replicas",
+            Self::HeapFilling => "Heap filling",
+            Self::QuotaFull => "Quota full",
             Self::Killed => "Killed",
             Self::Crashed => "Crashed",
             Self::NotRunning => "Not running",
@@ -107,6 +178,8 @@ impl Verdict {
             Self::Io => "Waiting for I/O",
             Self::NearMemoryLimit => "Near its memory limit",
             Self::MemorySpikes => "Memory spikes",
+            Self::ResizePending => "Resize not in force",
+            Self::Untested => "Changed, not yet tested",
             Self::Unknown => "Unknown",
             Self::Completed => "Completed",
             Self::Healthy => "Healthy",
@@ -124,7 +197,10 @@ impl Finding {
             evidence: Vec::new(),
             advice: Vec::new(),
             consequences: Vec::new(),
+            steps: Vec::new(),
+            wanted: Settings::default(),
             set: Settings::default(),
+            set_env: Vec::new(),
             set_on: SetOn::Container,
             pod_set: Settings::default(),
         }
@@ -141,8 +217,50 @@ impl Finding {
     }
 
     pub fn advise(mut self, advice: impl Into<Option<String>>) -> Self {
-        self.advice.extend(advice.into());
+        self.steps.extend(advice.into().map(Step::Say));
         self
+    }
+
+    /// Advises a new request or limit, in cores or bytes if it is known.
+    pub fn raise(mut self, raise: Raise, to: impl Into<Option<f64>>) -> Self {
+        self.steps.push(Step::Raise(raise));
+        let (side, resource) = raise.value();
+        self.want(side, resource, to.into())
+    }
+
+    /// Adds a request to the memory limit that is advised.
+    pub fn requesting(self, bytes: impl Into<Option<f64>>) -> Self {
+        self.want(Side::Requests, Resource::Memory, bytes.into())
+    }
+
+    fn want(mut self, side: Side, resource: Resource, amount: Option<f64>) -> Self {
+        self.wanted.put(side, resource, amount);
+        self.set = self.wanted;
+        self
+    }
+
+    /// With another size for the memory limit that is advised. A request that equalled it follows.
+    pub fn with_memory_limit(self, bytes: f64) -> Self {
+        let request = match self.wanted.memory_request_bytes {
+            equal if equal == self.wanted.memory_limit_bytes => Some(bytes),
+            other => other.map(|it| it as f64),
+        };
+        self.want(Side::Limits, Resource::Memory, Some(bytes))
+            .requesting(request)
+    }
+
+    pub fn with_cpu_limit(self, cores: f64) -> Self {
+        self.want(Side::Limits, Resource::Cpu, Some(cores))
+    }
+
+    pub fn without_change(mut self) -> Self {
+        self.steps.retain(|step| !matches!(step, Step::Raise(_)));
+        (self.wanted, self.set) = Default::default();
+        self
+    }
+
+    pub fn on(self, set_on: SetOn) -> Self {
+        Self { set_on, ..self }
     }
 
     pub fn so(mut self, consequence: impl Into<Option<String>>) -> Self {
@@ -155,12 +273,6 @@ impl Finding {
         let is_outage = self.verdict <= Verdict::NotReady || !self.consequences.is_empty();
         (self.severity, !is_outage, self.verdict)
     }
-}
-
-/// `bytes` and a margin, in steps of 16Mi.
-pub fn memory_step(bytes: u64, margin: f64) -> u64 {
-    const STEP: f64 = (16 << 20) as f64;
-    ((bytes as f64 * margin / STEP).ceil().max(1.0) * STEP) as u64
 }
 
 /// " of 128 MiB", or nothing.

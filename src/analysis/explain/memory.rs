@@ -3,37 +3,47 @@
 use jiff::Timestamp;
 
 use super::evidence::{ContainerEvidence, PodEvidence};
-use super::finding::{Finding, SetOn, Severity, Verdict, memory_step, of_size};
+use super::finding::{Finding, Raise, SetOn, Severity, Verdict, of_size};
+use super::heap;
+use super::program::KnownProgram;
 use super::summary::ContainerSummary;
 use super::tmpfs::Tmpfs;
-use crate::model::text::{self, percent, seconds, size};
+use crate::analysis::sizing;
+use crate::model::text::{percent, seconds, size};
 use crate::model::{Cgroup, Evidence, Field, Incident, Limit};
 
 const NEAR_LIMIT: f64 = 0.9;
 /// A smaller jump is not worth a word.
 const SMALLEST_SPIKE_BYTES: u64 = 32 << 20;
 
-pub fn of_container(container: &ContainerEvidence, facts: &ContainerSummary) -> Option<Finding> {
-    let leak = super::leak::of_container(container, facts);
-    leak.or_else(|| near_limit(container, facts))
+pub fn of_container(
+    case: &PodEvidence,
+    container: &ContainerEvidence,
+    facts: &ContainerSummary,
+) -> Option<Finding> {
+    let program = KnownProgram::of(case, &facts.name);
+    let (leak, growth): (Vec<_>, _) = (super::leak::of_container(case, container, facts)
+        .into_iter())
+    .partition(|it| it.severity == Severity::Problem);
+    (leak.into_iter().next())
+        .or_else(|| near_limit(container, facts, program))
+        .or_else(|| growth.into_iter().next())
+        .or_else(|| heap::above_limit(&facts.name, program?))
         .or_else(|| spikes(container, facts))
 }
 
-fn near_limit(container: &ContainerEvidence, facts: &ContainerSummary) -> Option<Finding> {
+fn near_limit(
+    container: &ContainerEvidence,
+    facts: &ContainerSummary,
+    program: Option<KnownProgram>,
+) -> Option<Finding> {
     let (run, limit) = (container.live()?, facts.memory.limit_bytes?);
-    let series = container.series.iter().filter(|series| series.id == run.id);
-    let peak = series
-        .flat_map(|series| &series.points)
-        .filter_map(|point| point.working_set_peak_bytes)
-        .chain(run.window.working_set_peak_bytes)
-        .max();
-    // If it has hit the limit and lived, the peak held cache that the kernel has since dropped.
-    let has_reclaimed = run.kernel.get(Field::EventsMax) > Some(0);
-    let peak = peak.filter(|_| !has_reclaimed).unwrap_or(0);
-    let held = facts.memory.unreclaimable_bytes?;
-    let firm = held.max(peak.saturating_sub(run.kernel.reclaimable_bytes()?));
+    let (held, firm) = (
+        facts.memory.unreclaimable_bytes?,
+        container.firm_peak_bytes()?,
+    );
     let share = firm as f64 / limit.max(1) as f64;
-    if share < NEAR_LIMIT {
+    if share < NEAR_LIMIT || heap::is_held_by_collector(program, firm, limit) {
         return None;
     }
     let how = if (held as f64) < 0.9 * firm as f64 {
@@ -48,17 +58,16 @@ fn near_limit(container: &ContainerEvidence, facts: &ContainerSummary) -> Option
         percent(share),
         size(limit)
     );
-    let raised = memory_step(firm, 1.3);
-    let mut finding = Finding::problem(Verdict::NearMemoryLimit, summary).advise(format!(
-        "Raise the memory limit to {}.",
-        text::memory_quantity(raised as f64)
-    ));
-    finding.set.memory_limit_bytes = Some(raised);
-    let volumes = container
-        .spec
-        .as_ref()
-        .map_or(&[][..], |spec| &spec.memory_volumes);
-    let tmpfs = Tmpfs::new(run.kernel.get(Field::Shmem), limit, volumes);
+    let raised = sizing::memory_limit_past(firm as f64);
+    let is_equal = facts.memory.request_bytes == Some(limit);
+    let in_use = sizing::round_bytes(held as f64);
+    let finding = Finding::problem(Verdict::NearMemoryLimit, summary)
+        .raise(Raise::LimitForHeadroom, raised)
+        .requesting(if is_equal { raised } else { in_use });
+    let leak =
+        "It grew steadily to get there. If that is a leak, a higher limit only puts the kill off.";
+    let finding = finding.because(run.growth.map(|_| leak.to_owned()));
+    let tmpfs = Tmpfs::new(run.kernel.get(Field::Shmem), limit, container.spec.as_ref());
     Some(Tmpfs::mention(tmpfs, finding))
 }
 
@@ -91,8 +100,7 @@ fn spikes(container: &ContainerEvidence, facts: &ContainerSummary) -> Option<Fin
         return None;
     }
     let summary = format!(
-        "Nothing is failing, but {} spikes to {} from a usual {}, \
-         too briefly for scraped graphs to show.",
+        "{} spikes to {} from a usual {}, too briefly for scraped graphs to show.",
         facts.name,
         size(peak),
         size(usual)
@@ -101,18 +109,13 @@ fn spikes(container: &ContainerEvidence, facts: &ContainerSummary) -> Option<Fin
         let share = percent(peak as f64 / limit.max(1) as f64);
         format!("The peak is {share} of its limit of {}.", size(limit))
     });
-    let sized = memory_step(peak, 1.0);
-    let mut finding = Finding::new(Verdict::MemorySpikes, Severity::Notice, summary)
+    let finding = Finding::new(Verdict::MemorySpikes, Severity::Notice, summary)
         .because(of_limit)
         .because(format!(
             "During a spike it is {} above its request, which moves it up the eviction order.",
             size(peak - request)
         ))
-        .advise(format!(
-            "Size it by the peak: request {}, and do not lower the limit to fit the graph.",
-            text::memory_quantity(sized as f64)
-        ));
-    finding.set.memory_request_bytes = Some(sized);
+        .raise(Raise::RequestForPeak, sizing::round_bytes(peak as f64));
     Some(finding)
 }
 
@@ -137,10 +140,7 @@ pub fn pod_held_at_high(case: &PodEvidence, now: Timestamp) -> Option<Finding> {
     let limit = cgroup.kernel.get(Field::MemoryMax);
     let mut incidents = case.incidents.iter().rev().filter(is_in_window);
     let finding = incidents.find_map(|incident| held("The pod", limit, cgroup, incident))?;
-    Some(Finding {
-        set_on: SetOn::Pod,
-        ..finding
-    })
+    Some(finding.on(SetOn::Pod))
 }
 
 /// `None` too if `memory.high` has been raised since.
@@ -163,19 +163,22 @@ fn held(name: &str, limit: Option<u64>, cgroup: &Cgroup, incident: &Incident) ->
         .stall_seconds
         .map(|stall| format!(", and stalled for {}", seconds(stall)))
         .unwrap_or_default();
-    let raised = limit.map(|limit| memory_step(limit, 1.5));
-    let attempt = raised.map(|bytes| format!(" to {}", text::memory_quantity(bytes as f64)));
-    let mut finding = Finding::problem(Verdict::MemoryHigh, summary)
-        .because(format!(
-            "It crossed memory.high {} times in {}{stalled}.",
-            evidence.high_events,
-            seconds(incident.duration_seconds)
-        ))
-        .advise(format!(
-            "Raise its memory limit{}, or its request: Memory QoS puts memory.high between the \
-             two, and sets none when they are equal.",
-            attempt.unwrap_or_default()
-        ));
-    finding.set.memory_limit_bytes = raised;
-    Some(finding)
+    let finding = Finding::problem(Verdict::MemoryHigh, summary).because(format!(
+        "It crossed memory.high {} times in {}{stalled}.",
+        evidence.high_events,
+        seconds(incident.duration_seconds)
+    ));
+    Some(past_high(finding, high, limit))
+}
+
+/// Advises the size that frees a container which is held at `high`.
+pub fn past_high(finding: Finding, high: Option<u64>, limit: Option<u64>) -> Finding {
+    let size = high.map(|high| sizing::memory_past_high(high as f64));
+    match limit.map(|limit| limit as f64) {
+        Some(limit) if size <= Some(limit) && size.is_some() => {
+            finding.raise(Raise::RequestPastHigh, limit)
+        }
+        Some(_) => finding.raise(Raise::LimitPastHigh, size).requesting(size),
+        None => finding.raise(Raise::RequestPastHigh, size),
+    }
 }

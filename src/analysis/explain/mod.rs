@@ -2,49 +2,63 @@
 
 pub mod brief;
 mod coverage;
+mod cure;
 mod evidence;
 mod exits;
 mod figures;
 mod finding;
-mod fit;
+mod fitting;
+mod heap;
 mod judge;
 mod leak;
 mod memory;
+mod node;
 mod oom;
+pub mod owner;
 mod patch;
+mod pids;
 mod pod_state;
 mod probes;
+mod program;
+mod resize;
 mod slowness;
+mod stated;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod throttling;
 mod timeline;
 mod tmpfs;
+mod unresized;
 mod unscheduled;
+mod unseen;
+mod wording;
 mod workloads;
 
 use std::sync::Arc;
 
-pub use coverage::AGENT_ADDS;
 pub use evidence::{
     ContainerEvidence, PodEvent, PodEvidence, Room, TargetPod, Workload, WorkloadKey,
 };
 pub use figures::{Section, sections};
 pub use finding::{Finding, SetOn, Severity, Verdict};
 use jiff::Timestamp;
-pub use patch::{Patch, kubectl};
+pub use patch::Patch;
 use serde::{Deserialize, Serialize};
 pub use summary::ContainerSummary;
 use summary::EvictionRank;
 use summary::Qos;
 use timeline::Clock;
 pub use timeline::RECENT;
+pub use unseen::{Claim, Unseen};
 pub use workloads::{Successors, advise};
 
 use crate::analysis::node_report::Tree;
-use crate::model::RecordingSpan;
-use crate::model::Snapshot;
+use crate::model::{Period, RecordingSpan, Snapshot};
+
+/// The kind of workload of an entry that is about a node.
+pub const NODE_KIND: &str = "Node";
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -57,6 +71,8 @@ pub struct Explanation {
     pub window_seconds: f64,
     /// Since when the agent has watched the node. Absent if no agent answered.
     pub seen_since: Option<Timestamp>,
+    /// The times of its last hour in which its node was not watched.
+    pub unwatched: Vec<Period>,
     pub recording: Option<RecordingSpan>,
     /// This and the next two are those of the first finding.
     pub verdict: Verdict,
@@ -66,7 +82,18 @@ pub struct Explanation {
     pub findings: Vec<Finding>,
     /// Troubles that a change of its resources has ended.
     pub cured: Vec<String>,
+    /// Troubles after which its resources were changed, with no sign yet of whether that helped.
+    pub untested: Vec<String>,
     pub patch: Option<Patch>,
+    /// `kubectl`'s arguments for a change that is not of a pod, such as a larger quota.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<Vec<String>>,
+    /// Set if the trouble may have come with its workload's newest revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<owner::release::Release>,
+    /// Set on the entry that stands for the pods which a workload could not create.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing_pods: Option<u64>,
     pub qos: Option<Qos>,
     pub eviction: Option<EvictionRank>,
     pub containers: Vec<ContainerSummary>,
@@ -75,6 +102,9 @@ pub struct Explanation {
     /// The unknowns that are not merely this kernel's.
     #[serde(skip)]
     pub gaps: Vec<String>,
+    /// Some figure of it could not be read.
+    #[serde(skip)]
+    is_partly_read: bool,
     #[serde(skip)]
     is_long_finished: bool,
     /// Its trouble is over, and its workload has moved on.
@@ -90,10 +120,41 @@ pub struct Explained {
 }
 
 impl Explained {
+    /// An entry that is about a workload or a node, and no one pod.
+    fn without_pod(key: WorkloadKey, mut finding: Finding, now: Timestamp) -> Self {
+        let case = PodEvidence::unseen(TargetPod::absent(key), std::time::Duration::ZERO);
+        let mut explanation = Explanation::new(&case, None, now);
+        finding.word();
+        explanation.findings = vec![finding];
+        explanation.restate();
+        Self {
+            explanation,
+            case,
+            snapshot: None,
+        }
+    }
+
+    /// If the node is past its eviction threshold.
+    pub fn of_node(tree: &Tree) -> Option<Self> {
+        let name = tree.snapshot.host.node_name.clone();
+        let workload = Workload {
+            kind: NODE_KIND.to_owned(),
+            name: name.clone().unwrap_or_default(),
+        };
+        let mut node =
+            Self::without_pod((None, workload), node::evicting(tree)?, tree.snapshot.time);
+        (node.explanation.node, node.explanation.recording) =
+            (name, tree.snapshot.recording.clone());
+        Some(node)
+    }
+
     /// A deleted pod is so only for its trouble.
     pub fn is_of_interest(&self) -> bool {
         let (explanation, target) = (&self.explanation, &self.case.target);
-        !target.is_deleted() || explanation.is_in_trouble() || !explanation.cured.is_empty()
+        !target.is_deleted()
+            || explanation.is_in_trouble()
+            || !explanation.cured.is_empty()
+            || !explanation.untested.is_empty()
     }
 }
 
@@ -103,7 +164,7 @@ pub struct Rank {
     is_long_finished: bool,
     severity: Severity,
     is_only_slow: bool,
-    verdict: u8,
+    verdict: Verdict,
     /// Of two that are slowed in the same way, the one that loses more of its time is worse.
     unhindered_percent: u8,
 }
@@ -123,12 +184,18 @@ impl Explanation {
             .iter()
             .map(|container| ContainerSummary::of(case, container, tree))
             .collect();
-        let gaps = coverage::gaps(case, recording.as_ref().is_some_and(|span| span.is_cut_off));
-        let (mut findings, cured) = judge::judge(case, &containers, clock);
+        let sight = coverage::Sight::of(case, snapshot);
+        let gaps = sight.gaps();
+        let judge::Judgement {
+            mut findings,
+            cured,
+            untested,
+        } = judge::judge(case, &containers, clock);
         if findings.is_empty() {
-            findings.push(coverage::all_clear(case, &containers, &gaps, &cured, clock));
+            findings.push(sight.all_clear(&containers, &cured, clock));
         }
         findings.sort_by_key(Finding::rank);
+        findings.iter_mut().for_each(Finding::word);
 
         let slowdowns = containers.iter().flat_map(|facts| &facts.slowdown);
         let mut unknowns: Vec<String> = slowdowns.flat_map(|s| s.unknowns.clone()).collect();
@@ -148,13 +215,19 @@ impl Explanation {
             time: now,
             window_seconds: case.window.as_secs_f64(),
             seen_since: clock.watched_since,
+            is_partly_read: !sight.unread.is_empty(),
+            unwatched: sight.unwatched,
             recording,
             verdict: findings[0].verdict,
             severity: findings[0].severity,
             summary: findings[0].summary.clone(),
             findings,
             cured,
+            untested,
             patch: None,
+            commands: Vec::new(),
+            release: None,
+            missing_pods: None,
             qos: pod.map(Qos::of),
             eviction: pod
                 .zip(tree)
@@ -167,14 +240,12 @@ impl Explanation {
         }
     }
 
-    /// Adds a gap, which also takes the place of a finding that nothing is wrong.
-    pub fn doubt(&mut self, gap: &str) {
-        self.unknowns.push(gap.to_owned());
-        self.gaps.push(gap.to_owned());
-        if matches!(self.verdict, Verdict::Healthy | Verdict::Unknown) {
+    /// Puts the worst finding first, and takes its verdict.
+    fn restate(&mut self) {
+        self.findings.sort_by_key(Finding::rank);
+        if let Some(first) = self.findings.first() {
             (self.verdict, self.severity, self.summary) =
-                (Verdict::Unknown, Severity::Notice, gap.to_owned());
-            self.findings = vec![Finding::new(self.verdict, self.severity, gap)];
+                (first.verdict, first.severity, first.summary.clone());
         }
     }
 
@@ -195,7 +266,7 @@ impl Explanation {
             is_long_finished: self.is_long_finished,
             severity: self.severity,
             is_only_slow: worst.is_some_and(|finding| finding.rank().1),
-            verdict: self.verdict as u8,
+            verdict: self.verdict,
             unhindered_percent: (100.0 * (1.0 - lost.unwrap_or(0.0))).round() as u8,
         };
         (rank, self.name())
@@ -204,6 +275,11 @@ impl Explanation {
     pub fn name(&self) -> String {
         match (&self.namespace, &self.pod) {
             (Some(namespace), Some(pod)) => format!("{namespace}/{pod}"),
+            _ if self.uid.is_none() => {
+                let Workload { kind, name } = self.workload.clone().unwrap_or_default();
+                let namespace = self.namespace.as_ref().map(|it| format!("{it}/"));
+                format!("{kind} {}{name}", namespace.unwrap_or_default())
+            }
             _ => self.uid.as_deref().unwrap_or_default().to_owned(),
         }
     }

@@ -1,16 +1,15 @@
-//! A change of a pod's resources, as `kubectl` commands.
+//! A change of a pod, as `kubectl` commands that will be carried out.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::fit::RESOURCES;
-use crate::admission::objects::{Place, PodSpec, Requirements, Side, Slot};
-use crate::model::Pod;
-use crate::model::kubelet::ContainerKind;
-use crate::model::text::printable;
-
-/// The first minor version of Kubernetes that resizes pods in place by default.
-const RESIZES_FROM: u32 = 33;
+use super::evidence::{PodEvidence, TargetPod};
+use super::owner::Controller;
+use super::resize::Resize;
+use crate::admission::objects::{PodSpec, Side};
+use crate::analysis::advice::{Change, Owner, Resource, patch};
+use crate::model::quantity::Quantity;
+use crate::model::{ConditionKind, Pod, Snapshot};
 
 /// Each command is `kubectl`'s arguments.
 #[derive(Clone, Debug, Serialize)]
@@ -19,138 +18,163 @@ pub struct Patch {
     pub resize: Option<Vec<String>>,
     /// Why there is no `resize`.
     pub obstacle: Option<&'static str>,
+    /// What to know before running `resize`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caution: Option<&'static str>,
     /// Changes the workload's template, and so its pods to come.
     pub template: Option<Vec<String>>,
+    /// Why there is no `template`, though the workload has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_template: Option<NoTemplate>,
+    /// Has the pod replaced, where its controller would not do so for a new template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replace: Option<Vec<String>>,
     /// The part of the pod's spec that changes.
     pub spec: Value,
+    #[serde(skip)]
+    pub changes: Vec<Change>,
+}
+
+/// A pod's spec as it is in force, and as it is advised.
+pub struct Proposal<'a> {
+    /// The pod to change: the one that was judged, or the one that has replaced it.
+    pub base: &'a TargetPod,
+    pub before: &'a PodSpec,
+    pub after: &'a PodSpec,
+    pub changes: Vec<Change>,
+    pub controller: Option<&'a Controller>,
+}
+
+/// Why a workload's template is not to be patched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NoTemplate {
+    /// It has these values, or higher ones.
+    HasIt,
+    /// A webhook adds the container to each pod.
+    LacksContainer,
+}
+
+impl Proposal<'_> {
+    fn no_template(&self) -> Option<NoTemplate> {
+        let template = &self.controller?.template;
+        let mut has_all = true;
+        for change in &self.changes {
+            let mut blocks = template.spec.blocks();
+            let Some((_, block)) =
+                blocks.find(|&(place, _)| Owner::at(&template.spec, place) == change.owner)
+            else {
+                return Some(NoTemplate::LacksContainer);
+            };
+            let mut declarations = template.declarations.iter();
+            let declared = declarations.find(|it| Some(&*it.name) == change.owner.name());
+            has_all &= declared.is_none_or(|it| it.clone().with_env(&change.set_env) == *it)
+                && change.amounts.iter().all(|it| {
+                    let get = |side: Side| block[side].get(it.resource.key()).copied();
+                    // A request that is left out is the limit.
+                    get(it.side).or(get(Side::Limits)) >= it.value
+                        || (it.side == Side::Requests
+                            && get(Side::Limits) > self.before_limit(change, it.resource))
+                });
+        }
+        has_all.then_some(NoTemplate::HasIt)
+    }
+
+    fn before_limit(&self, change: &Change, resource: Resource) -> Option<Quantity> {
+        let mut blocks = self.before.blocks();
+        let (_, block) =
+            blocks.find(|&(place, _)| Owner::at(self.before, place) == change.owner)?;
+        block.limits.get(resource.key()).copied()
+    }
 }
 
 impl Patch {
-    /// `None` if nothing changes.
-    pub fn between(
-        pod: &Pod,
-        before: &PodSpec,
-        after: &PodSpec,
-        kubelet: Option<&str>,
-    ) -> Option<Self> {
-        let mut spec = json!({});
-        let mut has_init = false;
-        for (place, _) in after.blocks() {
-            let Some(resources) = changed(before, after, place) else {
-                continue;
-            };
-            has_init |= after.kind(place) == ContainerKind::Init;
-            let Some(container) = after.container(place) else {
-                spec["resources"] = json!(resources);
-                continue;
-            };
-            let key = if matches!(place, Place::Container(_)) {
-                "containers"
-            } else {
-                "initContainers"
-            };
-            let entry = json!({"name": container.name, "resources": resources});
-            match spec[key].as_array_mut() {
-                Some(entries) => entries.push(entry),
-                None => spec[key] = json!([entry]),
-            }
-        }
-        if spec == json!({}) {
-            return None;
-        }
-        let minor = kubelet.and_then(|version| version.split('.').nth(1)?.parse::<u32>().ok());
-        let obstacles = [
-            (
-                pod.is_finished() || pod.deleted.is_some(),
-                "it is no longer running",
+    /// `None` if nothing changes. `snapshot` is of the node of `case`.
+    pub fn of(proposal: Proposal, case: &PodEvidence, snapshot: Option<&Snapshot>) -> Option<Self> {
+        let pod = proposal
+            .base
+            .pod
+            .as_deref()
+            .filter(|_| !proposal.changes.is_empty())?;
+        let is_here = case.target.owns(&proposal.base.subject);
+        let resize = Resize {
+            pod,
+            before: proposal.before,
+            after: proposal.after,
+            // It must also take back what else was asked for and is not in force.
+            asked: Change::between(
+                proposal.base.spec.as_deref().unwrap_or(proposal.before),
+                proposal.after,
             ),
-            (pod.is_static, "it is a static pod"),
-            (
-                minor.is_some_and(|minor| minor < RESIZES_FROM),
-                "its kubelet is older than 1.33",
-            ),
-            (before.resources.is_some(), "it has pod-level resources"),
-            (has_init, "an init container is to change"),
-            (
-                before.qos_class() != after.qos_class(),
-                "its QoS class would change",
-            ),
-        ];
-        let obstacle = obstacles
-            .into_iter()
-            .find_map(|(applies, why)| applies.then_some(why));
-        let command = |kind: &str, name: &str, flags: &[&str], body: Value| {
-            let target = ["patch", kind, name, "-n", &pod.namespace];
-            let body = body.to_string();
-            let words = target
-                .into_iter()
-                .chain(flags.iter().copied())
-                .chain(["-p", &body]);
-            words.map(String::from).collect()
+            changes: &proposal.changes,
+            case: Some(case).filter(|_| is_here),
+            node: snapshot.filter(|_| is_here),
+            kubelet: snapshot
+                .and_then(|it| it.host.node_object.as_ref()?.kubelet_version.as_deref()),
         };
-        let in_template = json!({"spec": {"template": {"spec": spec}}});
-        let template = match &*pod.workload_type {
-            "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => Some(in_template),
-            "CronJob" => Some(json!({"spec": {"jobTemplate": in_template}})),
-            _ => None,
-        };
+        let no_template = proposal.no_template();
+        let is_outdated = no_template == Some(NoTemplate::HasIt);
+        let obstacle = (resize.obstacle()).or(is_outdated.then_some("it is due to be replaced"));
+        let kind = &*pod.workload_type;
+        let controller =
+            patch::controller(kind).or((kind == "ReplicaSet").then_some(&patch::REPLICA_SET));
+        // A StatefulSet waits for its pods to be ready before it replaces any.
+        let is_stuck = kind == "StatefulSet" && pod.condition(ConditionKind::Unready).is_some();
+        let waits =
+            kind == "ReplicaSet" || proposal.controller.is_some_and(|it| it.waits_for_deletion);
         Some(Self {
-            resize: obstacle.is_none().then(|| {
+            resize: obstacle
+                .is_none()
+                .then(|| resize_command(pod, &resize.asked)),
+            obstacle,
+            caution: resize.caution().filter(|_| obstacle.is_none()),
+            no_template,
+            template: controller.filter(|_| no_template.is_none()).map(|it| {
                 command(
-                    "pod",
-                    &pod.name,
-                    &["--subresource", "resize"],
-                    json!({"spec": spec}),
+                    pod,
+                    &kind.to_lowercase(),
+                    &pod.workload,
+                    &[],
+                    &it.patch(&proposal.changes),
                 )
             }),
-            obstacle,
-            template: template
-                .map(|body| command(&pod.workload_type.to_lowercase(), &pod.workload, &[], body)),
-            spec,
+            replace: ((is_stuck || waits) && no_template != Some(NoTemplate::LacksContainer))
+                .then(|| delete_command(pod)),
+            spec: patch::of_pod_spec(&proposal.changes),
+            changes: proposal.changes,
+        })
+    }
+
+    pub fn template_in_words(&self) -> Option<String> {
+        Some(match (self.no_template?, &self.replace) {
+            (NoTemplate::HasIt, Some(replace)) => format!(
+                "The template has this change already, and the rollout waits for this pod: `{}`.",
+                patch::kubectl(replace, &[])
+            ),
+            (NoTemplate::HasIt, None) => "The template has this change already, so wait for the rollout.".to_owned(),
+            (NoTemplate::LacksContainer, _) => {
+                "The workload's template does not have this container. Change it where it is injected.".to_owned()
+            }
         })
     }
 }
 
-/// Both sides of each resource that changes. A template may leave one to a default, which would move.
-fn changed(before: &PodSpec, after: &PodSpec, place: Place) -> Option<Requirements> {
-    let mut block = Requirements::default();
-    for resource in RESOURCES {
-        let slots = Side::BOTH.map(|side| Slot::new(place, side, resource));
-        if slots.iter().any(|slot| before.get(slot) != after.get(slot)) {
-            for slot in slots {
-                block[slot.side].extend(after.get(&slot).map(|value| (slot.resource, value)));
-            }
-        }
-    }
-    (block != Requirements::default()).then_some(block)
+pub fn resize_command(pod: &Pod, changes: &[Change]) -> Vec<String> {
+    let body = json!({"spec": patch::of_pod_spec(changes)});
+    command(pod, "pod", &pod.name, &["--subresource", "resize"], &body)
 }
 
-/// One of a patch's commands, for a shell. `flags` choose the cluster.
-pub fn kubectl(arguments: &[String], flags: &[String]) -> String {
-    let words = arguments.iter().chain(flags).map(|word| quoted(word));
-    format!("kubectl {}", Vec::from_iter(words).join(" "))
+pub fn delete_command(pod: &Pod) -> Vec<String> {
+    ["delete", "pod", &pod.name, "-n", &pod.namespace]
+        .map(String::from)
+        .into()
 }
 
-/// Names come from a recording as well as from the API server, so they can hold anything.
-fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", printable(word).replace('\'', r"'\''"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_shell_reads_each_word_back_as_it_was() {
-        for word in ["web-0", "", "a b", "it's", "$(id) `id` \"x\" \\ *", "#;"] {
-            let script = format!("printf %s {}", super::quoted(word));
-            let output = std::process::Command::new("sh")
-                .args(["-c", &script])
-                .output();
-            assert_eq!(output.unwrap().stdout, word.as_bytes());
-        }
-    }
+fn command(pod: &Pod, kind: &str, name: &str, flags: &[&str], body: &Value) -> Vec<String> {
+    let (target, body) = (
+        ["patch", kind, name, "-n", &pod.namespace],
+        body.to_string(),
+    );
+    let words = target.into_iter().chain(flags.iter().copied());
+    words.chain(["-p", &body]).map(String::from).collect()
 }

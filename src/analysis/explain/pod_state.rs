@@ -3,10 +3,12 @@
 use jiff::SignedDuration;
 
 use super::evidence::PodEvidence;
-use super::finding::{Finding, Severity, Verdict};
-use super::oom;
+use super::finding::{Finding, Raise, Severity, Verdict};
 use super::timeline::{Clock, Timeline};
 use super::unscheduled::pending;
+use super::{oom, stated};
+use crate::analysis::advice::patch::command;
+use crate::analysis::sizing::memory_request_for;
 use crate::model::kubelet::ContainerKind;
 use crate::model::text::size;
 use crate::model::{ConditionKind, EvictedFor, Evidence, Pod};
@@ -47,7 +49,6 @@ pub fn eviction(case: &PodEvidence, clock: Clock) -> Option<Finding> {
     let mut finding = Finding::problem(Verdict::Evicted, summary)
         .because(message.map(|message| format!("The kubelet says: {}", message.trim())))
         .because(recorded.and_then(|it| oom::described(&it.neighbours)));
-    let order = "pods above their request are evicted first.";
     let advice = match reason {
         EvictedFor::NodeMemory => match used.filter(|&used| used > requested) {
             Some(used) => {
@@ -55,7 +56,10 @@ pub fn eviction(case: &PodEvidence, clock: Clock) -> Option<Finding> {
                     .iter()
                     .flat_map(|pod| &pod.containers)
                     .filter(|spec| spec.kind != ContainerKind::Init);
-                finding = oom::request(finding, used, order);
+                finding = finding.raise(
+                    Raise::RequestAgainstEviction,
+                    memory_request_for(used as f64),
+                );
                 // The figure is the whole pod's, so it fits only a container that is alone.
                 finding.container = lasting
                     .next()
@@ -121,12 +125,12 @@ pub fn waiting(timeline: &Timeline) -> Option<Finding> {
         (Some(message), _) => format!("{} is waiting in {reason}: {}", spec.name, message.trim()),
         (None, _) => format!("{} is waiting in {reason}.", spec.name),
     };
-    let pulled = timeline
-        .events()
-        .rfind(|event| event.message.starts_with("Failed to pull"));
+    let pulled = timeline.events().rfind(|event| {
+        event.text().starts_with("Failed to pull") || event.reason == "FailedPostStartHook"
+    });
     Some(
         Finding::problem(Verdict::NotRunning, summary)
-            .because(pulled.map(|event| event.message.clone()))
+            .because(pulled.map(|event| event.text().to_owned()))
             .advise(advice),
     )
 }
@@ -155,7 +159,20 @@ pub fn of_pod(case: &PodEvidence, clock: Clock) -> Option<Finding> {
         .any(|container| container.live().is_some());
     let age = pod.created.map(|created| clock.now.duration_since(created));
     if let Some(unscheduled) = pod.condition(ConditionKind::Unscheduled) {
-        return Some(pending(case, pod, unscheduled, clock));
+        return stated::gated(pod, unscheduled, clock)
+            .or_else(|| Some(pending(case, pod, unscheduled, clock)));
+    }
+    if let Some(refused) = stated::turned_away(pod) {
+        return Some(refused);
+    }
+    if let Some(why) = stated::disrupted(pod) {
+        let has_failed = pod.phase.as_deref() == Some("Failed");
+        let severity = if has_failed {
+            Severity::Problem
+        } else {
+            Severity::Notice
+        };
+        return Some(Finding::new(Verdict::NotRunning, severity, why));
     }
     match pod.phase.as_deref()? {
         "Succeeded" if !is_running => Some(Finding::new(
@@ -165,13 +182,9 @@ pub fn of_pod(case: &PodEvidence, clock: Clock) -> Option<Finding> {
         )),
         "Failed" if !is_running => {
             let reason = pod.reason.as_ref().map(|reason| format!(" ({reason})"));
-            let disrupted = pod
-                .condition(ConditionKind::Disrupted)
-                .and_then(|it| it.message.as_ref());
             let message = pod
                 .message
                 .as_ref()
-                .or(disrupted)
                 .map(|message| format!(": {}", message.trim()));
             let summary = format!(
                 "The pod failed{}{}{}",
@@ -198,9 +211,7 @@ pub fn of_pod(case: &PodEvidence, clock: Clock) -> Option<Finding> {
                 .target
                 .events_of(None)
                 .rfind(|event| event.is_warning && !NOT_WHAT_HOLDS_IT.contains(&&*event.reason));
-            let why = warning.map_or(".".to_owned(), |event| {
-                format!(": {}", event.message.trim())
-            });
+            let why = warning.map_or(".".to_owned(), |event| format!(": {}", event.text()));
             let summary = format!(
                 "The pod was created{}, and {what}{why}",
                 clock.ago(pod.created)
@@ -216,10 +227,8 @@ pub fn of_pod(case: &PodEvidence, clock: Clock) -> Option<Finding> {
 }
 
 fn describe(pod: &Pod) -> String {
-    format!(
-        "See `kubectl describe pod -n {} {}`.",
-        pod.namespace, pod.name
-    )
+    let words = ["describe", "pod", "-n", &pod.namespace, &pod.name];
+    format!("See `{}`.", command("kubectl", words))
 }
 
 /// Unready though its containers say that they are ready: a readiness gate, or a silent node.
@@ -250,7 +259,6 @@ fn deleted(case: &PodEvidence, clock: Clock) -> Finding {
     let grace =
         SignedDuration::from_secs(pod.and_then(|pod| pod.grace_seconds).unwrap_or(30).into());
     let is_overdue = deleted.is_some_and(|time| clock.now.duration_since(time) > grace + PATIENCE);
-    let why = pod.and_then(|pod| pod.condition(ConditionKind::Disrupted)?.message.clone());
     let ago = clock.ago(deleted);
     let finding = if is_overdue && case.target.is_listed == Some(true) {
         Finding::problem(
@@ -265,5 +273,7 @@ fn deleted(case: &PodEvidence, clock: Clock) -> Finding {
             format!("The pod was deleted{ago}."),
         )
     };
-    finding.because(why)
+    finding
+        .because(pod.and_then(stated::disrupted))
+        .because(stated::failed_pre_stop(case.target.events_of(None)))
 }

@@ -1,12 +1,14 @@
 //! Failed probes, and what made them fail.
 
+use super::cure::{self, Failure};
 use super::evidence::PodEvent;
-use super::finding::{Finding, SetOn, Severity, Verdict, memory_step, of_size};
-use super::slowness::time_lost;
-use super::timeline::{Outcome, ProbeKill, Timeline};
-use crate::analysis::sizing::round_cores_up;
+use super::finding::{Finding, Raise, SetOn, Severity, Verdict, of_size};
+use super::slowness::time_lost_in;
+use super::timeline::{Outcome, ProbeKill, Timeline, failed_probe};
+use crate::analysis::advice::patch::command;
+use crate::analysis::sizing::limit_for_probe;
 use crate::model::kubelet::ContainerKind;
-use crate::model::text::{cores, percent};
+use crate::model::text::{cpu_amount, percent};
 use crate::model::{
     Cause, ConditionKind, Evidence, Incident, ProbeKind, SlowdownCause, ThrottleEvidence,
 };
@@ -15,8 +17,6 @@ use crate::model::{
 const BLAMED_SHARE: f64 = 0.4;
 /// A run that is killed sooner than this after its probe's first chance was still starting.
 const START_UP_FACTOR: f64 = 1.5;
-/// A smaller step would not get a start-up through in time.
-const LEAST_RAISE: f64 = 2.0;
 const LEAST_PATIENCE_SECONDS: i64 = 10;
 
 /// The time before a kill in which the probe failed, in Unix seconds.
@@ -38,7 +38,7 @@ impl Failing {
         let started = kill
             .started
             .map_or(f64::MIN, |time| time.as_second() as f64);
-        let to = (ended - timeline.grace_seconds(kill.exit_code) as f64)
+        let to = (ended - timeline.grace_seconds(kill.exit_code, Some(kill.kind)) as f64)
             .max((started + length).min(ended));
         Some(Self {
             from: (to - length).max(started),
@@ -58,7 +58,7 @@ pub fn killed(timeline: &Timeline, kill: ProbeKill) -> Outcome {
     let (kind, is_certain) = (kill.kind, kill.is_certain);
     let (name, probe) = (&timeline.container.name, kind.name());
     let ago = timeline.clock.ago(kill.time);
-    let answer = last_failure(timeline, kind).map(|event| event.message.trim().to_owned());
+    let answer = last_failure(timeline, kind).map(|event| event.text().to_owned());
     // No amount of CPU mends a wrong path or password.
     let is_misconfigured = answer.as_ref().is_some_and(|answer| {
         answer.contains("statuscode: 40") || answer.contains("executable file not found")
@@ -67,7 +67,7 @@ pub fn killed(timeline: &Timeline, kill: ProbeKill) -> Outcome {
     let likely = if is_certain { "" } else { "most likely " };
     let effect = format!("so its {probe} probe {likely}failed");
     let cause = failing.and_then(|failing| {
-        throttled(timeline, failing, &effect)
+        throttled(timeline, kill, failing, &effect)
             .or_else(|| held_at_high(timeline, failing, &effect).map(Outcome::from))
             .or_else(|| starved(timeline, &effect).map(Outcome::from))
     });
@@ -108,12 +108,17 @@ pub fn killed(timeline: &Timeline, kill: ProbeKill) -> Outcome {
 }
 
 fn last_failure<'a>(timeline: &Timeline<'a>, kind: ProbeKind) -> Option<&'a PodEvent> {
-    timeline.events().rfind(|event| {
-        event.reason == "Unhealthy" && event.message.to_lowercase().starts_with(kind.name())
-    })
+    timeline
+        .events()
+        .rfind(|event| failed_probe(event) == Some(kind))
 }
 
-fn throttled(timeline: &Timeline, failing: Failing, effect: &str) -> Option<Outcome> {
+fn throttled(
+    timeline: &Timeline,
+    kill: ProbeKill,
+    failing: Failing,
+    effect: &str,
+) -> Option<Outcome> {
     let name = &timeline.container.name;
     let ratio = |throttle: &ThrottleEvidence| {
         (throttle.throttled_periods as f64 / throttle.periods.max(1) as f64).min(1.0)
@@ -140,10 +145,20 @@ fn throttled(timeline: &Timeline, failing: Failing, effect: &str) -> Option<Outc
         false => ("its", timeline.present()?.limits.cpu_cores),
     };
     if present.is_none_or(|present| present > limit + 0.011) {
-        let (then, now) = (cores(limit), present.map_or("none".to_owned(), cores));
-        return Some(Outcome::Cured(format!(
+        let (then, now) = (
+            cpu_amount(limit),
+            present.map_or("none".to_owned(), cpu_amount),
+        );
+        let change = format!(
             "{name} was throttled, {effect}, until {whose} CPU limit went from {then} to {now}."
-        )));
+        );
+        let failure = Failure {
+            time: kill.time,
+            started: kill.started,
+            was_unready: true,
+            ..Failure::default()
+        };
+        return Some(cure::judge(timeline, change, failure));
     }
     let when = if failing.is_start_up {
         " while starting"
@@ -152,25 +167,22 @@ fn throttled(timeline: &Timeline, failing: Failing, effect: &str) -> Option<Outc
     };
     let summary = format!(
         "{name} was throttled{when} by {whose} CPU limit of {}, {effect}.",
-        cores(limit)
+        cpu_amount(limit)
     );
     let wanted = throttle.burst_limit_cores.unwrap_or(throttle.demand_cores);
-    let raised = round_cores_up(wanted.max(LEAST_RAISE * limit));
-    let mut finding = Finding::problem(Verdict::Throttled, summary)
+    let finding = Finding::problem(Verdict::Throttled, summary)
         .because(format!(
             "In that run it was throttled in {} of {} periods ({}).",
             throttle.throttled_periods,
             throttle.periods,
             percent(ratio(throttle))
         ))
-        .advise(format!(
-            "Raise {whose} CPU limit to {}, or remove it.",
-            cores(raised)
-        ));
-    finding.set.cpu_limit_cores = Some(raised);
-    if is_pods {
-        finding.set_on = SetOn::Pod;
-    }
+        .raise(Raise::CpuLimitForProbe, limit_for_probe(wanted, limit))
+        .on(if is_pods {
+            SetOn::Pod
+        } else {
+            SetOn::Container
+        });
     Some(finding.into())
 }
 
@@ -185,12 +197,12 @@ fn held_at_high(timeline: &Timeline, failing: Failing, effect: &str) -> Option<F
         "{name} was stalled at a memory.high{}, {effect}.",
         of_size(high.high_bytes)
     );
-    let mut finding = Finding::problem(Verdict::MemoryHigh, summary).advise(
-        "Raise its memory limit or request: Memory QoS puts memory.high between the two."
-            .to_owned(),
-    );
-    finding.set.memory_limit_bytes = high.high_bytes.map(|high| memory_step(high, 1.7));
-    Some(finding)
+    let limit = timeline.present().and_then(|spec| spec.limits.memory_bytes);
+    Some(super::memory::past_high(
+        Finding::problem(Verdict::MemoryHigh, summary),
+        high.high_bytes,
+        limit,
+    ))
 }
 
 /// By something other than a limit of its own.
@@ -218,7 +230,7 @@ fn starved(timeline: &Timeline, effect: &str) -> Option<Finding> {
         _ => return None,
     };
     let summary = format!("{} {what}, {effect}.", timeline.container.name);
-    let evidence = time_lost(slowdown).replacen("In the last", "In its last", 1);
+    let evidence = time_lost_in("its last", slowdown);
     (lost? >= BLAMED_SHARE * slowdown.seconds).then(|| {
         Finding::problem(verdict, summary)
             .because(evidence)
@@ -230,9 +242,9 @@ fn starved(timeline: &Timeline, effect: &str) -> Option<Finding> {
 pub fn unready(timeline: &Timeline) -> Option<Finding> {
     let (spec, clock) = (timeline.spec()?, timeline.clock);
     let is_unready = spec.is_ready == Some(false) && spec.kind != ContainerKind::Init;
-    let started = spec
-        .started
-        .filter(|_| is_unready && timeline.case.target.is_living())?;
+    let started = spec.started.filter(|_| {
+        is_unready && timeline.case.target.is_living() && !timeline.container.has_just_stopped()
+    })?;
     let probes = [ProbeKind::Startup, ProbeKind::Readiness].map(|kind| spec.probe(kind));
     let patience: i64 = (probes.into_iter().flatten())
         .map(|probe| i64::from(probe.delay_seconds) + i64::from(probe.failing_seconds))
@@ -241,7 +253,7 @@ pub fn unready(timeline: &Timeline) -> Option<Finding> {
         .into_iter()
         .filter_map(|kind| last_failure(timeline, kind))
         .max_by_key(|event| event.last)
-        .map(|event| event.message.trim().to_owned());
+        .map(|event| event.text().to_owned());
     let (name, age) = (&spec.name, clock.age(started));
     if clock.now.duration_since(started).as_secs() <= patience.max(LEAST_PATIENCE_SECONDS) {
         let summary = format!("{name} started {age} ago, and is not ready yet.");
@@ -258,10 +270,11 @@ pub fn unready(timeline: &Timeline) -> Option<Finding> {
         None => "has not been ready",
     };
     let summary = format!("{name} runs, but {why} for {length}, so the pod gets no traffic.");
-    let advice = format!(
-        "Check what the probe asks for, and read `kubectl logs -n {} {} -c {name}`.",
-        pod.namespace, pod.name
+    let logs = command(
+        "kubectl",
+        ["logs", "-n", &pod.namespace, &pod.name, "-c", name],
     );
+    let advice = format!("Check what the probe asks for, and read `{logs}`.");
     Some(
         Finding::problem(Verdict::NotReady, summary)
             .because(failure)

@@ -1,12 +1,13 @@
 //! What slows a running container.
 
 use super::evidence::{ContainerEvidence, PodEvidence};
-use super::finding::{Finding, Severity, Verdict};
+use super::finding::{Finding, Raise, Severity, Verdict};
+use super::program::KnownProgram;
 use super::summary::ContainerSummary;
 use super::throttling::throttled;
 use crate::analysis::sizing;
 use crate::model::cpu::Harm;
-use crate::model::text::{self, cores, memory_quantity, percent, size};
+use crate::model::text::{self, cpu_amount, percent, size};
 use crate::model::{Cgroup, Field, Incident, Slowdown, SlowdownCause};
 
 /// As a share of the window. On a busy node, everything waits a little.
@@ -31,24 +32,32 @@ pub fn of_container(
                     < incident.duration_seconds
         };
         let episodes: Vec<&Incident> = case.incidents.iter().filter(is_in_span).collect();
-        let finding =
-            super::memory::held_at_high(facts, run, &episodes).or_else(|| match slowdown.cause {
-                _ if slowdown.is_since_resize && slowdown.seconds < SHORTEST_TRIAL_SECONDS => {
-                    Some(just_resized(facts))
-                }
-                SlowdownCause::OwnQuota | SlowdownCause::PodQuota => {
-                    Some(throttled(case.target.pod.as_deref(), facts, slowdown))
-                }
-                SlowdownCause::Contention => Some(contended(facts, slowdown)),
-                SlowdownCause::MemoryReclaim => Some(reclaiming(facts, run, slowdown)),
-                SlowdownCause::Io => Some(waiting_for_io(facts, slowdown)),
-                SlowdownCause::None | SlowdownCause::Unknown => None,
-            });
+        let finding = super::memory::held_at_high(facts, run, &episodes).or_else(|| match slowdown
+            .cause
+        {
+            _ if slowdown.is_since_resize && slowdown.seconds < SHORTEST_TRIAL_SECONDS => {
+                Some(just_resized(facts))
+            }
+            SlowdownCause::OwnQuota | SlowdownCause::PodQuota => {
+                Some(throttled(case.target.pod.as_deref(), facts, slowdown))
+            }
+            SlowdownCause::Contention => Some(
+                short_of_own_cpus(facts, slowdown).unwrap_or_else(|| contended(facts, slowdown)),
+            ),
+            SlowdownCause::MemoryReclaim => Some(reclaiming(facts, run, slowdown)),
+            SlowdownCause::Io => Some(waiting_for_io(facts, slowdown)),
+            SlowdownCause::None | SlowdownCause::Unknown => None,
+        });
+        let queued = super::threads::queued(facts, slowdown, KnownProgram::of(case, &facts.name));
+        let finding = finding
+            .into_iter()
+            .chain(queued)
+            .min_by_key(|it| it.severity);
         Some(finding?.because(time_lost(slowdown)))
     });
     slowed
         .into_iter()
-        .chain(super::memory::of_container(container, facts))
+        .chain(super::memory::of_container(case, container, facts))
         .collect()
 }
 
@@ -62,6 +71,10 @@ fn seconds(value: f64) -> String {
 }
 
 pub fn time_lost(slowdown: &Slowdown) -> String {
+    time_lost_in("the last", slowdown)
+}
+
+pub fn time_lost_in(which: &str, slowdown: &Slowdown) -> String {
     let quota = if slowdown.pod_quota_seconds > slowdown.own_quota_seconds {
         "the pod's quota"
     } else {
@@ -92,7 +105,7 @@ pub fn time_lost(slowdown: &Slowdown) -> String {
     let when = if slowdown.is_since_resize {
         format!("In the {window} since its CPU limit changed,")
     } else {
-        format!("In the last {window}")
+        format!("In {which} {window}")
     };
     format!("{when} it used {ran} of CPU time and lost {lost}.")
 }
@@ -116,6 +129,19 @@ fn weigh(lost_seconds: Option<f64>, slowdown: &Slowdown) -> (String, Severity) {
     (percent(share.min(1.0)), severity)
 }
 
+/// No neighbour can run on the CPUs that the static CPU manager gave it.
+fn short_of_own_cpus(facts: &ContainerSummary, slowdown: &Slowdown) -> Option<Finding> {
+    let cpus = slowdown.exclusive_cpus?;
+    let (share, severity) = weigh(slowdown.contention_seconds, slowdown);
+    let summary = format!(
+        "{} has more work than its {} can run, for {share} of the time. No neighbour uses them.",
+        facts.name,
+        text::count(cpus as usize, "exclusive CPU")
+    );
+    let next = sizing::exclusive_cpus_after(cpus);
+    Some(Finding::new(Verdict::Contention, severity, summary).raise(Raise::ExclusiveCpus, next))
+}
+
 fn contended(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
     let (share, severity) = weigh(slowdown.contention_seconds, slowdown);
     let busiest = slowdown.neighbours.first();
@@ -130,38 +156,45 @@ fn contended(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {
         busiest.unwrap_or_default()
     );
     let neighbours: Vec<String> = (slowdown.neighbours.iter())
-        .map(|neighbour| format!("{} ({})", neighbour.subject, cores(neighbour.cpu_cores)))
+        .map(|neighbour| {
+            format!(
+                "{} ({})",
+                neighbour.subject,
+                cpu_amount(neighbour.cpu_cores)
+            )
+        })
         .collect();
     let neighbours = (!neighbours.is_empty())
         .then(|| format!("The busiest neighbours are {}.", neighbours.join(", ")));
     let range = slowdown.cpu.filter(|cpu| cpu.saturated).map(|cpu| {
-        let (low, high) = (cores(cpu.demand_low_cores), cores(cpu.demand_high_cores));
+        let (low, high) = (
+            cpu_amount(cpu.demand_low_cores),
+            cpu_amount(cpu.demand_high_cores),
+        );
         format!("It may never catch up, so what it wants lies between {low} and {high}.")
     });
     let request = (slowdown.demand_cores.zip(slowdown.cpu))
         .map(|(demand, cpu)| sizing::request_for_demand(demand, &cpu, None))
         .map(|request| request.min(facts.cpu.limit_cores.unwrap_or(f64::MAX)));
-    let mut finding = Finding::new(Verdict::Contention, severity, summary);
-    finding.set.cpu_request_cores =
-        request.filter(|&request| Some(request) > facts.cpu.request_cores);
-    let advice = match (finding.set.cpu_request_cores, request) {
-        (Some(request), _) => format!(
-            "Raise its CPU request to {}: the request sets its weight against its neighbours.",
-            cores(request)
+    let finding = Finding::new(Verdict::Contention, severity, summary)
+        .because(neighbours)
+        .because(range);
+    match request {
+        Some(_) if request <= facts.cpu.request_cores => finding.advise(
+            "Its request covers its average, so it waits in bursts: raise the request further, \
+             or move it or its neighbours."
+                .to_owned(),
         ),
-        (None, Some(_)) => "Its request covers its average, so it waits in bursts: raise the \
-            request further, or move it or its neighbours."
-            .to_owned(),
-        (None, None) => {
-            "Raise its CPU request, which sets its weight against its neighbours.".to_owned()
-        }
-    };
-    finding.because(neighbours).because(range).advise(advice)
+        _ => finding.raise(Raise::CpuRequestForWeight, request),
+    }
 }
 
 /// The limit, if the container's usage has come close to it.
 fn filled(facts: &ContainerSummary, limit_bytes: Option<u64>) -> Option<u64> {
-    let peak = facts.memory.usage_peak_bytes.unwrap_or(0) as f64;
+    let peak = facts
+        .memory
+        .usage_peak_bytes
+        .max(facts.memory.usage_bytes)? as f64;
     limit_bytes.filter(|&limit| peak > FULL_MEMORY * limit as f64)
 }
 
@@ -169,31 +202,38 @@ fn reclaiming(facts: &ContainerSummary, run: &Cgroup, slowdown: &Slowdown) -> Fi
     let (share, severity) = weigh(slowdown.memory_seconds, slowdown);
     // One large allocation crosses memory.high too few times to make an episode.
     if let Some(high) = filled(facts, run.kernel.get(Field::MemoryHigh)) {
-        let (name, high) = (&facts.name, size(high));
-        let summary = format!("{name} is held at memory.high ({high}) for {share} of the time.");
-        let advice =
-            "Raise its memory limit or request, between which Memory QoS puts memory.high.";
-        return Finding::new(Verdict::MemoryHigh, severity, summary).advise(advice.to_owned());
+        let (name, mark) = (&facts.name, size(high));
+        let summary = format!("{name} is held at memory.high ({mark}) for {share} of the time.");
+        let finding = Finding::new(Verdict::MemoryHigh, severity, summary);
+        return super::memory::past_high(finding, Some(high), facts.memory.limit_bytes);
     }
-    let filled = filled(facts, facts.memory.limit_bytes);
-    let raised = filled.map(|limit| sizing::memory_limit_after_oom(limit as f64));
-    let (why, advice) = match filled.zip(raised) {
-        Some((limit, raised)) => (
-            format!("it has filled its limit of {}", size(limit)),
-            format!("Raise the memory limit; try {}.", memory_quantity(raised)),
-        ),
-        None => (
-            "the pod or the node is short of memory".to_owned(),
+    let reclaims = |why: &str| {
+        let summary = format!(
+            "{} spends {share} of the time reclaiming memory{why}.",
+            facts.name
+        );
+        Finding::new(Verdict::MemoryReclaim, severity, summary)
+    };
+    let (limit, memory) = (facts.memory.limit_bytes, &facts.memory);
+    match filled(facts, limit) {
+        Some(limit) => {
+            let raised = sizing::memory_limit_after_oom(limit as f64);
+            reclaims(&format!(
+                ", because it has filled its limit of {}",
+                size(limit)
+            ))
+            .raise(Raise::LimitForReclaim, raised)
+            .requesting(raised)
+        }
+        None if limit.is_some() && memory.usage_peak_bytes.or(memory.usage_bytes).is_none() => {
+            reclaims(", and its usage was not seen").advise(
+                "Raise its memory limit if it has filled it, or else its request.".to_owned(),
+            )
+        }
+        None => reclaims(", because the pod or the node is short of memory").advise(
             "Raise its memory request, and see `cgsight node` for the node's headroom.".to_owned(),
         ),
-    };
-    let summary = format!(
-        "{} spends {share} of the time reclaiming memory, because {why}.",
-        facts.name
-    );
-    let mut finding = Finding::new(Verdict::MemoryReclaim, severity, summary);
-    finding.set.memory_limit_bytes = raised.map(|bytes| bytes as u64);
-    finding.advise(advice)
+    }
 }
 
 fn waiting_for_io(facts: &ContainerSummary, slowdown: &Slowdown) -> Finding {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::evidence::{ContainerEvidence, PodEvidence};
 use crate::analysis::node_report::{Tree, eviction};
 use crate::model::kubelet::{self, QosClass};
+use crate::model::runtime::Identity;
 use crate::model::text::{percent, size};
 use crate::model::{Amounts, Container, Field, Incident, IncidentKind, Pod, Point, Slowdown};
 
@@ -16,6 +17,10 @@ pub struct ContainerSummary {
     pub name: Arc<str>,
     pub is_running: bool,
     pub restarts: Option<u32>,
+    pub runtime: Option<Identity>,
+    /// How much of the window it ran for.
+    #[serde(skip)]
+    pub sampled_seconds: f64,
     pub cpu: Cpu,
     pub memory: Memory,
     /// What the kubelet gives it.
@@ -98,10 +103,14 @@ impl ContainerSummary {
             let of_steps = container.points().filter_map(field).max()?;
             Some(of_steps.max(latest.unwrap_or(0)))
         };
-        let rates: Vec<f64> = container
-            .points()
-            .filter_map(|point| point.cpu_cores)
-            .collect();
+        let steps = container.series.iter().flat_map(|series| {
+            series.points.iter().filter_map(|point| {
+                let seconds = point.covered_seconds.unwrap_or(series.step_seconds);
+                Some((point.cpu_cores? * seconds, seconds))
+            })
+        });
+        let (used_seconds, sampled_seconds) =
+            steps.fold((0.0, 0.0), |sums, step| (sums.0 + step.0, sums.1 + step.1));
         let periods = Some(total(|point| point.periods)).filter(|&periods| periods > 0.0);
         let pod = case.target.pod.as_deref();
         Self {
@@ -109,13 +118,14 @@ impl ContainerSummary {
             is_running: container.live().is_some()
                 || (container.runs.is_empty() && spec.is_some_and(|spec| spec.started.is_some())),
             restarts: spec.map(|spec| spec.restarts),
+            sampled_seconds,
+            runtime: spec.and_then(|spec| spec.runtime).map(|it| it.identity()),
             cpu: Cpu {
                 request_cores: requests.cpu_cores,
                 limit_cores: now
                     .cpu_limit_cores()
                     .or(limits.cpu_cores.filter(|_| container.live().is_none())),
-                mean_cores: (!rates.is_empty())
-                    .then(|| rates.iter().sum::<f64>() / rates.len() as f64),
+                mean_cores: (sampled_seconds > 0.0).then(|| used_seconds / sampled_seconds),
                 peak_cores: container
                     .points()
                     .filter_map(|point| point.cpu_peak_cores)

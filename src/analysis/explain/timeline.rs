@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::evidence::{ContainerEvidence, PodEvent, PodEvidence};
 use super::finding::{Finding, Severity};
+use crate::analysis::advice::patch::command;
 use crate::model::kubelet::ContainerKind;
 use crate::model::{
     ConditionKind, Container, Evidence, Exit, Incident, OomEvidence, ProbeKind, text,
@@ -11,6 +12,8 @@ use crate::model::{
 
 /// An older death of a container that has run ever since is history, not the problem.
 pub const RECENT: SignedDuration = SignedDuration::from_hours(1);
+/// Objects are saved, and nodes' clocks differ, by up to this much.
+const STATUS_LEAD: SignedDuration = SignedDuration::from_secs(10);
 /// How far the runtime's time of an exit may be from the kill behind it.
 const SAME_DEATH_SECONDS: f64 = 15.0;
 /// The API's times are in whole seconds.
@@ -47,8 +50,10 @@ impl Clock {
 /// What a timeline comes to.
 pub enum Outcome {
     Stands(Box<Finding>),
-    /// The setting that was to blame has been changed. One sentence says so.
+    /// The setting that was to blame has been changed, and the container has got further since.
     Cured(String),
+    /// It has been changed, and nothing shows yet whether that helped.
+    Untested(String),
 }
 
 impl From<Finding> for Outcome {
@@ -83,8 +88,8 @@ impl<'a> Kill<'a> {
 }
 
 /// Why the last run ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
+#[derive(Clone, Copy, Debug)]
+pub enum Ending<'a> {
     /// It finished, or Kubernetes stopped it on purpose.
     Intended,
     RecordedKill,
@@ -94,11 +99,19 @@ pub enum Ending {
         kind: ProbeKind,
         is_certain: bool,
     },
+    Stated(Stated, &'a PodEvent),
     /// The kubelet made the exit up, and nobody saw a signal.
     Unobserved,
     FailedToStart,
     Signal,
     Crash,
+}
+
+/// A reason that an event gives for stopping a container, other than a probe.
+#[derive(Clone, Copy, Debug)]
+pub enum Stated {
+    PostStartHook,
+    NewSandbox,
 }
 
 pub struct Timeline<'a> {
@@ -112,6 +125,26 @@ pub struct Timeline<'a> {
 
 pub fn is_oom(exit: &Exit) -> bool {
     exit.reason.as_deref() == Some("OOMKilled")
+}
+
+/// Whether an event was repeated within the run that ended in `exit`.
+fn during(exit: &Exit) -> impl Fn(&PodEvent) -> bool + Copy + use<> {
+    let (started, ended) = (exit.started.or(exit.time), exit.time);
+    move |event| {
+        ended.is_some_and(|ended| event.first.duration_since(ended) <= ROUNDING)
+            && started.is_some_and(|started| event.last > started)
+    }
+}
+
+/// The probe that an `Unhealthy` event is of.
+pub fn failed_probe(event: &PodEvent) -> Option<ProbeKind> {
+    let text = Some(event.text().to_lowercase()).filter(|_| event.reason == "Unhealthy")?;
+    let kinds = [
+        ProbeKind::Startup,
+        ProbeKind::Liveness,
+        ProbeKind::Readiness,
+    ];
+    kinds.into_iter().find(|kind| text.starts_with(kind.name()))
 }
 
 const DEADLY_PROBES: [ProbeKind; 2] = [ProbeKind::Startup, ProbeKind::Liveness];
@@ -217,19 +250,37 @@ impl<'a> Timeline<'a> {
         outcome
     }
 
-    pub fn ending(&self) -> Option<Ending> {
+    pub fn ending(&self) -> Option<Ending<'a>> {
         let exit = self.exit?;
+        if self.kills.iter().any(|kill| kill.explains(exit)) {
+            return Some(Ending::RecordedKill);
+        }
+        // The status keeps `OOMKilled` from a worker's kill until the container exits, for whatever cause.
+        let is_other = |ending: &Ending| {
+            !is_oom(exit)
+                || exit.code == SIGTERM_EXIT
+                || !matches!(
+                    ending,
+                    Ending::Probe {
+                        is_certain: false,
+                        ..
+                    }
+                )
+        };
+        let by_kubelet = self
+            .stated(exit)
+            .or_else(|| self.probe_kill(exit))
+            .filter(is_other);
         Some(match exit.reason.as_deref() {
-            _ if self.kills.iter().any(|kill| kill.explains(exit)) => Ending::RecordedKill,
-            // The status keeps this reason from a worker's kill until the container exits.
+            Some("OOMKilled") if by_kubelet.is_some() => by_kubelet?,
             Some("OOMKilled") if !self.kills.is_empty() => Ending::RecordedKill,
             Some("OOMKilled") => Ending::UnrecordedKill,
             _ if self.was_stopped(exit) => Ending::Intended,
             Some("ContainerStatusUnknown" | "RestartingAllContainers" | "Unknown") => {
-                Ending::Unobserved
+                self.stated(exit).unwrap_or(Ending::Unobserved)
             }
             _ if exit.start_error.is_some() => Ending::FailedToStart,
-            _ => self.probe_kill(exit).unwrap_or(match exit.code {
+            _ => by_kubelet.unwrap_or(match exit.code {
                 0 => Ending::Intended,
                 SIGKILL_EXIT | SIGTERM_EXIT => Ending::Signal,
                 _ => Ending::Crash,
@@ -260,12 +311,29 @@ impl<'a> Timeline<'a> {
 
     /// The kubelet's announcements, in that run, that it would kill the container.
     fn kill_events(&self, exit: &Exit) -> impl Iterator<Item = &'a PodEvent> + use<'a> {
-        let (started, ended) = (exit.started.or(exit.time), exit.time);
-        self.events().filter(move |event| {
-            event.reason == "Killing"
-                && ended.is_some_and(|ended| event.first.duration_since(ended) <= ROUNDING)
-                && started.is_some_and(|started| event.last > started)
-        })
+        let is_during = during(exit);
+        self.events()
+            .filter(move |event| event.reason == "Killing" && is_during(event))
+    }
+
+    fn stated(&self, exit: &Exit) -> Option<Ending<'a>> {
+        let is_during = during(exit);
+        let hook = self
+            .events()
+            .rfind(|event| event.text().contains("PostStartHook") && is_during(event));
+        // The kubelet may see that the sandbox is gone only once its containers have died with it.
+        let is_near = |event: &PodEvent| {
+            let offset = exit
+                .time
+                .map(|time| event.last.duration_since(time).abs().as_secs_f64());
+            offset.is_some_and(|it| {
+                it <= SAME_DEATH_SECONDS + self.grace_seconds(Some(exit.code), None) as f64
+            })
+        };
+        let mut of_pod = self.case.target.events_of(None);
+        let sandbox = of_pod.rfind(|event| event.reason == "SandboxChanged" && is_near(event));
+        (hook.map(|event| Ending::Stated(Stated::PostStartHook, event)))
+            .or(sandbox.map(|event| Ending::Stated(Stated::NewSandbox, event)))
     }
 
     /// A kill that only an event tells of: the container is in its grace period, or the status lags.
@@ -288,7 +356,7 @@ impl<'a> Timeline<'a> {
         })
     }
 
-    fn probe_kill(&self, exit: &Exit) -> Option<Ending> {
+    fn probe_kill(&self, exit: &Exit) -> Option<Ending<'a>> {
         if let Some(kind) = self.kill_events(exit).find_map(blamed) {
             return Some(Ending::Probe {
                 kind,
@@ -296,14 +364,17 @@ impl<'a> Timeline<'a> {
             });
         }
         // Events expire, and the kubelet stops sending those that repeat.
-        let earlier = self.events().rev().find_map(blamed);
-        let are_events_whole = self.case.target.events.is_some() && !self.clock.is_old(exit.time);
+        let failed = |event| failed_probe(event).filter(|kind| DEADLY_PROBES.contains(kind));
+        let earlier = self
+            .events()
+            .rev()
+            .find_map(|event| blamed(event).or_else(|| failed(event)));
+        let are_events_whole = self.are_events_whole(exit);
         let is_signal = matches!(exit.code, SIGKILL_EXIT | SIGTERM_EXIT);
         if !is_signal || (are_events_whole && earlier.is_none()) {
             return None;
         }
         let lasted = exit.time?.duration_since(exit.started?).as_secs();
-        let grace = self.grace_seconds(Some(exit.code));
         let probes = DEADLY_PROBES
             .into_iter()
             .filter_map(|kind| self.spec()?.probe(kind));
@@ -312,6 +383,7 @@ impl<'a> Timeline<'a> {
                 i64::from(probe.delay_seconds),
                 i64::from(probe.failing_seconds),
             );
+            let grace = self.grace_seconds(Some(exit.code), Some(probe.kind));
             let is_possible = lasted >= delay + failing / 2
                 && (probe.kind == ProbeKind::Liveness || lasted <= delay + 2 * failing + grace);
             is_possible.then_some(probe.kind)
@@ -322,10 +394,23 @@ impl<'a> Timeline<'a> {
         })
     }
 
+    /// After 25 events about a pod, the kubelet sends one in five minutes. Each run takes about five.
+    pub fn are_events_whole(&self, exit: &Exit) -> bool {
+        const MOST_RESTARTS: u32 = 4;
+        let containers = self.case.target.pod.iter().flat_map(|pod| &pod.containers);
+        let restarts = containers
+            .map(|it| it.restarts)
+            .fold(0, u32::saturating_add);
+        self.case.target.events.is_some()
+            && !self.clock.is_old(exit.time)
+            && restarts <= MOST_RESTARTS
+    }
+
     /// How long before an exit with this code the kubelet would have asked the container to stop.
-    pub fn grace_seconds(&self, exit_code: Option<i32>) -> i64 {
+    pub fn grace_seconds(&self, exit_code: Option<i32>, probe: Option<ProbeKind>) -> i64 {
+        let own = probe.and_then(|kind| self.spec()?.probe(kind)?.grace_seconds);
         let pod = self.case.target.pod.as_ref();
-        let grace = pod.and_then(|pod| pod.grace_seconds).unwrap_or(30);
+        let grace = own.or(pod.and_then(|pod| pod.grace_seconds)).unwrap_or(30);
         if exit_code == Some(SIGKILL_EXIT) {
             grace.into()
         } else {
@@ -341,6 +426,11 @@ impl<'a> Timeline<'a> {
             return Some(format!("The pod was deleted{}.", self.clock.ago(deleted)));
         }
         let spec = self.spec()?;
+        // A recording keeps only a pod's last status, which tells nothing of an earlier moment.
+        let exit = spec.last_exit.as_ref().and_then(|exit| exit.time);
+        if exit.is_some_and(|time| time.duration_since(self.clock.now) > STATUS_LEAD) {
+            return None;
+        }
         let restarts = text::count(spec.restarts as usize, "time");
         match (spec.restarts, &spec.waiting_reason) {
             (0, None) if !target.is_living() => {
@@ -361,9 +451,10 @@ impl<'a> Timeline<'a> {
         let has_moved_on =
             spec.restarts > 0 && (spec.started.is_some() || spec.waiting_reason.is_some());
         let previous = if has_moved_on { " --previous" } else { "" };
+        let words = ["logs", "-n", &pod.namespace, &pod.name, "-c", &spec.name];
         Some(format!(
-            "Read its last output: `kubectl logs -n {} {} -c {}{previous}`.",
-            pod.namespace, pod.name, spec.name
+            "Read its last output: `{}{previous}`.",
+            command("kubectl", words)
         ))
     }
 }

@@ -3,7 +3,7 @@
 use super::evidence::{PodEvidence, Room};
 use super::finding::{Finding, Verdict};
 use super::timeline::Clock;
-use crate::model::text::{cores, size};
+use crate::model::text::{cpu_amount, size};
 use crate::model::{Condition, Pod};
 
 pub fn pending(case: &PodEvidence, pod: &Pod, unscheduled: &Condition, clock: Clock) -> Finding {
@@ -35,10 +35,7 @@ pub fn pending(case: &PodEvidence, pod: &Pod, unscheduled: &Condition, clock: Cl
             "CPU",
             pod.requests.cpu_cores,
             |room| room.free.cpu_cores,
-            |cpu| match cpu {
-                ..0.9995 => cores(cpu),
-                _ => format!("{} cores", cores(cpu)),
-            },
+            cpu_amount,
         ),
         shortfall(
             "memory",
@@ -108,7 +105,7 @@ mod tests {
                 },
             };
             let rooms = Vec::from_iter(free.iter().enumerate().map(room));
-            most_free(&rooms, message, |room| room.free.cpu_cores, cores)
+            most_free(&rooms, message, |room| room.free.cpu_cores, cpu_amount)
         };
         let of_two = "0/2 nodes are available: 2 Insufficient cpu.";
         assert_eq!(

@@ -34,6 +34,11 @@ impl Node {
         let snapshot = Snapshot {
             time: seconds_ago(0),
             since: seconds_ago(100_000),
+            coverage: crate::model::Coverage {
+                from: seconds_ago(100_000),
+                until: seconds_ago(0),
+                ..Default::default()
+            },
             recording: None,
             stored_since: None,
             past: None,
@@ -225,6 +230,7 @@ impl Node {
             kernel,
             held_seconds: None,
             leak: None,
+            growth: None,
             window: Default::default(),
             named_pod: None,
             cpu_histogram: None,

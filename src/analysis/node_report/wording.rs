@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::model::kubelet::memory::ReservationPolicy;
-use crate::model::text::{cores, count, size};
+use crate::model::text::{count, cpu_amount, size};
 
 impl Report {
     pub fn left_out(&self) -> Option<String> {
@@ -20,7 +20,7 @@ impl Report {
         let (used, reserved) = (self.used_by_system, self.reserved);
         let cpu = (used.cpu_cores.zip(reserved.cpu_cores))
             .filter(|(used, reserved)| used > reserved)
-            .map(|(used, reserved)| ("CPU", cores(used), cores(reserved)));
+            .map(|(used, reserved)| ("CPU", cpu_amount(used), cpu_amount(reserved)));
         let memory = (used.memory_bytes.zip(reserved.memory_bytes))
             .filter(|(used, reserved)| used > reserved)
             .map(|(used, reserved)| ("memory", size(used), size(reserved)));

@@ -34,3 +34,21 @@ pub fn request_for_demand(
         round_cores_up(demand_cores * REQUEST_MARGIN)
     }
 }
+
+/// For a container that was too slow for its probe. Less than twice its limit would not get a start-up through.
+pub fn limit_for_probe(wanted_cores: f64, limit_cores: f64) -> f64 {
+    round_cores_up(wanted_cores.max(2.0 * limit_cores))
+}
+
+/// Whole cores for a runtime whose threads hide how wide its bursts are: room for four bursts in a
+/// period, and from two to four times those threads.
+pub fn cores_past_threads(threads: f64, burst_seconds: f64) -> f64 {
+    (4.0 * burst_seconds / 0.1)
+        .ceil()
+        .clamp(2.0 * threads, 4.0 * threads.max(1.5))
+}
+
+/// For a container that queues on the CPUs that it has to itself. The kernel does not show how long the queue is.
+pub fn exclusive_cpus_after(cpus: f64) -> f64 {
+    (cpus * 1.5).ceil()
+}

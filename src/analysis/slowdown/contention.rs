@@ -50,6 +50,8 @@ pub struct Waiting {
     pub id: CgroupId,
     pub used_cores: f64,
     pub limit_cores: Option<f64>,
+    /// How many CPUs it may run on, if that is its limit.
+    pub pinned_cpus: Option<f64>,
     pub some: f64,
     pub full: f64,
 }
@@ -58,12 +60,27 @@ pub struct Contention {
     /// Of wall time.
     pub share: f64,
     pub neighbours: Vec<Neighbour>,
+    pub exclusive_cpus: Option<f64>,
     /// The most that it can want, if it may never have caught up.
     saturated_up_to_cores: Option<f64>,
 }
 
 impl Waiting {
     pub fn against(&self, load: &NodeLoad) -> Contention {
+        // On a node with no more CPUs than that, it shares them.
+        if let Some(cpus) = self
+            .pinned_cpus
+            .filter(|&cpus| Some(cpus) < load.capacity_cores)
+        {
+            return Contention {
+                share: self.some,
+                neighbours: Vec::new(),
+                exclusive_cpus: Some(cpus),
+                saturated_up_to_cores: load
+                    .capacity_cores
+                    .filter(|_| self.some >= SATURATING_SHARE),
+            };
+        }
         let is_at_limit = self
             .limit_cores
             .is_some_and(|limit| self.used_cores >= AT_LIMIT * limit);
@@ -97,6 +114,7 @@ impl Waiting {
                 .take(MAX_NEIGHBOURS)
                 .map(|(_, n)| n.clone())
                 .collect(),
+            exclusive_cpus: None,
             // Whoever is to blame for the queue.
             saturated_up_to_cores: (self.full + queued >= saturating).then_some(most_cores),
         }

@@ -2,10 +2,12 @@
 
 mod contention;
 
-use crate::model::cpu::{BurstPeaks, CpuEstimate, CpuStretch, CpuTotals, Demand, Harm, Quotas};
+use crate::model::cpu::{
+    BurstPeaks, CpuEstimate, CpuStretch, CpuTotals, Demand, Harm, Quota, Quotas,
+};
 use crate::model::{
-    CgroupId, Field, Millis, Neighbour, Slowdown, SlowdownCause, Subject, WallClock, WhatIf,
-    millis_to_seconds, text, usec_to_seconds,
+    Cgroup, CgroupId, Field, Millis, Neighbour, Sample, Slowdown, SlowdownCause, Subject,
+    WallClock, WhatIf, millis_to_seconds, text, usec_to_seconds,
 };
 use crate::recorder::history::Passage;
 
@@ -38,6 +40,23 @@ pub struct Stretch {
 }
 
 impl Stretch {
+    /// From two samples, with nothing known of the time between.
+    pub fn between(cgroup: &Cgroup, first: Sample, last: Sample, pod_quota: Quota) -> Self {
+        Self {
+            id: cgroup.id,
+            subject: cgroup.subject.clone(),
+            from: first.at,
+            to: last.at,
+            quotas: Quotas {
+                own: Quota::of(&last.reading),
+                pod: pod_quota,
+                is_inherited: false,
+            },
+            own: Passage::between(first, last),
+            ..Self::default()
+        }
+    }
+
     pub fn seconds(&self) -> f64 {
         millis_to_seconds(self.to.saturating_sub(self.from))
     }
@@ -45,6 +64,30 @@ impl Stretch {
     pub fn spent(&self, field: Field) -> Option<f64> {
         let (first, last) = (&self.own.first.reading, &self.own.last.reading);
         last.rise(first, field).map(usec_to_seconds)
+    }
+
+    fn at_limit_seconds(&self) -> Option<f64> {
+        let (first, last) = (&self.own.first.reading, &self.own.last.reading);
+        let rise = last
+            .get(Field::AtLimitMs)?
+            .saturating_sub(first.get(Field::AtLimitMs).unwrap_or(0));
+        Some(millis_to_seconds(rise))
+    }
+
+    /// The static CPU manager gives a container as many CPUs as its limit has cores, and from
+    /// Kubernetes 1.33 no quota. Stored samples may lack the cpuset.
+    fn pinned_cpus(&self) -> Option<f64> {
+        let quota = self.quotas.own.limit_cores;
+        let limit = quota
+            .or(self.spec_limit_cores)
+            .filter(|it| it.fract() == 0.0)?;
+        let is_pinned = match self.own.last.reading.get(Field::CpusetCpus) {
+            Some(cpus) => cpus as f64 == limit,
+            None => {
+                quota.is_none() && (0.9..=1.2).contains(&(self.own.peaks.work_ms / 100.0 / limit))
+            }
+        };
+        is_pinned.then_some(limit)
     }
 
     /// False if [`explain`] will not ask for the node's load.
@@ -141,6 +184,8 @@ pub fn explain<'a>(
         memory_seconds: stretch.spent(Field::MemorySomeUsec),
         io_seconds: stretch.spent(Field::IoSomeUsec),
         limit_cores: own.map_or(stretch.quotas.own, |own| own.quota).limit_cores,
+        at_limit_seconds: stretch.at_limit_seconds(),
+        exclusive_cpus: contention.as_ref().and_then(|it| it.exclusive_cpus),
         is_since_resize: stretch.own.is_since_resize,
         unknowns: stretch.unknowns(),
         ..Slowdown::default()
@@ -207,6 +252,7 @@ fn contention<'a>(
         id: stretch.id,
         used_cores: stretch.spent(Field::UsageUsec).unwrap_or(0.0) / seconds,
         limit_cores: (stretch.quotas.own.limit_cores).or(stretch.spec_limit_cores),
+        pinned_cpus: stretch.pinned_cpus(),
         some,
         full: share(Field::CpuFullUsec).unwrap_or(0.0),
     };
@@ -289,7 +335,7 @@ fn what_if(stretch: &CpuStretch) -> Vec<WhatIf> {
 fn summary(slowdown: &Slowdown, lost: f64) -> String {
     let limit = slowdown
         .limit_cores
-        .map(|cores| format!(" of {}", text::cores(cores)));
+        .map(|cores| format!(" of {}", text::cpu_amount(cores)));
     let (limit, lost) = (limit.unwrap_or_default(), text::seconds(lost));
     let outcome = match slowdown.cause {
         SlowdownCause::OwnQuota => format!("was held for {lost} by its own CPU limit{limit}"),
@@ -297,8 +343,11 @@ fn summary(slowdown: &Slowdown, lost: f64) -> String {
         SlowdownCause::Contention => match slowdown.neighbours.first() {
             Some(Neighbour { subject, cpu_cores }) => format!(
                 "waited {lost} for a CPU; the busiest neighbour was {subject}, at {}",
-                text::cores(*cpu_cores)
+                text::cpu_amount(*cpu_cores)
             ),
+            None if slowdown.exclusive_cpus.is_some() => {
+                format!("waited {lost} for one of its own CPUs")
+            }
             None => format!("waited {lost} for a CPU"),
         },
         SlowdownCause::MemoryReclaim => format!("stalled for {lost} in memory reclaim"),

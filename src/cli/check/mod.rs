@@ -1,5 +1,6 @@
 //! `cgsight check`.
 
+mod sarif;
 mod text;
 
 use std::io::{self, BufWriter, Write};
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 
-use super::{Outcome, Output};
+use super::Outcome;
 use crate::admission::check::{self, Report, Settings, WarningKind};
 use crate::admission::manifest::Inventory;
 use crate::kubernetes::{self, ClusterArgs};
@@ -55,6 +56,10 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value = "text")]
     output: Output,
 
+    /// With -o sarif, the file to annotate for what comes from standard input or the cluster
+    #[arg(long, value_name = "FILE")]
+    annotate: Option<String>,
+
     /// Print only refusals, warnings and the summary
     #[arg(short, long)]
     quiet: bool,
@@ -85,6 +90,14 @@ pub struct Args {
 
     #[command(flatten, next_help_heading = "Cluster")]
     cluster: ClusterArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+    /// To annotate a pull request
+    Sarif,
 }
 
 #[derive(clap::Args)]
@@ -215,7 +228,7 @@ async fn read_with_cluster(args: &Args) -> anyhow::Result<(Inventory, Inventory)
         .as_deref()
         .unwrap_or(client.default_namespace());
     let input = read_files(args, namespace)?;
-    let (cluster, forbidden) = crate::client::cluster_policies::read(&client, &input).await?;
+    let (cluster, forbidden) = crate::remote::cluster_policies::read(&client, &input).await?;
     if !forbidden.is_empty() {
         let resources = forbidden.join(", ");
         let _ = writeln!(
@@ -230,6 +243,7 @@ fn write(report: &Report, args: &Args) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match args.output {
         Output::Text => text::write_text(&mut out, report, args.quiet)?,
+        Output::Sarif => writeln!(out, "{:#}", sarif::sarif(report, args.annotate.as_deref()))?,
         Output::Json => {
             serde_json::to_writer_pretty(&mut out, report)?;
             writeln!(out)?;

@@ -46,6 +46,10 @@ pub fn write_text(out: &mut impl Write, report: &Report, quiet: bool) -> io::Res
     if !quiet {
         write_quotas(out, report)?;
     }
+    for total in report.quotas.iter().filter_map(|quota| quota.total()) {
+        write_line(out, &total)?;
+        writeln!(out)?;
+    }
     for warning in &report.warnings {
         let id = warning.id.to_possible_value().unwrap_or_default();
         let (location, kind, name) = (&warning.location, &warning.kind, &warning.name);

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::future::join_all;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use serde::de::DeserializeOwned;
 
 use super::coverage::{self, Gap};
 use super::{Args, listed, scraping};
-use crate::agent::doctor::{Check, Status};
-use crate::client::cluster::Cluster;
-use crate::client::transport::agent_pods::{AGENT_LABEL, AgentPods};
-use crate::client::transport::connection::Credentials;
+use crate::agent::check::{Check, Status};
 use crate::kubernetes::{self, Listing};
 use crate::model::kubelet::version;
 use crate::model::text::count;
+use crate::remote::cluster::Cluster;
+use crate::remote::transport::agent_pods::{AGENT_LABEL, AgentPods};
+use crate::remote::transport::connection::Credentials;
 
 const OLDEST_MINOR: u32 = 25;
 /// Each costs a port-forward, and a cluster's agents mostly fail alike.
@@ -49,6 +50,7 @@ pub async fn examine(args: &Args) -> anyhow::Result<Vec<Check>> {
     if !ready.is_empty() {
         checks.extend(access_and_versions(&cluster, &ready).await);
         let nodes = Vec::from_iter(ready.iter().filter_map(|pod| coverage::node_of(pod)));
+        checks.extend(own_reports(&cluster, &nodes).await);
         checks.extend(scraping::examine(client, args.prometheus.as_ref(), &nodes).await?);
     }
     Ok(checks)
@@ -159,6 +161,46 @@ async fn last_refusal(client: &kube::Client, set: &DaemonSet) -> anyhow::Result<
     Ok(last.and_then(|event| event.message))
 }
 
+/// What the first few agents say of their own storing and scrapes. An agent that cannot be reached is told of elsewhere.
+async fn own_reports(cluster: &Cluster, nodes: &[&str]) -> Vec<Check> {
+    let ask = async |node: &str| cluster.agent_on(node.into()).get("/metrics").await;
+    let answers = join_all(nodes.iter().take(MOST_AGENTS_ASKED).map(|node| ask(node))).await;
+    let texts = nodes
+        .iter()
+        .zip(&answers)
+        .filter_map(|(node, answer)| Some((*node, str::from_utf8(answer.as_ref().ok()?).ok()?)));
+    judge_own_reports(&Vec::from_iter(texts))
+}
+
+fn judge_own_reports(metrics: &[(&str, &str)]) -> Vec<Check> {
+    let saying = |line: &str| {
+        let says = |(_, text): &&(&str, &str)| text.lines().any(|it| it == line);
+        let nodes = Vec::from_iter(metrics.iter().filter(says).map(|(node, _)| *node));
+        (!nodes.is_empty()).then(|| listed(&nodes))
+    };
+    let history = match ["0", "1"].map(|value| saying(&format!("cgsight_agent_storing {value}"))) {
+        [Some(nodes), _] => Some(Check::problem(
+            "history",
+            &format!(
+                "the agent on {nodes} cannot store; the logs of its containers say why, \
+                 and docs/alerts.md has the fixes under CgsightAgentNotStoring"
+            ),
+        )),
+        [_, Some(nodes)] => Some(Check::ok("history", format!("being stored on {nodes}"))),
+        _ => None,
+    };
+    let scrapes = saying("cgsight_agent_refusing_scrapes 1").map(|nodes| {
+        Check::problem(
+            "scrapes",
+            &format!(
+                "the agent on {nodes} answers every scrape with 401; send the token as the \
+                 scrape's authorization, by default from the Secret cgsight-metrics-token (docs/install.md)"
+            ),
+        )
+    });
+    history.into_iter().chain(scrapes).collect()
+}
+
 /// Asks one agent of each image, since a tag does not say what is in it.
 async fn access_and_versions(cluster: &Cluster, ready: &[&Pod]) -> Vec<Check> {
     let mut by_image: BTreeMap<_, Vec<&str>> = BTreeMap::new();
@@ -206,4 +248,26 @@ async fn access_and_versions(cluster: &Cluster, ready: &[&Pod]) -> Vec<Check> {
         }
     }));
     checks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_that_cannot_store_or_refuses_its_scrapes_is_named() {
+        let fine = "cgsight_agent_storing 1\ncgsight_agent_refusing_scrapes 0\n";
+        let broken = "cgsight_agent_storing 0\ncgsight_agent_refusing_scrapes 1\n";
+        let findings =
+            |metrics| Vec::from_iter(judge_own_reports(metrics).into_iter().map(|it| it.finding));
+        let (one, both) = ([("a", fine)], [("a", fine), ("b", broken)]);
+        assert_eq!(findings(&one[..]), ["being stored on a"]);
+        assert_eq!(
+            findings(&both[..]),
+            [
+                "the agent on b cannot store",
+                "the agent on b answers every scrape with 401"
+            ]
+        );
+    }
 }

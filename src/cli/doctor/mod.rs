@@ -6,14 +6,13 @@ mod scraping;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
 
-use super::cgroup_args::{LocalArgs, NodeArgs, sample_into};
+use super::cgroup_args::{LocalArgs, NodeArgs};
 use super::{Outcome, Output};
-use crate::agent::doctor::{self, Check, Status};
-use crate::client::prometheus::ConnectionArgs;
+use crate::agent::check::{Check, Status};
 use crate::kubernetes::{self, ClusterArgs};
 use crate::model::text;
+use crate::remote::prometheus::ConnectionArgs;
 
 /// Say what this host, or with --cluster the whole installation, offers and lacks, and how to fix it
 #[derive(clap::Args)]
@@ -99,6 +98,14 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     })
 }
 
+#[cfg(not(has_agent))]
+fn examine(_: &LocalArgs) -> anyhow::Result<Vec<Check>> {
+    anyhow::bail!(
+        "only the agent, on Linux, can check a host; pass --cluster to check the installation"
+    )
+}
+
+#[cfg(has_agent)]
 fn examine(local: &LocalArgs) -> anyhow::Result<Vec<Check>> {
     let mount = match local.tree.mount() {
         Ok(mount) => mount,
@@ -113,19 +120,21 @@ fn examine(local: &LocalArgs) -> anyhow::Result<Vec<Check>> {
         }
         Err(error) => return Ok(vec![Check::failed("cgroup v2", &error)]),
     };
-    let recorder = local
-        .tree
-        .recorder(&mount, local.node_name.as_deref(), Duration::ZERO)?;
+    let recorder = local.tree.recorder(
+        &mount,
+        local.node_name.as_deref(),
+        std::time::Duration::ZERO,
+    )?;
     let listed = local
         .api()
         .and_then(|api| local.learn_names(api, &recorder));
-    let health = match sample_into(&mount, &recorder) {
+    let health = match super::cgroup_args::sample_into(&mount, &recorder) {
         Ok(health) => health,
         Err(error) => return Ok(vec![Check::failed("pod tree", &error)]),
     };
     let is_node =
         local.node_name.is_some() || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    Ok(doctor::checks(
+    Ok(crate::agent::doctor::checks(
         &mount,
         &recorder.lock(),
         &health,

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::listed;
-use crate::agent::doctor::Check;
-use crate::client::prometheus::{ConnectionArgs, Series, When};
-use crate::client::transport::prometheus_pods;
+use crate::agent::check::Check;
 use crate::kubernetes;
 use crate::model::text::count;
+use crate::remote::prometheus::{ConnectionArgs, Series, When};
+use crate::remote::transport::prometheus_pods;
 
 const NAME: &str = "Prometheus";
 /// The agent gives this series no label but its version, so any other came from the scrape.
@@ -64,7 +64,7 @@ fn judge(server: &str, series: &[Series], nodes: &[&str]) -> Vec<Check> {
     if series.is_empty() {
         return vec![problem(&format!(
             "no agent is scraped by {server}; give the PodMonitor the labels that Prometheus \
-             selects by (podMonitor.labels), and check networkPolicy.ingressFrom"
+             selects by (podMonitor.labels), send the token from a scrape config of your own, and check networkPolicy.ingressFrom"
         ))];
     }
     let mut jobs: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();

@@ -12,12 +12,18 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 
 use super::Outcome;
-use crate::analysis::explain::{Explanation, Severity};
+use super::edits::EditArgs;
+use super::source::{ScopeArgs, ScrapedArgs, SourceArgs, given, progress};
+use crate::analysis::explain::{Explanation, RECENT, Severity};
 use crate::cli::console::{self, Console};
-use crate::client::{self, Question, Report, ScopeArgs, ScrapedArgs, SourceArgs, Target};
 use crate::kubernetes;
 use crate::model::HISTORY;
 use crate::model::text::{parse_duration, printable};
+use crate::remote::objects;
+use crate::report::{self, Detail, Question, Report};
+use crate::source::Target;
+
+const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
 
 /// List the workloads in trouble, or say what is wrong with one and what to change
 #[derive(clap::Args)]
@@ -28,6 +34,7 @@ Examples:
   cgsight explain -n shop                              every workload in trouble, worst first
   cgsight explain deploy/checkout -n shop              the root cause, and what to change
   cgsight explain deploy/checkout -n shop -o patch     the change, as kubectl commands
+  cgsight explain deploy/checkout -n shop --write .    the change, in your Git repository
   cgsight explain deploy/checkout -o html > oom.html   one file for a post-mortem
   cgsight explain deploy/checkout --at 03:12           what happened in the night
   cgsight explain --demo                               a recording, with no cluster")]
@@ -65,6 +72,9 @@ pub struct Args {
 
     #[command(flatten)]
     scraped: ScrapedArgs,
+
+    #[command(flatten)]
+    edits: EditArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -74,6 +84,8 @@ enum Output {
     Html,
     /// The advice as kubectl commands
     Patch,
+    /// The advice as the text of a pull request
+    Markdown,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
@@ -86,8 +98,12 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         "-o html is the report on one pod or workload, so name one"
     );
     ensure!(
-        args.source.past()?.is_none() || !matches!(args.output, Output::Patch),
+        args.source.past()?.is_none() || !args.wants_change(),
         "a patch for how things were could undo a later change; leave out --at, or read the advice as text"
+    );
+    ensure!(
+        !args.edits.is_asked() || matches!(args.output, Output::Text | Output::Markdown),
+        "--diff and --write take the place of the report; leave out -o, or use -o markdown"
     );
     let report = kubernetes::runtime()?.block_on(survey(args))?;
     let all: Vec<&Explanation> = report.pods.iter().map(|pod| &pod.explanation).collect();
@@ -99,20 +115,24 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
                 .is_some_and(|worst| worst.severity == Severity::Problem)
         }
         None => {
-            let is_patch = matches!(args.output, Output::Patch);
-            shown.retain(|pod| pod.is_in_trouble() || (args.verbose && !is_patch));
-            all.iter().any(|pod| pod.is_in_trouble())
+            shown.retain(|pod| pod.is_in_trouble() || (args.verbose && !args.wants_change()));
+            report.has_trouble()
         }
     };
     match args.output {
-        Output::Text if args.target.is_none() => {
-            triage::write(&mut Console::stdout(), &report, args.verbose)?
-        }
+        Output::Markdown => return args.edits.explain(&shown, true),
+        _ if args.edits.is_asked() => return args.edits.explain(&shown, false),
+        Output::Text if args.target.is_none() => triage::write(
+            &mut Console::stdout(),
+            &report,
+            args.verbose,
+            &args.source_flags()?,
+        )?,
         Output::Text => text::explanations(&mut Console::stdout(), &report, args.verbose)?,
         Output::Json => console::write_json(&serde_json::json!({
             "pods": shown,
-            "pods_checked": all.len(),
-            "unknowns": triage::unknowns(&report),
+            "pods_checked": report.pods_checked(),
+            "unknowns": report.unseen.sentences(),
         }))?,
         Output::Html => write!(
             io::stdout(),
@@ -122,41 +142,75 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         Output::Patch => patch::write(
             &mut io::stdout(),
             &shown,
-            &report.unread,
+            &[report.unread.clone(), report.unseen.of_gaps()].concat(),
             &args.source.kubectl_flags(),
         )?,
     }
-    Ok(if is_wrong || !report.is_complete {
+    // A script that prints a patch goes on to apply it.
+    let has_commands = |pod: &&Explanation| {
+        pod.patch.is_some() || pod.release.is_some() || !pod.commands.is_empty()
+    };
+    let is_mended = matches!(args.output, Output::Patch) && shown.iter().any(has_commands);
+    Ok(if (is_wrong && !is_mended) || !report.is_complete {
         Outcome::Findings
     } else {
         Outcome::Fine
     })
 }
 
-async fn survey(args: &Args) -> anyhow::Result<Report> {
-    if let Some(scraped) = args
-        .scraped
-        .open(&args.source, &args.scope, args.target.as_ref())?
-    {
-        ensure!(
-            !matches!(args.output, Output::Patch),
-            "the metrics do not hold the pod's spec, so there is no patch; read the advice as text"
-        );
-        return client::survey_scraped(&scraped, args.window).await;
+impl Args {
+    fn wants_change(&self) -> bool {
+        self.edits.is_asked() || matches!(self.output, Output::Patch | Output::Markdown)
     }
-    let question = Question {
-        scope: &args.scope,
-        target: args.target.as_ref(),
-        selector: args.selector.as_deref(),
-        window: args.window,
-        objects: args.objects.as_deref(),
-        most_pods: None,
-    };
-    let source = match args.objects.is_some() && args.source.is_cluster() {
+
+    /// What makes another `explain` read the same evidence.
+    fn source_flags(&self) -> anyhow::Result<Vec<String>> {
+        let saved = self.objects.as_ref().map(|path| path.display().to_string());
+        let window = Some(self.window).filter(|&window| window != DEFAULT_WINDOW);
+        let own = given([
+            ("--objects", saved),
+            ("--node", self.scope.node.clone()),
+            ("--window", window.map(|it| format!("{}ms", it.as_millis()))),
+        ]);
+        Ok([self.source.flags()?, self.scraped.flags(), own].concat())
+    }
+
+    fn detail(&self) -> Detail {
+        match (&self.target, self.output) {
+            (_, Output::Html) => Detail::Samples,
+            (Some(_), _) => Detail::Explanations,
+            (None, Output::Text) if !self.wants_change() => Detail::Briefs,
+            (None, Output::Json) if self.verbose => Detail::Explanations,
+            (None, _) => Detail::Trouble,
+        }
+    }
+}
+
+async fn survey(args: &Args) -> anyhow::Result<Report> {
+    ensure!(
+        !args.scraped.is_given() || !args.wants_change(),
+        "the metrics do not hold the pod's spec, so there is no patch; read the advice as text"
+    );
+    let (scope, is_past) = (
+        args.scope.with(args.target.as_ref()),
+        args.source.past()?.is_some(),
+    );
+    let sources = match args.objects.is_some() && args.source.is_cluster() {
         true => None,
-        false => Some(args.source.open().await?),
+        false => Some(
+            (args
+                .scraped
+                .open(&args.source, &scope, RECENT.unsigned_abs(), is_past))
+            .await?,
+        ),
     };
-    client::survey(source, &question).await
+    let saved = args.objects.as_deref().map(objects::read).transpose()?;
+    let question = Question {
+        selector: args.selector.as_deref(),
+        progress: &progress(),
+        ..Question::new(&scope, args.window, args.detail())
+    };
+    report::survey(sources.as_ref(), saved, &question).await
 }
 
 fn refuse_ambiguity(target: &Target, pods: &[&Explanation]) -> anyhow::Result<()> {

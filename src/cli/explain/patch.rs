@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use crate::analysis::explain::{Explanation, Severity, kubectl};
+use crate::analysis::advice::patch::kubectl;
+use crate::analysis::explain::{Explanation, Severity};
 use crate::model::text::printable;
 
 /// `flags` choose the cluster that was read.
@@ -23,6 +24,17 @@ pub fn write(
             continue;
         }
         lines.push(comment(&format!("{}: {}", pod.name(), pod.summary)));
+        let is_first = templated.insert((&pod.namespace, &pod.workload, pod.missing_pods));
+        let undo = pod
+            .release
+            .iter()
+            .filter(|it| is_first && it.is_alone_in_trouble);
+        let undo = Vec::from_iter(undo.map(|release| command(&release.undo)));
+        if pod.patch.is_none() && (!pod.commands.is_empty() || !undo.is_empty()) {
+            lines.extend(pod.commands.iter().map(|it| command(it)).chain(undo));
+            lines.push(String::new());
+            continue;
+        }
         let Some(patch) = &pod.patch else {
             let is_fine = pod.severity == Severity::Ok;
             lines.extend((!is_fine).then(|| comment("There is no request or limit to set.")));
@@ -35,28 +47,45 @@ pub fn write(
             lines.push(String::new());
             continue;
         };
-        let is_first = templated.insert((&pod.namespace, &pod.workload));
         lines.extend(
             patch
                 .obstacle
                 .map(|why| comment(&format!("It cannot be resized in place, since {why}."))),
         );
+        let replace = patch.replace.as_ref().map(|replace| command(replace));
         match (&patch.resize, &patch.template) {
             (Some(resize), template) => {
-                lines.extend(resized.insert(&resize[..5]).then(|| command(resize)));
+                if resized.insert(&resize[..5]) {
+                    lines.extend(patch.caution.map(comment));
+                    lines.push(command(resize));
+                }
                 if let Some(template) = template.as_ref().filter(|_| is_first) {
-                    lines.push(comment(
-                        "That lasts as long as the pod. This makes it last, and replaces the pods:",
-                    ));
+                    lines.push(comment(match replace {
+                        None => "That lasts as long as the pod. This makes it last, and replaces the pods:",
+                        Some(_) => "That lasts as long as the pod. This makes it last:",
+                    }));
                     lines.push(format!("# {}", command(template)));
                 }
             }
-            (None, Some(template)) => lines.extend(is_first.then(|| command(template))),
+            (None, Some(template)) => {
+                lines.extend(is_first.then(|| command(template)));
+                if let Some(replace) = replace {
+                    lines.push(comment(
+                        "Its controller does not replace this pod by itself.",
+                    ));
+                    lines.push(replace);
+                }
+            }
+            (None, None) if patch.no_template.is_some() => {
+                lines.extend(patch.template_in_words().map(|why| comment(&why)));
+                lines.extend(replace);
+            }
             (None, None) => lines.push(comment(&format!(
                 "Create it again, with this in its spec: {}",
                 patch.spec
             ))),
         }
+        lines.extend(undo.iter().map(|undo| format!("# Or go back: {undo}")));
         lines.push(String::new());
     }
     if lines.is_empty() {

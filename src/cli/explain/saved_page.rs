@@ -2,9 +2,9 @@
 
 use super::text;
 use crate::cli::console::Console;
-use crate::client::Report;
-use crate::ui::workload::View;
-use crate::web::page;
+use crate::http::page;
+use crate::report::Report;
+use crate::report::views::workload::View;
 
 /// The workload's view with its samples inside, as a file that loads nothing.
 pub fn html(report: &Report, kubectl_flags: &[String]) -> anyhow::Result<String> {

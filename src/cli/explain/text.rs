@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use crate::analysis::explain::{Explained, Explanation, Finding, Severity, sections};
+use crate::analysis::explain::{Explained, Explanation, Finding, Severity, Verdict, sections};
 use crate::cli::console::{Console, Tone};
-use crate::client::Report;
 use crate::model::text::utc;
+use crate::report::Report;
 
 /// The worst pod's findings, root cause first, and a line for each of the other pods.
 pub fn explanations(
@@ -16,6 +16,8 @@ pub fn explanations(
     let Some((worst, others)) = report.pods.split_first() else {
         return Ok(());
     };
+    // `-o patch` is refused for a past time.
+    let is_past = worst.snapshot.as_ref().is_some_and(|it| it.past.is_some());
     let worst = &worst.explanation;
     let bears = |finding: &&Finding| is_verbose || finding.severity == worst.severity;
     for (index, finding) in worst.findings.iter().filter(bears).enumerate() {
@@ -25,6 +27,15 @@ pub fn explanations(
         write_finding(out, finding)?;
     }
     bullets(out, "Cured", &worst.cured)?;
+    let untold = worst
+        .untested
+        .iter()
+        .filter(|&change| *change != worst.summary);
+    bullets(
+        out,
+        Verdict::Untested.label(),
+        &Vec::from_iter(untold.cloned()),
+    )?;
     not_seen(out, &[&worst.gaps[..], &report.unread].concat())?;
     for section in sections(worst).iter().filter(|_| is_verbose) {
         out.heading(&section.title)?;
@@ -33,7 +44,11 @@ pub fn explanations(
         }
     }
     if !others.is_empty() {
-        out.heading("Its other pods")?;
+        out.heading(if worst.uid.is_some() {
+            "Its other pods"
+        } else {
+            "Its pods"
+        })?;
         let row = |Explained {
                        explanation: other, ..
                    }: &Explained| {
@@ -53,7 +68,7 @@ pub fn explanations(
     out.line(Tone::Plain, &format!("{}.", title(worst)))?;
     let hints = [
         (
-            worst.patch.is_some(),
+            (worst.patch.is_some() || !worst.commands.is_empty()) && !is_past,
             "-o patch prints the change as a kubectl command.",
         ),
         (!is_verbose, "-v adds the figures."),
@@ -113,8 +128,13 @@ pub fn title(explanation: &Explanation) -> String {
     } else {
         ""
     };
+    let pod = if explanation.uid.is_some() {
+        "Pod "
+    } else {
+        ""
+    };
     format!(
-        "Pod {}{node}, at {}{replayed}",
+        "{pod}{}{node}, at {}{replayed}",
         explanation.name(),
         utc(explanation.time)
     )

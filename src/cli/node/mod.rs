@@ -3,19 +3,21 @@
 mod text;
 
 use std::io;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::ensure;
 
 use super::Outcome;
 use super::cgroup_args::TreeArgs;
+use super::source::{SourceArgs, ask_all, progress, warn};
+use crate::analysis::explain::Unseen;
 use crate::analysis::node_report::{Report, Tree, dry_run};
 use crate::cli::console::{self, Console};
-use crate::client::{self, AgentClient, SourceArgs, Span};
 use crate::kubernetes;
-use crate::model::HISTORY;
-use crate::model::Level;
 use crate::model::kubelet::memory::ReservationPolicy;
+use crate::model::{HISTORY, Level, WINDOW};
+use crate::source::{Local, Node, Pods, Scope, Span};
 
 /// How many rows each list shows without `-o wide`.
 const SHORT_LIST: usize = 8;
@@ -85,11 +87,7 @@ fn parse_factor(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let answers = kubernetes::runtime()?.block_on(async {
-        let mut agents = agents(args).await?;
-        if !args.all {
-            agents = vec![client::only(agents, "name one, or pass --all")?];
-        }
-        client::ask_all(&agents, async |agent| report(agent, args).await).await
+        ask_all(nodes(args).await?, async |node| report(node, args).await).await
     })?;
     match (&answers.values[..], args.output) {
         ([report], Output::Json) if !args.all => console::write_json(report)?,
@@ -102,7 +100,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         (reports, Output::Json) => console::write_json(&reports)?,
         (reports, _) => text::overview(&mut io::stdout(), reports)?,
     }
-    let is_fine = answers.is_complete && !answers.values.iter().any(Report::has_findings);
+    let is_fine = answers.is_complete() && !answers.values.iter().any(Report::has_findings);
     Ok(if is_fine {
         Outcome::Fine
     } else {
@@ -110,7 +108,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     })
 }
 
-async fn agents(args: &Args) -> anyhow::Result<Vec<AgentClient>> {
+async fn nodes(args: &Args) -> anyhow::Result<Vec<Node>> {
     let TreeArgs {
         cgroup_root,
         pods_file,
@@ -121,20 +119,30 @@ async fn agents(args: &Args) -> anyhow::Result<Vec<AgentClient>> {
         .all(|path| path.is_none())
         || args.source.is_replayed()
     {
-        return args.source.open().await?.agents(args.name.as_deref()).await;
+        let (sources, scope) = (args.source.open().await?, Scope::of_node(args.name.clone()));
+        let reach = sources.reach(&scope, Pods::Existing, &progress()).await?;
+        return Ok(match args.all {
+            true => reach.nodes,
+            false => vec![reach.only("name one, or pass --all")?],
+        });
     }
     ensure!(
         args.name.is_none(),
         "a cgroup tree is of one node; leave the node's name out"
     );
-    Ok(vec![AgentClient::local(args.tree.sample_once()?)])
+    Ok(vec![Rc::new(Local::from(args.tree.sample_once()?))])
 }
 
-async fn report(agent: &AgentClient, args: &Args) -> anyhow::Result<Report> {
+async fn report(agent: &Node, args: &Args) -> anyhow::Result<Report> {
     let snapshot = agent.snapshot().await?;
+    let is_dry_run = args.policy.is_some() || args.throttling_factor.is_some();
+    let looks_back = if is_dry_run { HISTORY } else { WINDOW };
+    Unseen::gaps_within(looks_back, &snapshot)?
+        .iter()
+        .for_each(|gap| warn(gap));
     let tree = Tree::new(&snapshot);
     let mut report = Report::new(&tree);
-    if args.policy.is_some() || args.throttling_factor.is_some() {
+    if is_dry_run {
         let policy = args
             .policy
             .map_or(report.memory_qos.policy, |policy| match policy {
@@ -151,11 +159,11 @@ async fn report(agent: &AgentClient, args: &Args) -> anyhow::Result<Report> {
         // An agent gives whole steps only, so the latest part is asked for in finer ones.
         let (coarse, fine) = (Duration::from_secs(20), Duration::from_secs(1));
         let mut history = agent
-            .samples(&ids, Span::until(snapshot.time, HISTORY), coarse)
+            .samples_of(&ids, Span::until(snapshot.time, HISTORY), coarse)
             .await?;
         history.extend(
             agent
-                .samples(&ids, Span::until(snapshot.time, coarse + fine), fine)
+                .samples_of(&ids, Span::until(snapshot.time, coarse + fine), fine)
                 .await?,
         );
         let factor = args

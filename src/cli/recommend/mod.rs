@@ -13,13 +13,17 @@ use kube::config::Kubeconfig;
 
 use super::Outcome;
 use super::console::{Console, Tone};
-use crate::client::prometheus::{ConnectionArgs, promql};
+use super::edits::{self, EditArgs};
+use crate::admission::objects::Side;
+use crate::analysis::advice::{Change, Owner};
+use crate::gitops::{Plan, Repository, Target};
 use crate::kubernetes::{self, ClusterArgs};
 use crate::model::text::{self, parse_duration};
 use crate::recommend::output::{self, Line};
 use crate::recommend::{
     self, Inclusion, Prices, Report, Request, Requirement, Scope, Status, Window,
 };
+use crate::remote::prometheus::{ConnectionArgs, promql};
 use sizing::SizingArgs;
 
 const SHORTEST_WINDOW: Duration = Duration::from_secs(5 * 60);
@@ -32,12 +36,14 @@ Examples:
   cgsight recommend --prometheus http://localhost:9090
   cgsight recommend --prometheus http://localhost:9090 -n shop --workload web --explain
   cgsight recommend --prometheus http://localhost:9090 --read-cluster -o patch > resize.sh
+  cgsight recommend --prometheus http://localhost:9090 --read-cluster --write . -o markdown > pull-request.md
   cgsight recommend --prometheus http://localhost:9090 --group-by team --price-cpu 0.03 --price-memory 0.004 -o html > report.html
   cgsight recommend --prometheus https://mimir.example/prometheus -H 'X-Scope-OrgID: ops' --cluster eu-1
 
-Exit status: 0 advice was given, 1 none could be or the data is partial, 2 bad usage or no connection.";
+Exit status: 0 advice was given, 1 none could be, the data is partial or an edit was refused,
+2 bad usage or no connection.";
 
-/// Advise requests and limits from the history in Prometheus. Applies nothing.
+/// Advise requests and limits from the history in Prometheus. Changes no cluster.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -86,6 +92,9 @@ pub struct Args {
     /// Also patch what is otherwise left out; may be repeated
     #[arg(long, value_enum, value_name = "KIND", value_delimiter = ',')]
     include: Vec<Inclusion>,
+
+    #[command(flatten)]
+    edits: EditArgs,
 
     #[command(flatten)]
     sizing: SizingArgs,
@@ -157,6 +166,8 @@ enum Format {
     Csv,
     /// One page with totals and charts, to send to a team
     Html,
+    /// The text of a pull request
+    Markdown,
     /// A shell script with a kubectl command for each workload
     Patch,
 }
@@ -168,7 +179,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         std::fs::create_dir_all(directory)
             .with_context(|| format!("cannot create {}", directory.display()))?;
     }
-    let report = kubernetes::runtime()?.block_on(async {
+    let repository = args.edits.open()?;
+    let mut report = kubernetes::runtime()?.block_on(async {
         let cluster = if args.reads_cluster() {
             Some(args.api.client().await?)
         } else {
@@ -184,13 +196,58 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             directory.display()
         )?;
     }
-    args.write(&report)?;
+    let plan = repository
+        .map(|it| edit(&args.edits, &it, &mut report))
+        .transpose()?;
+    match &plan {
+        Some(plan) if args.output == Format::Markdown => {
+            args.write(&report)?;
+            write!(io::stdout(), "{}", args.edits.markdown(plan))?;
+        }
+        Some(plan) if args.edits.only_shows() => {
+            edits::print_diff(plan)?;
+            summarize(&report)?;
+        }
+        _ => args.write(&report)?,
+    }
+    let is_refused = plan.is_some_and(|plan| plan.refusals().next().is_some());
     let has_advice = report.rows.iter().any(|row| row.status != Status::Refused);
-    Ok(if has_advice && report.failures.is_empty() {
+    Ok(if has_advice && report.failures.is_empty() && !is_refused {
         Outcome::Fine
     } else {
         Outcome::Findings
     })
+}
+
+/// A row whose edit is refused is left out, so that the totals count only what is written.
+fn edit(edits: &EditArgs, repository: &Repository, report: &mut Report) -> anyhow::Result<Plan> {
+    let targets = Vec::from_iter(report.rows.iter().map(|row| {
+        let (cpu, memory) = (&row.cpu, &row.memory);
+        let cores = [cpu.current_request_cores, cpu.current_limit_cores];
+        let bytes = [memory.current_request_bytes, memory.current_limit_bytes];
+        let mut running = edits::amounts(cores, bytes);
+        running.retain(|it| row.requests_are_known || it.side == Side::Limits);
+        let nothing = || Change::of(Owner::Container(row.container.clone()));
+        Target {
+            namespace: row.namespace.clone(),
+            kind: row.workload_type.clone(),
+            name: row.workload.clone(),
+            change: row.change().unwrap_or_else(nothing),
+            running,
+        }
+    }));
+    let plan = edits.carry_out(repository, &targets)?;
+    for (row, target) in report.rows.iter_mut().zip(&targets) {
+        if let Some((_, why)) = plan.refusals().find(|(refused, _)| *refused == target) {
+            row.left_out = Some(why.into());
+        }
+    }
+    Ok(plan)
+}
+
+fn summarize(report: &Report) -> io::Result<()> {
+    let write = |line: &String| writeln!(io::stderr(), "{}", text::printable(line));
+    output::summary_lines(report).iter().try_for_each(write)
 }
 
 impl Args {
@@ -201,8 +258,13 @@ impl Args {
     fn request(&self) -> anyhow::Result<Request> {
         let totals = &self.totals;
         ensure!(
-            !totals.fleet || !matches!(self.output, Format::Patch | Format::Html),
+            !totals.fleet
+                || !matches!(self.output, Format::Patch | Format::Html | Format::Markdown),
             "--fleet goes with -o table, json or csv; the HTML page has the totals already"
+        );
+        ensure!(
+            !self.edits.only_shows() || matches!(self.output, Format::Table | Format::Markdown),
+            "--diff prints the edits in place of the report; leave out -o, or use -o markdown"
         );
         // A whole minute lets a caching query front end reuse its answers.
         let now = Timestamp::now().as_second() / 60 * 60;
@@ -258,14 +320,14 @@ impl Args {
             (Format::Csv, true) => output::write_fleet_csv(&mut out, report)?,
             (Format::Csv, _) => output::write_csv(&mut out, report)?,
             (Format::Html, _) => output::write_html(&mut out, report)?,
+            (Format::Markdown, _) => output::markdown::write_markdown(&mut out, report)?,
             (Format::Patch, _) => output::write_script(&mut out, report, &self.guarded_context())?,
         }
         out.flush()?;
-        let summary = output::summary_lines(report);
         if !is_text {
-            let write = |line: &String| writeln!(io::stderr(), "{}", text::printable(line));
-            return summary.iter().try_for_each(write);
+            return summarize(report);
         }
+        let summary = output::summary_lines(report);
         let legend = (!lines.is_empty()).then(|| Line::Text(LEGEND.into()));
         if !self.explain {
             lines.extend(output::fleet_lines(report)?);

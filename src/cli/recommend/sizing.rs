@@ -6,6 +6,7 @@ use anyhow::ensure;
 
 use crate::analysis::sizing::MEMORY_HEADROOM;
 use crate::model::quantity::Quantity;
+use crate::model::runtime::Name;
 use crate::model::text::parse_duration;
 use crate::recommend::Rules;
 
@@ -21,6 +22,10 @@ pub struct SizingArgs {
     /// Keep Guaranteed pods Guaranteed, with whole CPUs if they have those today
     #[arg(long)]
     keep_qos: bool,
+
+    /// The runtime of every container whose own is unknown; `native` lets their limits follow their use
+    #[arg(long, value_name = "NAME", value_parser = parse_runtime)]
+    runtime: Option<Name>,
 
     /// The most that one run takes off a request or a limit
     #[arg(long, value_name = "PERCENT", default_value = "100%", value_parser = parse_percent)]
@@ -68,6 +73,7 @@ impl SizingArgs {
             throttle_target: self.throttle_target,
             keeps_qos: self.keep_qos,
             max_cut: self.max_cut,
+            runtime: self.runtime,
         })
     }
 }
@@ -82,6 +88,11 @@ fn parse_percent(text: &str) -> Result<f64, String> {
     percent
         .map(|percent| percent / 100.0)
         .ok_or("expected a share from 0% to 100%, with its % sign".into())
+}
+
+fn parse_runtime(text: &str) -> Result<Name, &'static str> {
+    Name::from_annotation(text)
+        .ok_or("expected jvm, go, node, dotnet, postgresql, redis, forking or native")
 }
 
 fn parse_floor(text: &str) -> Result<Quantity, String> {

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
+use crate::cli::source::{ScopeArgs, SourceArgs, progress, warn};
 use crate::cli::top::{Sort, Top};
 use crate::cli::{Outcome, Output};
-use crate::client::{AgentsInScope, ScopeArgs, SourceArgs, Target};
 use crate::kubernetes;
 use crate::model::text;
+use crate::source::{Failure, Pods, Reach, Target};
 
 /// Each node costs a port-forward and a snapshot on every refresh.
 const MOST_LIVE_NODES: usize = 100;
@@ -57,13 +58,19 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let is_live = args.output.is_none() && io::stdout().is_terminal();
     kubernetes::runtime()?.block_on(async {
         let source = if is_live { args.source.open_playing().await } else { args.source.open().await };
-        let AgentsInScope { agents, filter, .. } = source?.reach(&args.scope, args.target.as_ref()).await?;
+        let scope = args.scope.with(args.target.as_ref());
+        let sources = source?;
+        let Reach { nodes: agents, filter, failures, .. } = sources.reach(&scope, Pods::Existing, &progress()).await?;
+        Failure::in_brief(&failures).iter().for_each(|failure| warn(&format!("left out: {failure}")));
+        if filter.namespace.is_none() {
+            sources.unwatched_nodes(&scope).await.inspect(|nodes| warn(nodes));
+        }
         ensure!(!agents.is_empty(), "no such pod is on a node yet");
         let refresh = args.refresh.unwrap_or(Duration::from_secs(agents.len().div_ceil(5) as u64));
         let top = Top { agents, filter, sort: args.sort, refresh };
         if !is_live {
             let is_complete = top.print(args.output == Some(Output::Json)).await?;
-            return Ok(if is_complete { Outcome::Fine } else { Outcome::Findings });
+            return Ok(if is_complete && failures.is_empty() { Outcome::Fine } else { Outcome::Findings });
         }
         let nodes = top.agents.len();
         ensure!(nodes <= MOST_LIVE_NODES, "{nodes} nodes are more than the live view's limit of {MOST_LIVE_NODES}; name a workload or a --node, or use -o text");

@@ -6,19 +6,21 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::rows::{self, Figures, Row};
-use crate::client::{AgentClient, Filter, Span};
-use crate::model::{CgroupId, Incident, Series, Slowdown, Snapshot};
+use crate::analysis::explain::Unseen;
+use crate::model::{CgroupId, Incident, IncidentKind, Series, Slowdown, Snapshot, WINDOW};
+use crate::source::{Filter, IncidentQuery, Node, Selector, Span};
 
 /// CPU use is the mean of the three whole seconds within this.
 const RECENT: Duration = Duration::from_secs(4);
 const SECOND: Duration = Duration::from_secs(1);
-use crate::model::WINDOW;
 
 /// One node at one moment.
 pub struct Frame {
     pub snapshot: Rc<Snapshot>,
     pub time: Timestamp,
     pub rows: Vec<Row>,
+    /// The times within its trailing window that were not watched, in words.
+    pub gaps: Vec<String>,
 }
 
 /// The samples behind what is on the screen.
@@ -41,7 +43,7 @@ pub struct Charts {
 
 /// The present or, given the snapshot that was paused on, a moment up to its time.
 pub async fn frame(
-    agent: &AgentClient,
+    agent: &Node,
     filter: &Filter,
     paused: Option<(Rc<Snapshot>, Timestamp)>,
 ) -> anyhow::Result<Frame> {
@@ -53,17 +55,22 @@ pub async fn frame(
             .map(|snapshot| (snapshot.time, snapshot))
             .map(|(time, s)| (Rc::new(s), time))?,
     };
+    let gaps = Unseen::gaps_within(WINDOW, &snapshot)?;
+    let kills = IncidentQuery {
+        kind: Some(IncidentKind::Oom),
+        ..IncidentQuery::default()
+    };
     let cgroups = rows::candidates(&snapshot, filter);
     let ids: Vec<CgroupId> = cgroups.iter().map(|cgroup| cgroup.id).collect();
     let recent = agent
-        .samples(&ids, Span::until(time, RECENT), SECOND)
+        .samples_of(&ids, Span::until(time, RECENT), SECOND)
         .await?;
     let past = if time < snapshot.time {
         Some((
             agent
-                .samples(&ids, Span::until(time, WINDOW), 3 * SECOND)
+                .samples_of(&ids, Span::until(time, WINDOW), 3 * SECOND)
                 .await?,
-            agent.incidents(&[("kind", Some("oom"))]).await?,
+            agent.incidents(&kills).await?.list,
         ))
     } else {
         None
@@ -84,19 +91,28 @@ pub async fn frame(
         snapshot,
         time,
         rows,
+        gaps,
     })
 }
 
-pub async fn charts(agent: &AgentClient, request: ChartRequest) -> anyhow::Result<Charts> {
+pub async fn charts(agent: &Node, request: ChartRequest) -> anyhow::Result<Charts> {
     let mut charts = Charts {
         series: agent
-            .samples(&request.ids, request.span, request.step)
+            .samples_of(&request.ids, request.span, request.step)
             .await?,
         ..Charts::default()
     };
     if let Some((subject, &latest)) = request.timeline_of.as_ref().zip(request.ids.last()) {
-        charts.slowdown = agent.cause(latest, request.span).await?;
-        charts.incidents = agent.incidents(&[("pod", subject.pod.as_deref())]).await?;
+        charts.slowdown = agent.cause_of(latest, request.span).await?;
+        let selector = Selector {
+            pod: subject.pod.as_deref().map(String::from),
+            ..Selector::default()
+        };
+        let query = IncidentQuery {
+            selector,
+            ..IncidentQuery::default()
+        };
+        charts.incidents = agent.incidents(&query).await?.list;
         charts.incidents.retain(|incident| {
             rows::identity(&incident.subject) == rows::identity(subject)
                 && Some(incident.start) <= request.span.end

@@ -25,13 +25,14 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use crate::cli::console::{self, cell};
-use crate::client::{self, AgentClient, Filter};
+use crate::cli::source::{ask_all, warn};
 use crate::model::text;
 use crate::model::text::{percent, size};
 use crate::model::{Amounts, Subject, Window};
+use crate::source::{self, Filter};
 
 pub struct Top {
-    pub agents: Vec<AgentClient>,
+    pub agents: Vec<source::Node>,
     pub filter: Filter,
     pub sort: Sort,
     pub refresh: Duration,
@@ -88,11 +89,24 @@ impl Top {
     }
 
     /// Prints the table once. False if some node is missing from it.
-    pub async fn print(&self, as_json: bool) -> anyhow::Result<bool> {
-        let frames = client::ask_all(&self.agents, async |agent| {
-            fetch::frame(agent, &self.filter, None).await
+    pub async fn print(mut self, as_json: bool) -> anyhow::Result<bool> {
+        let frames = ask_all(std::mem::take(&mut self.agents), async |agent| {
+            let mut frame = fetch::frame(agent, &self.filter, None).await?;
+            // The rows have all that is printed, and a cluster's snapshots are large.
+            let snapshot = std::rc::Rc::make_mut(&mut frame.snapshot);
+            (snapshot.cgroups, snapshot.pods, snapshot.oom_counts) = Default::default();
+            Ok(frame)
         })
         .await?;
+        let is_complete = frames.is_complete();
+        (frames.values.iter().flat_map(|frame| &frame.gaps)).for_each(|gap| warn(gap));
+        if let Some(past) = frames
+            .values
+            .iter()
+            .find(|frame| frame.snapshot.past.is_some())
+        {
+            warn(&format!("as of {}", text::utc(past.time)));
+        }
         let mut state = self.state(frames.values.iter().map(|_| Node::default()).collect());
         frames
             .values
@@ -115,7 +129,7 @@ impl Top {
         } else {
             write_table(&mut std::io::stdout(), &listed)?;
         }
-        Ok(frames.is_complete)
+        Ok(is_complete)
     }
 
     fn state(&self, nodes: Vec<Node>) -> State {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::client::Filter;
 use crate::model::WINDOW;
 use crate::model::cpu::CpuEstimate;
 use crate::model::{
     Amounts, Cgroup, CgroupId, Field, Incident, Level, Pod, Point, Series, Snapshot, Subject,
     Window,
 };
+use crate::source::Filter;
 
 /// Stays the same when a container restarts.
 pub type Identity = (Option<Arc<str>>, Arc<str>);

@@ -8,9 +8,9 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::fetch::{ChartRequest, Charts, Frame};
 use super::rows::{Identity, Row};
-use crate::client::Span;
 use crate::model::Snapshot;
 use crate::model::{HISTORY, WINDOW};
+use crate::source::Span;
 
 const TIMELINE_WINDOWS: [Duration; 4] = [
     Duration::from_secs(15),

@@ -172,9 +172,9 @@ fn trouble(state: &State) -> Option<Line<'static>> {
     } else {
         String::new()
     };
-    Some(Line::from(
-        format!("{others}{}", printable(errors.first()?)).red(),
-    ))
+    let gaps = state.frames().flat_map(|frame| &frame.gaps);
+    let first = errors.into_iter().chain(gaps).next()?;
+    Some(Line::from(format!("{others}{}", printable(first)).red()))
 }
 
 fn keys(state: &State) -> Line<'static> {

@@ -1,11 +1,12 @@
 //! The few fields of a Pod that are parsed.
 //!
-//! Environment variables, commands and what probes run are skipped by the parser, so they are never held.
+//! What probes run is skipped by the parser. Variables and commands last only as long as the `ApiPod`.
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::kubernetes::quantities::Quantities;
+use crate::model::runtime::Declaration;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -20,6 +21,8 @@ pub struct Spec {
     pub overhead: Option<Quantities>,
     pub termination_grace_period_seconds: Option<i64>,
     pub volumes: Option<Vec<Volume>>,
+    pub restart_policy: Option<String>,
+    pub scheduling_gates: Option<Vec<Named>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -38,7 +41,7 @@ pub struct EmptyDir {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct VolumeMount {
+pub struct Named {
     pub name: String,
 }
 
@@ -48,16 +51,25 @@ pub struct ProbeSpec {
     pub initial_delay_seconds: Option<u32>,
     pub period_seconds: Option<u32>,
     pub failure_threshold: Option<u32>,
+    pub termination_grace_period_seconds: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResizePolicy {
+    pub resource_name: String,
+    pub restart_policy: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerSpec {
-    pub name: String,
-    pub image: Option<String>,
+    #[serde(flatten)]
+    pub declared: Declaration,
     pub restart_policy: Option<String>,
     pub resources: Option<Resources>,
-    pub volume_mounts: Option<Vec<VolumeMount>>,
+    pub resize_policy: Option<Vec<ResizePolicy>>,
+    pub volume_mounts: Option<Vec<Named>>,
     pub startup_probe: Option<ProbeSpec>,
     pub liveness_probe: Option<ProbeSpec>,
     pub readiness_probe: Option<ProbeSpec>,
@@ -68,6 +80,7 @@ pub struct ContainerSpec {
 pub struct Resources {
     pub requests: Option<Quantities>,
     pub limits: Option<Quantities>,
+    pub claims: Option<Vec<serde::de::IgnoredAny>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -15,6 +15,7 @@ use self::fields::{
 use super::quantities::Quantities;
 use crate::model::kubelet::{self, ContainerKind, QosClass};
 use crate::model::quantity::Quantity;
+use crate::model::runtime::{Declaration, Exhausted};
 use crate::model::{
     Condition, ConditionKind, Container, Exit, MemoryVolume, Pod, Probe, ProbeKind, cron_job_of,
 };
@@ -80,6 +81,9 @@ impl ConditionStatus {
             ("Ready", "False" | "Unknown") => ConditionKind::Unready,
             ("DisruptionTarget", "True") => ConditionKind::Disrupted,
             ("PodResizePending", "True") => ConditionKind::ResizePending,
+            ("PodResizeInProgress", "True") if self.reason.as_deref() == Some("Error") => {
+                ConditionKind::ResizeFailed
+            }
             _ => return None,
         };
         Some(Condition {
@@ -94,6 +98,26 @@ impl ConditionStatus {
 impl ApiPod {
     pub fn node_name(&self) -> Option<&str> {
         self.spec.node_name.as_deref()
+    }
+
+    /// Those of its containers and init containers. They may hold secrets, so the agent never asks.
+    pub fn declarations(&self) -> Vec<Declaration> {
+        let lists = [&self.spec.containers, &self.spec.init_containers];
+        let specs = lists.into_iter().flatten().flatten();
+        specs.map(|spec| self.declaration(spec)).collect()
+    }
+
+    fn declaration(&self, spec: &ContainerSpec) -> Declaration {
+        let first = self.spec.containers.iter().flatten().next();
+        spec.declared.clone().annotated_by(
+            self.metadata.annotations.as_ref(),
+            first.map(|first| first.declared.name.as_str()),
+        )
+    }
+
+    /// What an agent keeps of it.
+    pub fn to_kept(&self) -> Option<Pod> {
+        self.to_model().map(Pod::without_messages)
     }
 
     /// `None` if it has no uid or no name, as in a manifest that was never applied.
@@ -154,7 +178,22 @@ impl ApiPod {
             deleted: self.deleted(),
             grace_seconds: grace.and_then(|seconds| seconds.try_into().ok()),
             conditions: conditions.filter_map(ConditionStatus::trouble).collect(),
+            revision: self.revision(),
+            never_restarts: self.spec.restart_policy.as_deref() == Some("Never"),
+            scheduling_gates: (self.spec.scheduling_gates.iter().flatten())
+                .map(|gate| gate.name.clone())
+                .collect(),
         })
+    }
+
+    fn revision(&self) -> Option<String> {
+        let labels = self.metadata.labels.as_ref()?;
+        let keys = [
+            "pod-template-hash",
+            "rollouts-pod-template-hash",
+            "controller-revision-hash",
+        ];
+        keys.into_iter().find_map(|key| labels.get(key)).cloned()
     }
 
     fn containers(&self) -> Vec<Container> {
@@ -232,7 +271,7 @@ impl ApiPod {
         let status = statuses
             .iter()
             .flatten()
-            .find(|status| status.name == spec.name)
+            .find(|status| status.name == spec.declared.name)
             .unwrap_or(&unknown);
         let written = resources(spec.resources.as_ref());
         let applied = resources(status.resources.as_ref());
@@ -242,12 +281,14 @@ impl ApiPod {
             terminated,
         } = &status.state;
         let previous = status.last_state.terminated.as_ref();
+        let ended = terminated.as_ref().or(previous);
+        let declaration = self.declaration(spec);
         Container {
-            name: spec.name.as_str().into(),
+            name: declaration.name.as_str().into(),
             kind,
-            image: spec
-                .image
-                .clone()
+            runtime: declaration.runtime(ended.and_then(|state| state.message.as_deref())),
+            image: Some(declaration.image)
+                .filter(|image| !image.is_empty())
                 .or_else(|| status.image.clone())
                 .unwrap_or_default(),
             id: bare_id(status.container_id.as_ref()),
@@ -259,7 +300,7 @@ impl ApiPod {
                 .as_ref()
                 .and_then(|state| time(state.started_at.as_ref())),
             waiting_reason: waiting.as_ref().and_then(|state| state.reason.clone()),
-            last_exit: terminated.as_ref().or(previous).map(State::exit),
+            last_exit: ended.map(State::exit),
             is_ephemeral: false,
             is_ready: status.ready,
             waiting_message: waiting
@@ -267,6 +308,10 @@ impl ApiPod {
                 .and_then(|state| shortened(state.message.as_ref())),
             probes: spec.probes(),
             memory_volumes: self.memory_volumes(spec),
+            restarts_for_cpu: spec.restarts_for("cpu"),
+            restarts_for_memory: spec.restarts_for("memory"),
+            has_claims: (spec.resources.iter())
+                .any(|resources| resources.claims.iter().flatten().next().is_some()),
         }
     }
 
@@ -301,6 +346,11 @@ fn in_force(written: kubelet::Amounts, applied: kubelet::Amounts) -> kubelet::Am
 }
 
 impl ContainerSpec {
+    fn restarts_for(&self, resource: &str) -> bool {
+        let mut policies = self.resize_policy.iter().flatten();
+        policies.any(|it| it.resource_name == resource && it.restart_policy == "RestartContainer")
+    }
+
     fn probes(&self) -> Vec<Probe> {
         let probes = [
             (ProbeKind::Startup, &self.startup_probe),
@@ -314,6 +364,7 @@ impl ContainerSpec {
                 kind,
                 delay_seconds: spec.initial_delay_seconds.unwrap_or(0),
                 failing_seconds: period.saturating_mul(spec.failure_threshold.unwrap_or(3)),
+                grace_seconds: spec.termination_grace_period_seconds,
             })
         };
         probes.into_iter().filter_map(timing).collect()
@@ -334,6 +385,9 @@ impl State {
             time: real(&self.finished_at),
             started: real(&self.started_at),
             start_error: shortened(self.message.as_ref().filter(|_| is_runtimes)),
+            exhausted: (self.message.as_deref())
+                .and_then(Exhausted::from_message)
+                .map(|(what, _)| what),
         }
     }
 }

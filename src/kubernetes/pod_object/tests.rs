@@ -74,3 +74,20 @@ fn a_bad_quantity_costs_only_itself() {
         (Some(0.25), None)
     );
 }
+
+#[test]
+fn what_was_worked_out_is_kept_without_the_text_that_told() {
+    let env =
+        json!([{"name": "NODE_OPTIONS", "value": "--max-old-space-size=300 --token=hunter2"}]);
+    let ended = json!({"exitCode": 134, "message": "hunter2: JavaScript heap out of memory"});
+    let object = json!({
+        "metadata": {"uid": "u", "name": "p"},
+        "spec": {"containers": [{"name": "a", "args": ["hunter2"], "env": env}]},
+        "status": {"containerStatuses": [{"name": "a", "lastState": {"terminated": ended}}]},
+    });
+    let pod = ApiPod::deserialize(object).unwrap().to_model().unwrap();
+    let served = serde_json::to_value(&pod.containers[0]).unwrap();
+    assert_eq!(served["runtime"]["heap"]["size"]["bytes"], 300 << 20);
+    assert_eq!(served["last_exit"]["exhausted"], "heap");
+    assert!(!serde_json::to_string(&pod).unwrap().contains("hunter2"));
+}

@@ -69,7 +69,7 @@ pub enum Harm {
     Serious,
 }
 
-/// What is known of a stretch beside its mean demand. docs/cpu.md describes each field.
+/// What is known of a stretch beside its mean demand. docs/api.md describes each field.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CpuEstimate {
     pub saturated: bool,

@@ -11,13 +11,14 @@ pub struct Levels {
 }
 
 impl Levels {
-    /// Takes the time since the last sample, and returns what the sum gains.
-    pub fn add(&mut self, elapsed_ms: f64, used_ms: f64) -> f64 {
+    /// Takes the time since the last sample and the part of it that the CPU time fell in, and
+    /// returns what the sum gains.
+    pub fn add(&mut self, elapsed_ms: f64, span_ms: f64, used_ms: f64) -> f64 {
         if self.length_ms >= BLOCK_MS || elapsed_ms >= BLOCK_MS {
             *self = Self::default();
         }
         let before = self.sum();
-        self.length_ms += elapsed_ms.min(BLOCK_MS);
+        self.length_ms += elapsed_ms.min(BLOCK_MS.max(span_ms));
         self.used_ms += used_ms;
         self.sum() - before
     }

@@ -25,7 +25,7 @@ fn measure(steps: &[CpuStep], limit_cores: f64, period_ms: f64) -> CpuStretch {
     let (mut counter, mut stretch) = (BurstCounter::default(), CpuStretch::default());
     let mut levels = Levels::default();
     for step in steps {
-        stretch.level_sum += levels.add(step.span_ms, step.used_ms);
+        stretch.level_sum += levels.add(step.span_ms, step.span_ms, step.used_ms);
         counter.add(step);
         stretch.length_ms += step.span_ms;
         stretch.totals.used_ms += step.used_ms;

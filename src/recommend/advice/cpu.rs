@@ -94,7 +94,7 @@ pub fn advise(
             cores(startup)
         ));
     }
-    cpu_limit::advise(&mut advice, request, history, rules);
+    cpu_limit::advise(&mut advice, request, subject, history, rules);
     cpu_limit::leave_room_to_start(&mut advice, subject, history, warnings);
     advice
 }
@@ -208,11 +208,16 @@ fn bound(advice: &mut CpuAdvice, mut request: f64, history: &History, rules: &Ru
         .current
         .cpu_request
         .filter(|&current| current > request);
-    if let Some(current) = keep.filter(|_| advice.capped || history.is_partial) {
+    let cause = (advice.capped.then_some("capped data"))
+        .or(history.is_partial.then_some("partial data"))
+        .or(history
+            .strain
+            .crashes
+            .map(|_| "the use of a container that keeps crashing"));
+    if let Some((current, cause)) = keep.zip(cause) {
         request = current;
-        let cause = if advice.capped { "capped" } else { "partial" };
         advice.reasons.push(format!(
-            "Kept at today's {}: {cause} data never justifies a cut.",
+            "Kept at today's {}: {cause} never justifies a cut.",
             cores(current)
         ));
     }

@@ -13,11 +13,26 @@ const UNSEEN_BURST: f64 = 2.0;
 /// With no start in the history, a limit is not cut below this many cores.
 const UNSEEN_START: f64 = 0.5;
 
-pub fn advise(advice: &mut CpuAdvice, request: f64, history: &History, rules: &Rules) {
+pub fn advise(
+    advice: &mut CpuAdvice,
+    request: f64,
+    subject: &Subject,
+    history: &History,
+    rules: &Rules,
+) {
     let is_biting = advice.capped || advice.throttle_ratio > Some(rules.throttle_target);
     let ceiling = history.current.cpu_limit.filter(|_| is_biting);
     advice.what_if = what_if(&history.cpu.intervals, ceiling);
-    if !rules.wants_cpu_limit {
+    let kept = history.current.cpu_limit.zip(subject.cpu_limit_matters());
+    if let Some((today, cause)) = &kept {
+        (advice.reasons).push(format!(
+            "The limit is neither lowered nor removed, because {cause}."
+        ));
+        if !is_biting && !rules.wants_cpu_limit {
+            advice.limit_cores = Some(today.max(request));
+            return;
+        }
+    } else if !rules.wants_cpu_limit {
         advice.reasons.push(
             "No limit: the request already secures its share, and a limit can only throttle."
                 .into(),
@@ -41,7 +56,7 @@ pub fn advise(advice: &mut CpuAdvice, request: f64, history: &History, rules: &R
             .push(format!("Limit raised to the request, {}.", cores(limit)));
     }
     let keep = history.current.cpu_limit.filter(|&current| current > limit);
-    if let Some(current) = keep.filter(|_| is_biting || history.is_partial) {
+    if let Some(current) = keep.filter(|_| is_biting || history.is_partial || kept.is_some()) {
         limit = current;
         advice.reasons.push(format!(
             "Limit kept at today's {}: the data does not justify a cut.",

@@ -58,6 +58,10 @@ pub struct MemoryAdvice {
     pub cache_bytes: Option<u64>,
     pub active_cache_bytes: Option<u64>,
     pub oom_kills: u64,
+    /// The heap's ceiling that goes with this advice, if the advice sets one.
+    pub heap_bytes: Option<u64>,
+    pub current_heap_bytes: Option<u64>,
+    pub live_heap_bytes: Option<u64>,
     /// The floor that set the size, if one did.
     pub floor_bytes: Option<u64>,
     pub reasons: Vec<String>,

@@ -1,13 +1,15 @@
-//! The memory request and limit. They are equal, unless one of today's has to stay.
+//! The memory that the measurements ask for. `memory_limit` then says whether the limit may follow.
 
 use super::figures::MemoryAdvice;
+use super::limiter::{Limiter, Sizes};
 use super::release::{self, HEAVIER, LIGHTER, Release};
 use super::{Rules, Subject, Warning, WarningKind};
+use crate::analysis::advice::MemoryStep;
 use crate::analysis::sizing::{self, Distribution, MIB, krr, vpa};
+use crate::model::runtime::{Likelihood, Name};
 use crate::model::text::{self, bytes, count, percent};
 use crate::recommend::history::{Cause, History, Kill, MemoryHistory, Peaks};
 
-const HIGH_FACTOR: f64 = 1.25;
 /// A high-water mark within this factor of the sampled peak differs by cache and rounding alone.
 const MARK_NOISE: f64 = 1.05;
 /// With this share of page cache in it, a working set would grow into any limit.
@@ -17,8 +19,12 @@ const LEAST_SCRAPED_LIMIT: f64 = 100.0 * MIB;
 /// Less swap than this share of the peak is not worth a word.
 const NOTABLE_SWAP: f64 = 0.05;
 
+/// A heap that ran out had touched at least this much of its ceiling.
+const NEAR_CEILING: f64 = 0.7;
+
 /// The advice in the making.
 struct Sizer<'a> {
+    subject: &'a Subject<'a>,
     history: &'a History,
     rules: &'a Rules,
     size: f64,
@@ -26,6 +32,8 @@ struct Sizer<'a> {
     request: Option<f64>,
     /// Why today's request and limit may not be cut.
     hold: Option<&'static str>,
+    /// The step that it takes because it ran out, with the heap that belongs to that.
+    step: Option<MemoryStep>,
     reasons: &'a mut Vec<String>,
     warnings: &'a mut Vec<Warning>,
 }
@@ -44,6 +52,9 @@ pub fn advise(
         Release::Settled => &memory.of_running_revision,
         _ => &memory.all,
     };
+    let ceiling = subject
+        .runtime
+        .and_then(|it| it.ceiling(&history.current.given()));
     let mut advice = MemoryAdvice {
         capped: memory.is_capped(),
         current_request_bytes: whole(history.current.memory_request),
@@ -56,6 +67,10 @@ pub fn advise(
         cache_bytes: whole(memory.cache),
         active_cache_bytes: whole(memory.active_cache),
         oom_kills: memory.kills.count,
+        current_heap_bytes: (ceiling.filter(|it| it.is_certain).map(|it| it.bytes))
+            .or(whole(history.heap.and_then(|heap| heap.max)))
+            .or(ceiling.map(|it| it.bytes)),
+        live_heap_bytes: whole(history.heap.map(|heap| heap.live)),
         ..MemoryAdvice::default()
     };
     // A kill is evidence enough: a container in a crash loop never gathers a history.
@@ -71,6 +86,8 @@ pub fn advise(
         return advice;
     }
     let mut sizer = Sizer {
+        subject,
+        step: None,
         history,
         rules,
         size: 0.0,
@@ -85,6 +102,8 @@ pub fn advise(
     sizer.step_past_kills(release);
     sizer.step_past_memory_high(peaks);
     sizer.mind_growth();
+    sizer.mind_crashes();
+    sizer.mind_cache(peaks);
     if sizer.size < rules.min_bytes {
         sizer.size = rules.min_bytes;
         advice.floor_bytes = whole(Some(sizer.size));
@@ -92,8 +111,30 @@ pub fn advise(
         let reason = format!("Raised to the floor of {floor} (--min-memory).");
         sizer.reasons.push(reason);
     }
+    let (step, is_held) = (sizer.step, sizer.hold.is_some());
     let (request, limit) = sizer.finish();
-    (advice.request_bytes, advice.limit_bytes) = (whole(Some(request)), whole(limit));
+    let heap = step.and_then(|step| step.heap_bytes);
+    let mut sizes = Sizes {
+        request,
+        limit,
+        heap,
+    };
+    if step.is_none() {
+        let peak = peaks
+            .with_swap
+            .unwrap_or(0.0)
+            .max(peaks.hidden.unwrap_or(0.0))
+            + memory.on_pod.unwrap_or(0.0);
+        let limiter = Limiter {
+            subject,
+            history,
+            rules,
+            peak,
+        };
+        sizes = limiter.decide(sizes, is_held, &mut advice.reasons, warnings);
+    }
+    advice.request_bytes = whole(Some(sizes.request));
+    (advice.limit_bytes, advice.heap_bytes) = (whole(sizes.limit), whole(sizes.heap));
     advice.reasons.extend(breakdown(memory));
     let vpa = vpa::memory(as_vpa_sees_it(history), subject.containers_in_pod);
     advice.vpa_request_bytes = whole(vpa);
@@ -123,6 +164,7 @@ impl Sizer<'_> {
             return;
         };
         self.size = self.with_headroom(peak);
+        let on_pod = self.history.memory.on_pod;
         let swap = peaks.swap.filter(|&swap| swap > NOTABLE_SWAP * resident);
         self.reasons.push(format!(
             "{} is the peak working set{} ({}) plus {}, rounded up.",
@@ -146,9 +188,21 @@ impl Sizer<'_> {
             self.size = sufficient.max(needed).max(peak);
             self.request = today.memory_request.map(|request| request.max(needed));
             self.warnings.push(WarningKind::PageCache.says(format!(
-                "All but {} of its working set is page cache, which would fill any limit. \
+                "All but {} of its working set is page cache or kernel caches, which would fill any limit. \
                  The limit is not raised for that.",
                 bytes(rest)
+            )));
+        }
+        if let Some(on_pod) = on_pod {
+            (self.size, self.request) = (
+                self.size
+                    .max(self.with_headroom(peak + on_pod).min(sufficient)),
+                None,
+            );
+            self.warnings.push(WarningKind::PodMemory.says(format!(
+                "Its pod holds {} that no container does, as files left in tmpfs by a restart are. \
+                 A new pod writes them again, so the size covers that too.",
+                bytes(on_pod)
             )));
         }
         // The mark may be older than the window, or hold cache that came and went: it can argue
@@ -226,15 +280,21 @@ impl Sizer<'_> {
                 )
             }
             (Some(limit), _) => {
-                let step = sizing::memory_limit_after_oom(limit);
+                let step = self
+                    .step
+                    .insert(self.subject.program(self.history).after_oom(limit));
+                let step = step.limit_bytes;
                 (self.size, self.request) = (self.size.max(step), None);
-                self.reasons.push(format!(
-                    "Capped: {number} at {}. {} is a step up, the larger of half as much again \
-                     and {} more.",
-                    bytes(limit),
-                    bytes(step),
-                    bytes(sizing::OOM_LEAST_STEP),
-                ));
+                let rule = match step > sizing::memory_limit_after_oom(limit) {
+                    true => "has room for all the heap that it is allowed".to_owned(),
+                    false => format!(
+                        "is a step up, the larger of half as much again and {} more",
+                        bytes(sizing::OOM_LEAST_STEP)
+                    ),
+                };
+                let (at, step) = (bytes(limit), bytes(step));
+                self.reasons
+                    .push(format!("Capped: {number} at {at}. {step} {rule}."));
                 let limit = bytes(limit);
                 format!("{number} at {limit}. The true need is unknown: ask again if kills go on.")
             }
@@ -260,9 +320,9 @@ impl Sizer<'_> {
         self.warnings.push(WarningKind::MemoryHigh.says(message));
         // Cache would reach any mark, and giving it back holds nothing for long.
         if peaks.without_cache > peaks.with_swap.map(|peak| (1.0 - MOSTLY_CACHE) * peak) {
-            let step = sizing::round_bytes(held_at * HIGH_FACTOR);
+            let step = sizing::memory_past_high(held_at);
             (self.size, self.request) = (self.size.max(step), None);
-            let (step, more) = (bytes(step), percent(HIGH_FACTOR - 1.0));
+            let (step, more) = (bytes(step), percent(sizing::HIGH_FACTOR - 1.0));
             let reason = format!("Capped: held at memory.high. {step} is {more} above {high}.");
             self.reasons.push(reason);
         }
@@ -280,6 +340,90 @@ impl Sizer<'_> {
             bytes(growth.to_bytes),
             text::seconds(growth.seconds as f64),
         )));
+    }
+
+    /// A runtime that runs out of its own heap exits by itself, well under the limit.
+    fn mind_crashes(&mut self) {
+        let strain = &self.history.strain;
+        let exit = strain.exit_code.zip(self.subject.runtime);
+        let full = exit.and_then(|(code, runtime)| runtime.heap_exit(code, None));
+        // Unasked, the JVM exits with 3 and Node.js with 134 for a full heap, and for little else.
+        let is_suspect =
+            matches!(strain.exit_code, Some(3 | 134)) || full > Some(Likelihood::Possible);
+        if (strain.crashes.is_none() && !is_suspect) || self.step.is_some() {
+            return;
+        }
+        self.hold
+            .get_or_insert("the use of a container that crashes");
+        let code = strain
+            .exit_code
+            .map(|code| format!(", last with exit code {code}"));
+        let times = strain
+            .crashes
+            .map(|it| format!(" {it} times"))
+            .unwrap_or_default();
+        let mut message = format!("It restarted{times}{}.", code.unwrap_or_default());
+        let program = self.subject.program(self.history);
+        let ceiling = program.runtime.and_then(|it| it.ceiling(&program.given));
+        let peak = self.history.memory.all.working_set.unwrap_or(0.0);
+        let was_full = full == Some(Likelihood::Certain)
+            || (full == Some(Likelihood::Likely)
+                && ceiling.is_some_and(|it| peak > NEAR_CEILING * it.bytes as f64));
+        // More heap only puts off the death of one that leaks.
+        let step = program
+            .after_exhaustion()
+            .filter(|_| was_full && self.history.memory.growth.is_none());
+        let step = step.map(|step| program.above_unseen_setting(step, Some(peak)));
+        match step.filter(|&step| program.set_env(step).is_ok()) {
+            Some(step) => {
+                (self.size, self.request, self.step) =
+                    (self.size.max(step.limit_bytes), None, Some(step));
+                message +=
+                    " Its heap ran out, and is doubled. If that happens again, look for a leak.";
+            }
+            None => message += " It may be running out of heap, so its memory is not cut.",
+        }
+        self.warnings.push(WarningKind::Crashes.says(message));
+    }
+
+    /// With the multi-generational LRU, cache in use is outside the working set too.
+    fn mind_cache(&mut self, peaks: &Peaks) {
+        let (strain, today) = (&self.history.strain, self.history.current);
+        let cache = self.history.memory.idle_cache;
+        let with_cache = self.with_headroom(peaks.with_swap.unwrap_or(0.0) + cache.unwrap_or(0.0));
+        let mut cover = |most: Option<f64>| {
+            let need = with_cache.min(most.unwrap_or(0.0));
+            self.request = self.request.map(|request| request.max(need));
+            self.size = self.size.max(need);
+        };
+        if let Some(share) = strain.stalled {
+            cover(today.memory_limit.filter(|_| strain.is_refaulting));
+            self.hold
+                .get_or_insert("the use of a container that is stalled on memory");
+            self.warnings.push(WarningKind::MemoryStall.says(format!(
+                "It stalls on memory for up to {} of the time, so it is not cut. More may speed it up.",
+                percent(share)
+            )));
+        } else if strain.is_refaulting {
+            self.hold.get_or_insert("a cache in use");
+            let message = "It reads back page cache that the kernel dropped, so that cache is in use, and is not cut.";
+            self.warnings.push(WarningKind::PageCache.says(message));
+        } else if self
+            .subject
+            .runtime
+            .is_some_and(|it| it.name == Name::Postgresql)
+        {
+            cover(today.memory_request);
+            let Some(cache) = cache else {
+                self.hold
+                    .get_or_insert("a database whose cache no series shows");
+                return;
+            };
+            self.reasons.push(format!(
+                "PostgreSQL's {} of page cache counts as need.",
+                bytes(cache)
+            ));
+        }
     }
 
     /// The request and the limit.
@@ -339,7 +483,7 @@ fn breakdown(memory: &MemoryHistory) -> Vec<String> {
         });
     let notable = |cache: Option<f64>| cache.filter(|&cache| cache >= MIB).map(bytes);
     let idle = notable(memory.idle_cache)
-        .map(|size| format!("Up to {size} of reclaimable page cache is not sized for."));
+        .map(|size| format!("Up to {size} of page cache is outside its working set."));
     let active = notable(memory.active_cache)
         .map(|size| format!("Up to {size} of the working set is page cache in active use."));
     [startup, idle, active].into_iter().flatten().collect()

@@ -1,10 +1,15 @@
 //! From a container's history to its advice. Pure. These types are the JSON output.
 
+mod change;
 mod cpu;
 mod cpu_limit;
 mod cpu_patterns;
 mod figures;
+mod heap;
+mod limiter;
 mod memory;
+mod memory_limit;
+mod program;
 mod release;
 #[cfg(test)]
 mod tests;
@@ -13,6 +18,7 @@ mod warning;
 use serde::Serialize;
 
 pub use figures::{CpuAdvice, MemoryAdvice};
+pub use program::runtime_of;
 pub use warning::{Warning, WarningKind};
 
 use super::chart::Chart;
@@ -22,7 +28,8 @@ use super::settings::{Pair, Resource, Settings};
 use super::window::DAY;
 use super::workload::Workload;
 use crate::analysis::sizing::MIB;
-use crate::model::text;
+use crate::model::runtime::{Declaration, Identity, Name, Runtime};
+use crate::model::{Variable, text};
 
 /// With less than this, a busy day of the week may be missing.
 const FULL_HISTORY: i64 = 6 * DAY + DAY / 2;
@@ -49,6 +56,8 @@ pub struct Rules {
     pub keeps_qos: bool,
     /// The most that one step may take off a request or a limit.
     pub max_cut: f64,
+    /// The runtime of containers whose own is unknown.
+    pub runtime: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -77,8 +86,11 @@ pub struct Advice {
     pub pods_seen: usize,
     pub history_seconds: i64,
     pub sources: Vec<Source>,
+    pub runtime: Option<Identity>,
     pub cpu: CpuAdvice,
     pub memory: MemoryAdvice,
+    /// The variables to set with the memory limit.
+    pub set_env: Vec<Variable>,
     pub warnings: Vec<Warning>,
     pub hints: Vec<String>,
     /// Why no patch has this advice, as a clause.
@@ -95,6 +107,12 @@ pub struct Advice {
     pub placement: Placement,
     #[serde(skip)]
     pub requests_are_known: bool,
+    /// Today's values of those in `set_env` that the template has.
+    #[serde(skip)]
+    pub replaced_env: Vec<Variable>,
+    /// A limit that a policy holds under this would not have room for the advised heap.
+    #[serde(skip)]
+    pub least_memory_limit: f64,
 }
 
 /// Where the container is in its workload's pod template.
@@ -115,6 +133,8 @@ pub struct Subject<'a> {
     pub is_guessed: bool,
     pub placement: Placement,
     pub containers_in_pod: usize,
+    pub runtime: Option<Runtime>,
+    pub declaration: Option<&'a Declaration>,
 }
 
 pub fn advise(subject: &Subject, history: &History, rules: &Rules) -> Advice {
@@ -158,10 +178,14 @@ pub fn advise(subject: &Subject, history: &History, rules: &Rules) -> Advice {
         pods_seen: history.pods,
         history_seconds,
         sources: history.sources.iter().copied().collect(),
+        runtime: subject.runtime.as_ref().map(Runtime::identity),
+        hints: Vec::from_iter(program::hint(subject, history, &cpu)),
+        least_memory_limit: memory.limit_bytes.unwrap_or(0) as f64,
         cpu,
         memory,
+        set_env: Vec::new(),
+        replaced_env: Vec::new(),
         warnings,
-        hints: Vec::new(),
         left_out: None,
         group: None,
         counted_replicas: if !history.is_in_newest_pods {
@@ -175,6 +199,7 @@ pub fn advise(subject: &Subject, history: &History, rules: &Rules) -> Advice {
         placement: subject.placement,
         requests_are_known: history.requests_are_known,
     };
+    program::keep_inputs(&mut advice, subject);
     if history.has_pod_level_resources {
         let message = "Its pod has pod-level resources (spec.resources), which its containers \
             share. The advice is this container's need: add them up, and change the pod's.";
@@ -261,7 +286,17 @@ impl Advice {
         let is_relief = self.is_capped(resource)
             && today.limit.is_some()
             && advised.limit.is_none_or(|limit| Some(limit) > today.limit);
+        let is_relief = is_relief || (resource == Resource::Memory && self.raises_heap());
         is_relief || differs(today.request, advised.request) || differs(today.limit, advised.limit)
+    }
+
+    pub fn has_worthwhile_change(&self) -> bool {
+        Resource::BOTH.into_iter().any(|it| self.is_worthwhile(it))
+    }
+
+    fn raises_heap(&self) -> bool {
+        let heaps = self.memory.heap_bytes.zip(self.memory.current_heap_bytes);
+        heaps.is_some_and(|(advised, today)| advised as f64 > today as f64 * (1.0 + WORTHWHILE))
     }
 
     pub fn is_patched(&self, resource: Resource) -> bool {
@@ -301,6 +336,11 @@ impl Advice {
 
     /// Takes back any cut of a limit.
     pub fn keep_limits(&mut self) {
+        if self.memory.heap_bytes < self.memory.current_heap_bytes
+            || self.memory.current_heap_bytes.is_none()
+        {
+            self.keep_heap();
+        }
         for resource in Resource::BOTH {
             let (today, advised) = (self.current().of(resource), self.advised().of(resource));
             let limit = today.limit.zip(advised.limit).map(|(a, b)| a.max(b));
@@ -312,6 +352,17 @@ impl Advice {
                 Pair { limit, ..advised },
                 "its limits are not cut",
             );
+        }
+    }
+
+    /// The request was for a smaller heap, so it goes back to covering the peak.
+    fn keep_heap(&mut self) {
+        if self.memory.heap_bytes.take().is_some() {
+            let covering = self
+                .memory
+                .peak_bytes
+                .min(self.memory.current_request_bytes);
+            self.memory.request_bytes = self.memory.request_bytes.max(covering);
         }
     }
 
@@ -327,10 +378,9 @@ impl Advice {
         });
         self.cpu.freed_cores = cores.map(|cores| (cores * 1000.0).round() / 1000.0 + 0.0);
         self.memory.freed_bytes = bytes.map(|bytes| bytes as i64);
-        self.hints = hints(&self.cpu, &self.memory);
         if self.status == Status::Refused {
             self.left_out = Some("it has no advice".into());
-        } else if !Resource::BOTH.into_iter().any(|it| self.is_worthwhile(it)) {
+        } else if !self.has_worthwhile_change() {
             self.left_out = Some("no change is worth a rollout".into());
         }
     }
@@ -338,34 +388,6 @@ impl Advice {
     pub fn warns_of(&self, kind: WarningKind) -> bool {
         self.warnings.iter().any(|warning| warning.kind == kind)
     }
-}
-
-/// Runtimes size themselves from these, and the metrics do not say which runtime it is.
-fn hints(cpu: &CpuAdvice, memory: &MemoryAdvice) -> Vec<String> {
-    let mut hints = Vec::new();
-    if let Some(limit) = memory
-        .limit_bytes
-        .filter(|&limit| Some(limit) != memory.current_limit_bytes)
-    {
-        let soft_limit = (limit as f64 * 0.9 / MIB).floor();
-        hints.push(format!(
-            "Go: GOMEMLIMIT={soft_limit}MiB, so that the collector acts before the limit does."
-        ));
-        let (percentage, heap) = (75.0, text::bytes(limit as f64 * 0.75));
-        hints.push(format!(
-            "JVM: -XX:MaxRAMPercentage={percentage} gives a {heap} heap; lower any -Xmx above it."
-        ));
-    }
-    if let Some(limit) = cpu
-        .limit_cores
-        .filter(|&limit| Some(limit) != cpu.current_limit_cores)
-    {
-        hints.push(format!(
-            "Go: GOMAXPROCS={}, so that its threads do not outrun the quota.",
-            limit.ceil()
-        ));
-    }
-    hints
 }
 
 /// Keeps noise from the last digits of a rate out of the output.

@@ -45,6 +45,8 @@ fn advice(history: &History, rules: &Rules) -> Advice {
             is_guessed: false,
             placement,
             containers_in_pod: 1,
+            runtime: runtime_of(None, history, rules),
+            declaration: None,
         },
         history,
         rules,

@@ -10,10 +10,18 @@ pub enum WarningKind {
     LimitRange,
     Quota,
     Invalid,
+    NoNode,
+    Owner,
     /// Its series cannot be believed, so it has no advice.
     Series,
     OomKill,
     MemoryHigh,
+    Crashes,
+    MemoryStall,
+    Heap,
+    /// A variable tells the program a request or a limit.
+    Variable,
+    PodMemory,
     Release,
     Growth,
     Swap,

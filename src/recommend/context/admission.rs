@@ -3,6 +3,7 @@
 use super::Context;
 use crate::admission::objects::{Container, PodSpec, Requirements};
 use crate::admission::{Demand, Policy, Reason};
+use crate::analysis::advice::Obstacle;
 use crate::model::text::{cpu_quantity, memory_quantity};
 use crate::recommend::advice::{Advice, Placement, Status, Warning, WarningKind};
 use crate::recommend::settings::Settings;
@@ -51,7 +52,11 @@ impl Context {
 }
 
 /// The pod with each container's `settings`, on top of its template if that is known.
-fn pod(template: Option<&PodSpec>, rows: &[&Advice], settings: fn(&Advice) -> Settings) -> PodSpec {
+pub(super) fn pod(
+    template: Option<&PodSpec>,
+    rows: &[&Advice],
+    settings: fn(&Advice) -> Settings,
+) -> PodSpec {
     let mut pod = template.cloned().unwrap_or_default();
     for row in rows {
         let is_init = row.placement == Placement::Init;
@@ -124,15 +129,17 @@ fn refusal(
         return None;
     };
     policy.charge(&before, replicas);
-    let (kind, who) = match &refusal.reason {
-        Reason::LimitRange(name) => (WarningKind::LimitRange, format!("The LimitRange {name}")),
-        Reason::Unstated(name) | Reason::Exceeded { quota: name, .. } => {
-            (WarningKind::Quota, format!("The quota {name}"))
-        }
-        Reason::Invalid | Reason::Overhead => (WarningKind::Invalid, "The API server".into()),
+    let obstacle = Obstacle::Policy(refusal);
+    Some(kind_of(&obstacle).says(obstacle.in_words("the new pods")))
+}
+
+pub(super) fn kind_of(obstacle: &Obstacle) -> WarningKind {
+    let Obstacle::Policy(refusal) = obstacle else {
+        return WarningKind::NoNode;
     };
-    Some(Warning {
-        kind,
-        message: format!("{who} would refuse the new pods: {}", refusal.causes()),
-    })
+    match refusal.reason {
+        Reason::LimitRange(_) => WarningKind::LimitRange,
+        Reason::Unstated(_) | Reason::Exceeded { .. } => WarningKind::Quota,
+        Reason::Invalid | Reason::Overhead => WarningKind::Invalid,
+    }
 }

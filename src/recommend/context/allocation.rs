@@ -1,8 +1,9 @@
 //! How much of the nodes is requested.
 
-use crate::client::prometheus::{When, promql};
+use crate::model::Amounts;
 use crate::recommend::fetch::Fetcher;
 use crate::recommend::settings::Resource;
+use crate::remote::prometheus::{When, promql};
 
 /// In cores or bytes, over the whole cluster.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +35,27 @@ pub async fn count_nodes(fetcher: &Fetcher<'_>, at: i64) -> Option<u64> {
     let counts = metrics.map(|it| [count(it, r#"node!="""#, "node"), count(it, "", "instance")]);
     let nodes = ask(fetcher, counts.concat().join(" or "), at).await?;
     Some(nodes as u64)
+}
+
+/// A pool that is scaled to nothing at night still counts, so this looks back a day.
+pub async fn largest_node(fetcher: &Fetcher<'_>, at: i64) -> Amounts {
+    let cluster = fetcher.scope.cluster_matcher();
+    let largest = |resource: &str, unit: &str| {
+        let of_resource = format!(r#"resource="{resource}""#);
+        let selectors = [
+            promql::selector("kube_node_status_allocatable", &[&of_resource, &cluster]),
+            promql::selector(
+                &format!("cgsight_node_{resource}_allocatable_{unit}"),
+                &[&cluster],
+            ),
+        ];
+        let maxima = selectors.map(|it| format!("max(last_over_time({it}[1d]))"));
+        ask(fetcher, maxima.join(" or "), at)
+    };
+    Amounts {
+        cpu_cores: largest("cpu", "cores").await,
+        memory_bytes: largest("memory", "bytes").await.map(|bytes| bytes as u64),
+    }
 }
 
 pub async fn read(fetcher: &Fetcher<'_>, at: i64, resource: Resource) -> Allocation {

@@ -2,6 +2,7 @@
 
 use super::Context;
 use super::fit::is_guaranteed;
+use crate::analysis::advice::patch;
 use crate::recommend::advice::{Advice, Placement, Rules, WarningKind};
 use crate::recommend::workload::{self, Workload};
 
@@ -98,7 +99,27 @@ impl Context {
             row.left_out = of_workload
                 .or(own.map(str::to_owned))
                 .or(row.left_out.take());
+            // kube-state-metrics does not show who owns a StatefulSet, and operators mostly make those.
+            let is_unsure = workload.kind == "StatefulSet" && self.templates.is_none();
+            if is_unsure && row.has_patch() && !included.contains(&Inclusion::OperatorOwned) {
+                let message = "Its owner is unknown. If an operator owns it, change it there, \
+                    or the patch is undone (--read-cluster tells).";
+                row.warnings.push(WarningKind::Owner.says(message));
+            }
         }
+    }
+
+    fn presumed_owner(&self, workload: &Workload, rows: &[Advice]) -> Option<&'static str> {
+        let starts = [
+            "prometheus-",
+            "prom-agent-",
+            "alertmanager-",
+            "thanos-ruler-",
+        ];
+        let is_operators = self.templates.is_none()
+            && starts.iter().any(|start| workload.name.starts_with(start))
+            && rows.iter().any(|row| row.container == "config-reloader");
+        is_operators.then_some("the Prometheus operator")
     }
 
     fn cause(
@@ -112,9 +133,11 @@ impl Context {
         let lacks = |inclusion| !included.contains(&inclusion);
         let containers = rows.iter().map(|row| &row.container);
         let mut names = containers.chain([&workload.namespace, &workload.name]);
-        let owner = self.owners.get(workload);
+        let owner = self.owners.get(workload).map(String::as_str);
+        let owner = owner.or(self.presumed_owner(workload, rows));
         let loses_class = || {
-            let differs = |row: &Advice| row.advised().cpu_limit != row.advised().cpu_request;
+            let differs =
+                |row: &Advice| row.has_worthwhile_change() && !row.worthwhile().is_guaranteed();
             !rules.keeps_qos && is_guaranteed(rows) && rows.iter().any(differs)
         };
         // This is also what keeps a label's value from meaning anything to a shell, or as a path.
@@ -122,7 +145,7 @@ impl Context {
             "its names are not ones that Kubernetes allows".into()
         } else if kind == workload::UNKNOWN_KIND {
             "its kind is unknown (--read-cluster tells)".into()
-        } else if workload::controller(kind).is_none() {
+        } else if patch::controller(kind).is_none() {
             format!("a {kind} has to be changed in the manifest that creates it")
         } else if is_system(&workload.namespace) && lacks(Inclusion::System) {
             "it is part of the cluster's system (--include system)".into()

@@ -1,95 +1,170 @@
-//! Bending a workload's advice to what surrounds it.
+//! Bending a workload's advice to what surrounds it, with the fitter that all commands share.
 
-use serde_json::Value;
-
-use super::{Autoscaler, Context};
-use crate::model::quantity::Quantity;
+use super::Context;
+use super::admission::{kind_of, pod};
+use crate::admission::Demand;
+use crate::admission::objects::PodSpec;
+use crate::analysis::advice::{self, Autoscaled, Note, Obstacle};
 use crate::model::text;
 use crate::recommend::advice::{Advice, Placement, Rules, WarningKind};
 use crate::recommend::settings::{Pair, Resource};
 use crate::recommend::workload::Workload;
 
-/// An autoscaler ignores a deviation of under 10%.
-const AUTOSCALER_TOLERANCE: f64 = 0.1;
-
-/// What the LimitRanges of a namespace allow one container, of one resource.
-#[derive(Clone, Copy, Default)]
-pub struct Bounds {
-    min: Option<f64>,
-    max: Option<f64>,
-    ratio: Option<f64>,
-}
-
-impl Bounds {
-    /// Takes in one more LimitRange, as the API has it.
-    pub fn narrow(&mut self, range: &Value, resource: Resource) {
-        let items = range["spec"]["limits"].as_array().into_iter().flatten();
-        for item in items.filter(|item| item["type"] == "Container") {
-            let narrowed = |known: Option<f64>, field: &str, tighter: fn(f64, f64) -> f64| {
-                let text = item[field][resource.key()].as_str();
-                let amount = text.and_then(|text| text.parse::<Quantity>().ok());
-                let amounts = known.into_iter().chain(amount.map(|it| it.as_f64()));
-                amounts.reduce(tighter)
-            };
-            self.min = narrowed(self.min, "min", f64::max);
-            self.max = narrowed(self.max, "max", f64::min);
-            self.ratio = narrowed(self.ratio, "maxLimitRequestRatio", f64::min);
-        }
-    }
-
-    /// A maximum is met only where that takes nothing from what the container has today, or else
-    /// leaves its peak covered. Otherwise admission's refusal tells what has to change.
-    fn apply(self, row: &mut Advice, resource: Resource) {
-        let Pair {
-            request: Some(request),
-            limit,
-        } = row.advised().of(resource)
-        else {
-            return;
-        };
-        let today = row.current().of(resource).limit;
-        let used = resource.pick(None, row.memory.peak_bytes.map(|it| it as f64));
-        let suffices = |&max: &f64| match (row.is_capped(resource), resource) {
-            (true, Resource::Cpu) => Some(max) >= today,
-            (true, Resource::Memory) => today.is_some_and(|today| max > today),
-            (false, _) => Some(max) >= used,
-        };
-        let max = self.max.filter(suffices).unwrap_or(f64::INFINITY);
-        let limit = limit.map(|limit| limit.min(max));
-        let by_ratio = limit.zip(self.ratio.filter(|&ratio| ratio >= 1.0));
-        let by_ratio = by_ratio.map_or(0.0, |(limit, ratio)| {
-            resource.round_up(limit / ratio).min(limit)
-        });
-        let least = self.min.unwrap_or(0.0).max(by_ratio);
-        let request = Some(request.max(least).min(max));
-        let why = "the namespace's LimitRange demands it";
-        row.adjust(resource, Pair { request, limit }, why);
-    }
-}
-
 impl Context {
     /// `rows` are the containers of one workload.
     pub fn fit(&self, workload: &Workload, rows: &mut [Advice], rules: &Rules) {
-        let keeps_class = rules.keeps_qos && is_guaranteed(rows);
         for row in rows.iter_mut() {
             for resource in Resource::BOTH {
                 soften(row, resource, rules.max_cut);
             }
         }
-        for autoscaler in self.autoscalers.iter().filter(|it| it.target == *workload) {
-            autoscaler.keep_behaviour(rows);
+        let autoscaled = self.autoscaled(workload, rows);
+        for scaled in &autoscaled {
+            rows.iter_mut()
+                .for_each(|row| keep_room_to_scale(row, scaled));
         }
-        let bounds = self.bounds.get(&workload.namespace);
-        for row in rows {
-            for resource in Resource::BOTH {
-                if let Some(&[cpu, memory]) = bounds {
-                    resource.pick(cpu, memory).apply(row, resource);
-                }
-                if keeps_class {
-                    keep_guaranteed(row, resource);
+        let mut rows = Vec::from_iter(
+            rows.iter_mut()
+                .filter(|it| it.placement != Placement::Absent),
+        );
+        let [mut before, advised] = [Advice::current, Advice::advised].map(|settings| {
+            let rows = Vec::from_iter(rows.iter().map(|row| &**row));
+            pod(self.template(workload), &rows, settings)
+        });
+        let replicas = rows.iter().map(|row| row.replicas).max().unwrap_or(0);
+        let mut policy = self
+            .policies
+            .get(&workload.namespace)
+            .cloned()
+            .unwrap_or_default();
+        policy.release(&Demand::of_pod(&policy.admit(&before).pod), replicas);
+        // One at a time, so that what holds back memory does not hold back CPU.
+        for resource in Resource::BOTH {
+            let own = Vec::from_iter(
+                autoscaled
+                    .iter()
+                    .filter(|it| it.resource == resource)
+                    .cloned(),
+            );
+            let mut wanted = before.clone();
+            for slot in advised
+                .blocks()
+                .flat_map(|(place, _)| resource.slots(place))
+            {
+                wanted.set(&slot, advised.get(&slot));
+            }
+            let around = advice::Rules {
+                policy: &policy,
+                replicas: replicas.max(1),
+                autoscaled: &own,
+                largest_node: self.largest_node,
+                keeps_guaranteed: rules.keeps_qos,
+            };
+            let fitted = advice::fit(&before, &wanted, &around);
+            let is_blocked = |note: &Note| {
+                matches!(
+                    note,
+                    Note::Refused {
+                        is_blocked: true,
+                        ..
+                    }
+                )
+            };
+            // Advice that no part of can be followed is still shown, and left out of the patches.
+            let is_blocked = fitted.notes.iter().any(is_blocked);
+            for row in rows.iter_mut().filter(|row| row.has_advice(resource)) {
+                heed(row, resource, &fitted.notes);
+                if !is_blocked {
+                    take(row, resource, &fitted.spec, &fitted.notes);
                 }
             }
+            before = if is_blocked { wanted } else { fitted.spec };
         }
+    }
+
+    fn autoscaled(&self, workload: &Workload, rows: &[Advice]) -> Vec<Autoscaled> {
+        let own = self.autoscalers.iter().filter(|it| it.target == *workload);
+        let is_in_pod = |name: &String| rows.iter().any(|row| row.container == *name);
+        let in_pod = |scaled: &Autoscaled| Autoscaled {
+            container: scaled.container.clone().filter(is_in_pod),
+            ..scaled.clone()
+        };
+        own.map(|it| in_pod(&it.scaled)).collect()
+    }
+}
+
+/// The request stays, and use must be able to pass its target for the autoscaler to act.
+fn keep_room_to_scale(row: &mut Advice, scaled: &Autoscaled) {
+    let resource = scaled.resource;
+    if !row.has_advice(resource) || scaled.container.iter().any(|name| *name != row.container) {
+        return;
+    }
+    if !row.requests_are_known {
+        row.left_out = Some("an HPA scales on its request, which is unknown".into());
+    }
+    let (today, advised) = (row.current().of(resource), row.advised().of(resource));
+    let least = today.limit.or(today.request).unwrap_or(0.0);
+    let limit = advised.limit.map(|limit| limit.max(least));
+    row.adjust(resource, Pair { limit, ..advised }, "an HPA scales on it");
+}
+
+fn take(row: &mut Advice, resource: Resource, fitted: &PodSpec, notes: &[Note]) {
+    let mut containers = fitted.all_containers();
+    let Some((place, _)) = containers.find(|(_, it)| it.name == row.container) else {
+        return;
+    };
+    let [request, limit] = resource
+        .slots(place)
+        .map(|slot| Some(fitted.get(&slot)?.as_f64()));
+    let (today, advised) = (row.current().of(resource), row.advised().of(resource));
+    let why = match notes.first() {
+        Some(Note::Refused {
+            obstacle: Obstacle::NoNode { .. },
+            ..
+        }) => "no node has more",
+        Some(Note::Refused { .. }) => "the namespace's LimitRange or quota demands it",
+        _ if request == today.request && limit == advised.limit => "an HPA scales on the request",
+        _ => "the pod stays Guaranteed (--keep-qos)",
+    };
+    row.adjust(
+        resource,
+        Pair {
+            request: request.or(advised.request),
+            limit,
+        },
+        why,
+    );
+}
+
+fn heed(row: &mut Advice, resource: Resource, notes: &[Note]) {
+    let (today, advised) = (row.current().of(resource), row.advised().of(resource));
+    let is_raise = advised.request > today.request || advised.limit > today.limit;
+    for note in notes {
+        let kind = match note {
+            // Admission has the last word on these, once it is known which rows are patched.
+            Note::Refused {
+                obstacle: Obstacle::Policy(_),
+                is_blocked: true,
+            } => continue,
+            Note::Refused { .. } if !is_raise => continue,
+            Note::Refused {
+                obstacle,
+                is_blocked,
+            } => {
+                if *is_blocked {
+                    row.left_out = Some("its new pods would fit on no node".into());
+                }
+                kind_of(obstacle)
+            }
+            Note::RequestStays { scaled, .. } | Note::ScalingPointMoves { scaled, .. } => {
+                if scaled.container.iter().any(|name| *name != row.container) {
+                    continue;
+                }
+                WarningKind::Autoscaler
+            }
+        };
+        let what = format!("the advised {}", resource.name());
+        row.warnings.push(kind.says(note.in_words(&what)));
     }
 }
 
@@ -113,64 +188,4 @@ fn soften(row: &mut Advice, resource: Resource, max_cut: f64) {
         text::percent(max_cut)
     );
     row.adjust(resource, to, &why);
-}
-
-fn keep_guaranteed(row: &mut Advice, resource: Resource) {
-    let (today, advised) = (row.current().of(resource), row.advised().of(resource));
-    let has_whole_cores = today.limit.is_some_and(|it| it.fract() == 0.0);
-    // The static CPU manager gives exclusive CPUs only for a whole number of them.
-    let size = match advised.limit.or(today.limit) {
-        Some(cores) if resource == Resource::Cpu && has_whole_cores => Some(cores.ceil()),
-        size => size,
-    };
-    let to = Pair {
-        request: size,
-        limit: size,
-    };
-    row.adjust(resource, to, "the pod stays Guaranteed (--keep-qos)");
-}
-
-impl Autoscaler {
-    /// Its target is a share of the request, so a new request moves the point at which it scales.
-    /// Moving the target with it would keep the same pods as busy on a smaller reservation, which
-    /// frees nothing. So the request stays.
-    fn keep_behaviour(&self, rows: &mut [Advice]) {
-        let mut resources = Resource::BOTH.into_iter();
-        let Some(resource) = resources.find(|it| it.key() == self.resource) else {
-            return;
-        };
-        let is_counted = |row: &&mut Advice| {
-            row.has_advice(resource) && self.container.iter().all(|it| *it == row.container)
-        };
-        let mut rows = Vec::from_iter(rows.iter_mut().filter(is_counted));
-        let [before, after] = [Advice::current, Advice::advised].map(|settings| {
-            let requests = rows.iter().map(|row| settings(row).of(resource).request);
-            requests.flatten().sum::<f64>()
-        });
-        let Self { name, percent, .. } = self;
-        let [old_point, new_point] = [before, after].map(|it| resource.show(it * percent / 100.0));
-        let message = format!(
-            "The HPA {name} aims at {percent}% of the {} request, so that request stays. \
-             With {} it would scale at {new_point} a pod in place of {old_point}.",
-            resource.key(),
-            resource.show(after),
-        );
-        let would_move = before > 0.0 && (after / before - 1.0).abs() >= AUTOSCALER_TOLERANCE;
-        for row in &mut rows {
-            let (today, advised) = (row.current().of(resource), row.advised().of(resource));
-            if !row.requests_are_known {
-                row.left_out = Some("an HPA scales on its request, which is unknown".into());
-            } else if today.request.is_some() {
-                let limit = advised.limit.map(|it| it.max(today.limit.unwrap_or(0.0)));
-                row.adjust(
-                    resource,
-                    Pair { limit, ..today },
-                    "an HPA scales on the request",
-                );
-            }
-            if would_move {
-                row.warnings.push(WarningKind::Autoscaler.says(&message));
-            }
-        }
-    }
 }

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Autoscaler, Context};
+use super::{Autoscaler, Context, resource_named};
 use crate::admission::objects::PodSpec;
+use crate::analysis::advice::Autoscaled;
+use crate::analysis::advice::patch::CONTROLLERS;
 use crate::kubernetes::{self, Listing};
-use crate::recommend::workload::{CONTROLLERS, Workload};
+use crate::model::runtime::Declaration;
+use crate::recommend::workload::Workload;
 
 /// Reads the given namespaces, or with none all of them. Of the labels, it keeps `keys`.
 pub async fn read(
@@ -54,6 +57,7 @@ pub async fn read(
             context
                 .owners
                 .extend(owner(object).map(|it| (id.clone(), it)));
+            (context.declarations).insert(id.clone(), Declaration::all_in(template));
             templates.insert(id, PodSpec::deserialize(&template["spec"])?);
             Ok(())
         };
@@ -109,15 +113,17 @@ fn autoscalers(id: &Workload, spec: &Value) -> Vec<Autoscaler> {
         let source = metric.get("resource").or(metric.get("containerResource"))?;
         let target = &spec["scaleTargetRef"];
         Some(Autoscaler {
-            name: id.name.clone(),
             target: Workload::new(
                 &id.namespace,
                 target["kind"].as_str()?,
                 target["name"].as_str()?,
             ),
-            resource: source["name"].as_str()?.into(),
-            container: source["container"].as_str().map(str::to_owned),
-            percent: source["target"]["averageUtilization"].as_f64()?,
+            scaled: Autoscaled {
+                autoscaler: id.name.clone(),
+                resource: resource_named(source["name"].as_str()?)?,
+                container: source["container"].as_str().map(str::to_owned),
+                percent: source["target"]["averageUtilization"].as_f64()?,
+            },
         })
     };
     spec["metrics"]

@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
 
-use super::{Autoscaler, Context};
-use crate::client::prometheus::Series;
+use super::{Autoscaler, Context, resource_named};
+use crate::analysis::advice::Autoscaled;
+use crate::analysis::advice::patch::CONTROLLERS;
 use crate::model::text::{cpu_quantity, memory_quantity};
 use crate::recommend::fetch::{Fetcher, Listing};
 use crate::recommend::labels::own;
 use crate::recommend::window::Slice;
-use crate::recommend::workload::{CONTROLLERS, Workload};
+use crate::recommend::workload::Workload;
+use crate::remote::prometheus::Series;
 
+const MANAGER: &str = "label_app_kubernetes_io_managed_by";
 const HPA: &str = "horizontalpodautoscaler";
 
 /// The API's JSON of each object, by namespace and name.
@@ -59,7 +62,7 @@ pub async fn read(fetcher: &Fetcher<'_>, at: i64) -> Context {
         metric,
         r#"metric_target_type="utilization""#,
         HPA,
-        "metric_name",
+        "metric_name,container,exported_container",
     )
     .await;
     let labels = "scaletargetref_kind,scaletargetref_name";
@@ -73,6 +76,14 @@ pub async fn read(fetcher: &Fetcher<'_>, at: i64) -> Context {
             let owner = [series.label("owner_kind"), series.label("owner_name")].join(" ");
             let workload = Workload::new(&namespace, controller.kind, &name);
             context.owners.insert(workload, owner);
+        }
+        // Only Deployments have that metric, and only in recent releases.
+        let managed = format!(r#"{MANAGER}=~".*operator.*""#);
+        for series in ask(&format!("kube_{name}_labels"), &managed, &name, MANAGER).await {
+            let (namespace, name) = key(&series, &name);
+            let workload = Workload::new(&namespace, controller.kind, &name);
+            let manager = || series.label(MANAGER).to_owned();
+            context.owners.entry(workload).or_insert_with(manager);
         }
     }
     context
@@ -151,10 +162,13 @@ fn autoscalers(targets: &[Series], infos: &[Series]) -> Vec<Autoscaler> {
         };
         Some(Autoscaler {
             target: Workload::new(&namespace, kind, scaled),
-            name: name.clone(),
-            resource: target.label("metric_name").into(),
-            container: None,
-            percent: target.value()?,
+            scaled: Autoscaled {
+                autoscaler: name.clone(),
+                resource: resource_named(target.label("metric_name"))?,
+                // It may be the scrape target's own, which the fitter finds in no pod.
+                container: Some(own(target, "container").to_owned()).filter(|it| !it.is_empty()),
+                percent: target.value()?,
+            },
         })
     };
     targets.iter().filter_map(autoscaler).collect()

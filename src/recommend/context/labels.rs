@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::from_metrics::latest;
+use crate::analysis::advice::patch::CONTROLLERS;
 use crate::recommend::fetch::{Fetcher, Listing};
 use crate::recommend::labels::own;
 use crate::recommend::series::Pod;
 use crate::recommend::window::{DAY, Slice};
-use crate::recommend::workload::{CONTROLLERS, Workload};
+use crate::recommend::workload::Workload;
 
 /// One term of a selector, as kubectl takes it: `key=value`, `key!=value`, `key` or `!key`.
 #[derive(Clone, Debug, PartialEq)]

@@ -13,21 +13,18 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::settings::Resource;
 use super::workload::Workload;
 use crate::admission::objects::{Container, PodSpec, Requirements};
 use crate::admission::{Policy, Reason};
+use crate::analysis::advice::{Autoscaled, Resource};
+use crate::model::Amounts;
 use crate::model::quantity::Quantity;
+use crate::model::runtime::Declaration;
 
 /// One utilisation target of a HorizontalPodAutoscaler.
 pub struct Autoscaler {
-    pub name: String,
     pub target: Workload,
-    /// `cpu` or `memory`.
-    pub resource: String,
-    /// `None` is the whole pod.
-    pub container: Option<String>,
-    pub percent: f64,
+    pub scaled: Autoscaled,
 }
 
 #[derive(Default)]
@@ -36,8 +33,10 @@ pub struct Context {
     pub autoscalers: Vec<Autoscaler>,
     /// Pod templates. Only the API server has them.
     pub templates: Option<BTreeMap<Workload, PodSpec>>,
-    /// For CPU and for memory, by namespace.
-    bounds: HashMap<String, [fit::Bounds; 2]>,
+    /// The programs in those templates.
+    pub declarations: HashMap<Workload, Vec<Declaration>>,
+    /// The most that any node has for pods.
+    pub largest_node: Amounts,
     /// What owns a workload, as `Prometheus k8s`.
     pub owners: HashMap<Workload, String>,
     pub labels: labels::Labels,
@@ -46,9 +45,6 @@ pub struct Context {
 impl Context {
     /// `range` is as the API has it.
     pub fn add_limit_range(&mut self, namespace: &str, range: &Value) -> serde_json::Result<()> {
-        let [cpu, memory] = self.bounds.entry(namespace.into()).or_default();
-        cpu.narrow(range, Resource::Cpu);
-        memory.narrow(range, Resource::Memory);
         let policy = self.policies.entry(namespace.into()).or_default();
         policy.limit_ranges.push(Deserialize::deserialize(range)?);
         Ok(())
@@ -107,6 +103,11 @@ impl Context {
         self.templates.as_ref()?.get(workload)
     }
 
+    pub fn declaration(&self, workload: &Workload, container: &str) -> Option<&Declaration> {
+        let mut all = self.declarations.get(workload)?.iter();
+        all.find(|declaration| declaration.name == container)
+    }
+
     /// Corrects the kind of a workload that was guessed from its pods' names.
     pub fn identify(&self, guess: &Workload) -> Option<&Workload> {
         let templates = self
@@ -120,4 +121,8 @@ impl Context {
         let (next, _) = templates.range(from..).next()?;
         (next.namespace == guess.namespace && next.name == guess.name).then_some(next)
     }
+}
+
+fn resource_named(key: &str) -> Option<Resource> {
+    Resource::BOTH.into_iter().find(|it| it.key() == key)
 }

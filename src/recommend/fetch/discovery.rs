@@ -7,12 +7,12 @@ use futures_util::{StreamExt, stream};
 
 use super::plan::{AGENT_USAGE, CADVISOR_USAGE, ENDED_BY_OOM, OOM_KILLED};
 use super::{Fetcher, Listing, Scope, store};
-use crate::client::prometheus::Series;
 use crate::model::text;
 use crate::recommend::labels::{self, CLUSTER_LIKE, Naming};
 use crate::recommend::series::{Pod, Source};
 use crate::recommend::window::{DAY, HOUR, Slice, Window};
 use crate::recommend::workload::{self, Owners, Workload};
+use crate::remote::prometheus::Series;
 
 /// One listing reads at most about this many series for a day, or more of them for less.
 const SERIES_PER_DAY: f64 = 10_000.0;

@@ -1,8 +1,8 @@
 //! Listing the objects that have a metric, in as many parts as the server's limits demand.
 
 use super::Fetcher;
-use crate::client::prometheus::{Error, Series, When, promql};
 use crate::recommend::window::Slice;
+use crate::remote::prometheus::{Error, Series, When, promql};
 
 /// The characters of Kubernetes' names.
 const ALPHABET: &str = "0123456789bcdfghjklmnpqrstvwxzaeiouy-.";

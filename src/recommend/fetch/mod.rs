@@ -14,8 +14,8 @@ use std::collections::BTreeMap;
 
 pub use listing::Listing;
 
-use crate::client::prometheus::{Answer, Client, Error, Series, promql};
 use crate::model::text;
+use crate::remote::prometheus::{Answer, Client, Error, Series, promql};
 use progress::Progress;
 
 /// What every query is confined to.

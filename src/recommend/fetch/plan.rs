@@ -4,7 +4,7 @@ use Fold::*;
 use Need::*;
 
 use crate::recommend::series::Signal::{self, *};
-use crate::recommend::series::Source::{self, Agent, Cadvisor, StateMetrics};
+use crate::recommend::series::Source::{self, Agent, Application, Cadvisor, StateMetrics};
 
 pub const AGENT_USAGE: &str = "cgsight_container_cpu_usage_seconds_total";
 pub const CADVISOR_USAGE: &str = "container_cpu_usage_seconds_total";
@@ -19,6 +19,10 @@ pub const OOM_KILLED: &str = r#"reason="OOMKilled""#;
 const CPU: &str = r#"resource="cpu""#;
 const MEMORY: &str = r#"resource="memory""#;
 const HIGH: &str = r#"event="high""#;
+const HEAP: &str = r#"area="heap""#;
+const NOT_HEAP: &str = r#"area="nonheap""#;
+const OTEL_HEAP: &str = r#"jvm_memory_type="heap""#;
+const OLD_POOLS: &str = r#"pool=~".*(Old|Tenured|Survivor|ZHeap|Shenandoah).*""#;
 const OOM: &str = r#"event="oom""#;
 
 /// How a metric's samples are reduced in the server.
@@ -27,6 +31,8 @@ pub enum Fold {
     StepRate,
     /// For counters that mostly stand still, whose zeros need not travel.
     StepRateIfMoving,
+    /// For a share of time that matters only from a hundredth on.
+    StepRateIfNotable,
     StepMax,
     StepMaxIfPositive,
     StepMin,
@@ -37,6 +43,7 @@ pub enum Fold {
     SliceMax,
     SliceLast,
     SliceIncrease,
+    SliceChanges,
     SliceHistogram,
     SliceImages,
 }
@@ -45,10 +52,14 @@ pub enum Fold {
 #[derive(Clone, Copy)]
 pub enum Need {
     Always,
+    /// Even where its source listed nothing of the pod.
+    Running,
     /// The agent's series do not cover the slice.
     InGaps,
     /// The last two slices of a workload, for its present settings.
     Newest,
+    /// The same slices, if the agent did not see the container start.
+    StartUnseen,
     /// A container started in the slice.
     AtStart,
     /// The slice has this signal.
@@ -116,8 +127,15 @@ const fn state(signal: Signal, fold: Fold, need: Need, metric: &'static str) -> 
     }
 }
 
+const fn app(signal: Signal, fold: Fold, need: Need, metric: &'static str) -> Read {
+    Read {
+        source: Application,
+        ..agent(signal, fold, need, metric)
+    }
+}
+
 /// Each round's needs are judged on the answers to the rounds before it.
-pub const ROUNDS: [&[Read]; 3] = [FIRST, FALLBACK, DETAIL];
+pub const ROUNDS: [&[Read]; 4] = [FIRST, FALLBACK, DETAIL, HEAPS];
 
 #[rustfmt::skip]
 const FIRST: &[Read] = &[
@@ -132,6 +150,15 @@ const FIRST: &[Read] = &[
     agent(WorkingSet, SliceMax, Always, "cgsight_container_memory_working_set_bytes"),
     agent(Cache, SliceMax, Always, "cgsight_container_memory_inactive_file_bytes"),
     agent(ActiveCache, SliceMax, Always, "cgsight_container_memory_active_file_bytes"),
+    agent(Kernel, SliceMax, Always, "cgsight_container_memory_kernel_bytes"),
+    agent(KernelCache, SliceMax, Always, "cgsight_container_memory_slab_reclaimable_bytes"),
+    agent(Refaults, SliceIncrease, Always, "cgsight_container_memory_file_refaults_total"),
+    agent(Stalled, StepRateIfNotable, Always, "cgsight_container_memory_pressure_seconds_total"),
+    agent(KillTime, StepMaxIfPositive, Always, "cgsight_pod_oom_time_seconds").of_pod(),
+    agent(NewRuns, SliceChanges, Always, "cgsight_container_start_time_seconds"),
+    agent(PodWorkingSet, SliceLast, Newest, "cgsight_pod_memory_working_set_bytes").of_pod(),
+    agent(IsGuaranteed, SliceLast, Newest, "cgsight_pod_info").matching(r#"qos_class="Guaranteed""#).of_pod(),
+    state(NewRuns, SliceChanges, Running, "kube_pod_container_status_restarts_total"),
     agent(Swap, SliceMax, Always, "cgsight_container_memory_swap_bytes"),
     agent(Started, SliceMax, Always, "cgsight_container_start_time_seconds"),
     agent(Image, SliceImages, Always, "cgsight_container_info"),
@@ -160,6 +187,16 @@ const FALLBACK: &[Read] = &[
     cadvisor(Trend, PeriodMax, InGaps, "container_memory_working_set_bytes"),
     cadvisor(WorkingSet, SliceMax, InGaps, "container_memory_working_set_bytes"),
     cadvisor(HighWaterMark, SliceMax, InGaps, "container_memory_max_usage_bytes"),
+    cadvisor(HighWaterMark, SliceMax, StartUnseen, "container_memory_max_usage_bytes"),
+    cadvisor(Cache, SliceMax, StartUnseen, "container_memory_cache"),
+    cadvisor(PodWorkingSet, SliceLast, Newest, "container_memory_working_set_bytes").of_pod(),
+    cadvisor(Stalled, StepRateIfNotable, InGaps, "container_pressure_memory_waiting_seconds_total"),
+    agent(HighWaterMark, SliceMax, StartUnseen, "cgsight_container_memory_usage_lifetime_peak_bytes"),
+    agent(IsNamed, SliceLast, With(KillTime), "cgsight_container_oom_incidents_total"),
+    agent(KillLimit, StepMax, With(KillTime), "cgsight_pod_oom_limit_bytes").of_pod(),
+    state(ExitCode, SliceLast, Newest, "kube_pod_container_status_last_terminated_exitcode"),
+    // A container with CPUs of its own has a limit and no quota.
+    state(CpuLimit, SliceLast, Newest, "kube_pod_container_resource_limits").matching(CPU),
     cadvisor(Cache, SliceMax, InGaps, "container_memory_cache"),
     cadvisor(ActiveCache, SliceMax, InGaps, "container_memory_total_active_file_bytes"),
     cadvisor(Anonymous, SliceMax, InGaps, "container_memory_rss"),
@@ -215,4 +252,43 @@ const DETAIL: &[Read] = &[
     state(MemoryRequest, SliceLast, With(IsInit), "kube_pod_init_container_resource_requests").matching(MEMORY),
     state(CpuLimit, SliceLast, With(IsInit), "kube_pod_init_container_resource_limits").matching(CPU),
     state(MemoryLimit, SliceLast, With(IsInit), "kube_pod_init_container_resource_limits").matching(MEMORY),
+    app(JvmHeap, SliceMax, Running, "jvm_memory_used_bytes").matching(HEAP),
+    app(JvmHeap, SliceMax, Running, "jvm_memory_used_bytes").matching(OTEL_HEAP),
+    app(JvmHeap, SliceMax, Running, "jvm_memory_bytes_used").matching(HEAP),
+    app(GoHeap, SliceMax, Running, "go_memstats_heap_alloc_bytes"),
+    app(HeapCommitted, SliceMax, Running, "go_memstats_sys_bytes"),
+    app(HeapMax, SliceLast, Running, "go_gc_gomemlimit_bytes"),
+    app(NodeHeap, SliceMax, Running, "nodejs_heap_size_used_bytes"),
+    app(DotnetHeap, SliceMax, Running, "dotnet_total_memory_bytes"),
+    app(DotnetHeap, SliceMax, Running, "dotnet_gc_last_collection_heap_size_bytes"),
+];
+
+/// Micrometer, client_java old and new, OpenTelemetry, client_golang, prom-client and prometheus-net.
+#[rustfmt::skip]
+const HEAPS: &[Read] = &[
+    app(HeapTrough, StepMin, With(JvmHeap), "jvm_memory_used_bytes").matching(HEAP),
+    app(HeapTrough, StepMin, With(JvmHeap), "jvm_memory_used_bytes").matching(OTEL_HEAP),
+    app(HeapTrough, StepMin, With(JvmHeap), "jvm_memory_bytes_used").matching(HEAP),
+    app(HeapAfterCollection, SliceMax, With(JvmHeap), "jvm_gc_live_data_size_bytes"),
+    app(HeapAfterCollection, SliceMax, With(JvmHeap), "jvm_memory_pool_collection_used_bytes").matching(OLD_POOLS),
+    app(HeapAfterCollection, SliceMax, With(JvmHeap), "jvm_memory_used_after_last_gc_bytes").matching(OTEL_HEAP),
+    app(HeapCommitted, SliceMax, With(JvmHeap), "jvm_memory_committed_bytes").matching(HEAP),
+    app(HeapCommitted, SliceMax, With(JvmHeap), "jvm_memory_committed_bytes").matching(OTEL_HEAP),
+    app(HeapCommitted, SliceMax, With(JvmHeap), "jvm_memory_bytes_committed").matching(HEAP),
+    app(HeapMax, SliceLast, With(JvmHeap), "jvm_memory_max_bytes").matching(HEAP),
+    app(HeapMax, SliceLast, With(JvmHeap), "jvm_memory_limit_bytes").matching(OTEL_HEAP),
+    app(HeapMax, SliceLast, With(JvmHeap), "jvm_memory_bytes_max").matching(HEAP),
+    app(BesideHeap, SliceMax, With(JvmHeap), "jvm_memory_used_bytes").matching(NOT_HEAP),
+    app(BesideHeap, SliceMax, With(JvmHeap), "jvm_memory_used_bytes").matching(r#"jvm_memory_type="non_heap""#),
+    app(BesideHeap, SliceMax, With(JvmHeap), "jvm_memory_bytes_used").matching(NOT_HEAP),
+    app(CollectionSeconds, SliceIncrease, With(JvmHeap), "jvm_gc_pause_seconds_sum"),
+    app(CollectionSeconds, SliceIncrease, With(JvmHeap), "jvm_gc_collection_seconds_sum"),
+    app(CollectionSeconds, SliceIncrease, With(JvmHeap), "jvm_gc_duration_seconds_sum"),
+    app(HeapTrough, StepMin, With(GoHeap), "go_memstats_heap_alloc_bytes"),
+    app(HeapTrough, StepMin, With(NodeHeap), "nodejs_heap_size_used_bytes"),
+    app(HeapCommitted, SliceMax, With(NodeHeap), "nodejs_heap_size_total_bytes"),
+    app(HeapTrough, StepMin, With(DotnetHeap), "dotnet_total_memory_bytes"),
+    app(HeapAfterCollection, SliceMax, With(DotnetHeap), "dotnet_gc_last_collection_heap_size_bytes"),
+    app(HeapCommitted, SliceMax, With(DotnetHeap), "dotnet_gc_last_collection_memory_committed_size_bytes"),
+    app(CollectionSeconds, SliceIncrease, With(DotnetHeap), "dotnet_gc_pause_time_seconds_total"),
 ];

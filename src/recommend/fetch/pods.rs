@@ -9,11 +9,11 @@ use super::expression::{self, Grain, Writer};
 use super::plan::{Need, ROUNDS, Read};
 use super::query::{Names, Part, Query};
 use super::{Fetcher, store::Store};
-use crate::client::prometheus::{Error, Series, When};
 use crate::recommend::labels::{self, Naming, OF_A_RUN};
 use crate::recommend::series::{Pod, Signal, Source, Track};
 use crate::recommend::window::{Slice, Window};
-use crate::recommend::workload::Workload;
+use crate::recommend::workload::{MESH_PROXIES, Workload};
+use crate::remote::prometheus::{Error, Series, When};
 
 pub const PODS_PER_QUERY: usize = 250;
 /// VictoriaMetrics refuses a query of over 16 KiB.
@@ -151,7 +151,9 @@ impl Reader<'_> {
         let is_listed = pod.seen.contains(&(slice, source));
         let is_too_short =
             Grain::of(read.fold) == Grain::Period && slice.length() < self.window.period();
-        if is_too_short || (!is_listed && source != Source::StateMetrics) {
+        let lists_all = matches!(source, Source::Agent | Source::Cadvisor);
+        if is_too_short || (!is_listed && lists_all) || self.store.unexported.contains(read.metric)
+        {
             return false;
         }
         let tracks = || pod.containers.values().chain([&pod.own]);
@@ -159,14 +161,14 @@ impl Reader<'_> {
         let has_from = |signal, source| tracks().any(|track| count(track, signal, source) > 0);
         let has = |signal| has_from(signal, source);
         let fills_a_gap = || source == Source::Agent || !self.agent_covers(pod, slice);
+        let is_newest = member.newest <= Some(self.window.slice_at(slice.to + 1));
         match read.need {
             // Of kube-state-metrics, these are the kills, and the pods that have any were listed.
             Need::Always => is_listed,
             Need::InGaps => fills_a_gap(),
-            Need::Newest => {
-                member.newest <= Some(self.window.slice_at(slice.to + 1))
-                    && (source == Source::StateMetrics || fills_a_gap())
-            }
+            Need::Running => true,
+            Need::Newest => is_newest && (source == Source::StateMetrics || fills_a_gap()),
+            Need::StartUnseen => is_newest && tracks().any(|it| it.started_unseen(self.window)),
             Need::With(signal) => has(signal),
             Need::WithOnly(signal, lacking) => has(signal) && !has(lacking),
             Need::LimitMatters => member.wants_cpu_limit || has(Signal::ThrottledPeriods),
@@ -178,8 +180,7 @@ impl Reader<'_> {
                 let mut starts = tracks().flat_map(|track| track.starts(self.window));
                 !is_batch && starts.any(|at| near.contains(at)) && fills_a_gap()
             }
-            Need::Killed => Signal::OF_KILLS
-                .into_iter()
+            Need::Killed => (Signal::OF_KILLS.into_iter().chain([Signal::KillTime]))
                 .any(|signal| Source::ALL.into_iter().any(|any| has_from(signal, any))),
             Need::Repeated => pod.repeated.contains(&(slice, source)) && fills_a_gap(),
             Need::Upgraded => tracks().any(|track| count(track, Signal::Image, source) > 1),
@@ -231,7 +232,9 @@ impl Reader<'_> {
                     pending.extend(query.split_at_part(parts / 2));
                 }
                 result => {
-                    let (series, is_complete) = self.fetcher.accept(result);
+                    let (mut series, is_complete) = self.fetcher.accept(result);
+                    let delay = query.grain.delay(self.window, query.slice);
+                    (series.iter_mut().flat_map(|it| &mut it.points)).for_each(|it| it.at -= delay);
                     found.extend(series.into_iter().filter_map(|it| query.place(it, names)));
                     missed.extend(pods.into_iter().filter(|_| !is_complete));
                 }
@@ -268,8 +271,12 @@ impl Reader<'_> {
 }
 
 fn keep(pod: &mut Pod, read: &Read, mut series: Series) {
+    // A scrape job may give the program's series any container's name.
+    let is_its_own =
+        |name: &str| pod.containers.contains_key(name) && !MESH_PROXIES.contains(&name);
+    let is_exported = read.source == Source::Application;
     let track = match labels::own(&series, "container") {
-        "" => &mut pod.own,
+        name if name.is_empty() || (is_exported && !is_its_own(name)) => &mut pod.own,
         name => pod.containers.entry(name.to_owned()).or_default(),
     };
     if matches!(read.signal, Signal::Image | Signal::StepImage) {
@@ -279,7 +286,7 @@ fn keep(pod: &mut Pod, read: &Read, mut series: Series) {
     let count = series.points.len();
     let possible = 0.0..=read.signal.highest_possible();
     series.points.retain(|it| possible.contains(&it.value));
-    if series.has_non_finite || series.points.len() < count {
+    if !is_exported && (series.has_non_finite || series.points.len() < count) {
         track.impossible_metric = Some(read.metric);
     }
     if read.signal == Signal::Intervals {

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::expression::{self, Grain, Writer};
 use super::plan::Read;
-use crate::client::prometheus::{Series, promql};
 use crate::recommend::labels::{self, Naming};
 use crate::recommend::series::Pod;
 use crate::recommend::window::Slice;
+use crate::remote::prometheus::{Series, promql};
 
 const PART_LABEL: &str = "cgsight_part";
 

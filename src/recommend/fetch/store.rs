@@ -1,15 +1,15 @@
 //! What the store is like: whether it answers, how it takes rates, and which metrics it lacks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use futures_util::{StreamExt, stream};
 
 use super::Fetcher;
-use super::plan::{AGENT_USAGE, CADVISOR_USAGE};
-use crate::client::prometheus::{Error, Series, When, promql};
+use super::plan::{AGENT_USAGE, CADVISOR_USAGE, ROUNDS};
 use crate::recommend::series::{Pod, Source};
 use crate::recommend::window::{HOUR, Slice};
+use crate::remote::prometheus::{Error, Series, When, promql};
 
 const USUAL_SCRAPE_INTERVAL: i64 = 60;
 
@@ -68,6 +68,8 @@ pub struct Store {
     /// Its `rate` starts from the last sample before the range, as VictoriaMetrics' does.
     pub looks_behind: bool,
     pub missing: Vec<Safeguard>,
+    /// The metrics of runtimes that no program here exports.
+    pub unexported: BTreeSet<&'static str>,
 }
 
 /// The number of containers at the end. As the first query of a run, this also tells whether the
@@ -109,8 +111,29 @@ impl Store {
         let checks = stream::iter(Safeguard::all()).map(check);
         let missing: Vec<_> = checks.buffered(fetcher.concurrency).collect().await;
         store.missing = missing.into_iter().flatten().collect();
+        store.unexported = unexported(fetcher, end).await;
         store
     }
+}
+
+async fn unexported(fetcher: &Fetcher<'_>, at: i64) -> BTreeSet<&'static str> {
+    let reads = ROUNDS
+        .into_iter()
+        .flatten()
+        .filter(|read| read.source == Source::Application);
+    let mut metrics = BTreeSet::from_iter(reads.map(|read| read.metric));
+    let count = |metric: &&str| {
+        let selector = promql::selector(metric, &[&fetcher.scope.cluster_matcher()]);
+        format!(
+            r#"label_replace(count(last_over_time({selector}[1h])),"metric","{metric}","metric","")"#
+        )
+    };
+    let expression = Vec::from_iter(metrics.iter().map(count)).join(" or ");
+    let Ok(answer) = fetcher.client.query(&expression, When::At(at)).await else {
+        return BTreeSet::new();
+    };
+    metrics.retain(|&metric| answer.series.iter().all(|it| it.label("metric") != metric));
+    metrics
 }
 
 async fn is_missing(fetcher: &Fetcher<'_>, metric: &str, at: i64) -> bool {

@@ -2,10 +2,10 @@
 
 use super::revision::Revision;
 use crate::analysis::sizing::demand_to_plan_for;
-use crate::client::prometheus::Point;
 use crate::model::cpu::CpuStretch;
 use crate::recommend::series::{Pod, Signal, Source, Track, is_starting};
 use crate::recommend::window::Window;
+use crate::remote::prometheus::Point;
 
 /// Use at this share of the limit means that work was always waiting.
 const SATURATED: f64 = 0.97;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::client::prometheus::Point;
 use crate::recommend::window::{DAY, Window};
+use crate::remote::prometheus::Point;
 
 /// The peaks of the parts of a history must rise by this factor in all,
 const IN_ALL: f64 = 1.05;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::analysis::sizing::MIB;
-use crate::client::prometheus::Point;
 use crate::recommend::series::{Pod, Signal, Source, Track};
 use crate::recommend::window::{HOUR, Window};
+use crate::remote::prometheus::Point;
 
 /// A peak this close to the limit leaves no doubt.
 const AT_THE_LIMIT: f64 = 0.9;
@@ -55,7 +55,9 @@ impl Kills {
         let mut kills = Self::default();
         for (index, &(pod, track)) in tracks.iter().enumerate() {
             let mut all = accounts(track, window);
-            let of_pod = rises(pod.own.of(Signal::OomKills, Source::Agent), track, window);
+            let counted = rises(pod.own.of(Signal::OomKills, Source::Agent), track, window);
+            let dated = Some(by_time(pod, window)).filter(|dated| total(dated) > total(&counted));
+            let of_pod = dated.unwrap_or(counted);
             let tracks = pod.containers.values();
             let named: u64 = tracks.map(|track| most(&accounts(track, window))).sum();
             if pod.containers.len() == 1 {
@@ -153,7 +155,9 @@ fn was_zero_between(track: &Track, earlier: &Point, later: &Point, window: Windo
 /// The steps of a counter. Unlike `increase`, this counts a first value of 1, which is all that a
 /// container killed at its start ever shows.
 fn rises(counter: &[Point], track: &Track, window: Window) -> Vec<Point> {
-    let first = counter.first().filter(|first| window.saw_begin(first.at));
+    let ran_before = |at| track.all(Signal::Usage).any(|it| it.at < at);
+    let first =
+        (counter.first()).filter(|first| window.saw_begin(first.at) || ran_before(first.at));
     let rise = |pair: &[Point]| {
         let (earlier, later) = (pair[0], pair[1]);
         if later.value < earlier.value || was_zero_between(track, &earlier, &later, window) {
@@ -164,6 +168,15 @@ fn rises(counter: &[Point], track: &Track, window: Window) -> Vec<Point> {
     };
     let later = counter.windows(2).filter_map(rise);
     first.copied().into_iter().chain(later).collect()
+}
+
+/// A counter hides a kill before its first sample, and Google's collector one in that sample. A time does not.
+fn by_time(pod: &Pod, window: Window) -> Vec<Point> {
+    let mut times = pod.own.of(Signal::KillTime, Source::Agent).to_vec();
+    times.retain(|time| time.value > window.start as f64);
+    times.dedup_by_key(|time| time.value);
+    let once = |time: Point| Point { value: 1.0, ..time };
+    times.into_iter().map(once).collect()
 }
 
 /// A pod that has ended keeps its reason until it is deleted, so a kill is the reason's appearing.

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use super::growth::{self, Growth};
 use super::kills::Kills;
 use super::revision::Revision;
-use crate::analysis::sizing::vpa;
-use crate::client::prometheus::Point;
+use crate::analysis::sizing::{MIB, vpa};
 use crate::recommend::series::{Pod, Signal, Source, Track, is_starting};
 use crate::recommend::window::{DAY, Slice, Window};
+use crate::remote::prometheus::Point;
 
 /// With the working set further below memory.high than this, reaching it only dropped cache.
 const NEAR_HIGH: f64 = 0.9;
+/// Less than this is the sandbox, or two scrapes that were not at one moment.
+const NOTABLE_ON_POD: f64 = 32.0 * MIB;
 
 /// Sizes are in bytes, and each is the highest over some pods and days.
 #[derive(Clone, Copy, Default)]
@@ -20,7 +22,7 @@ pub struct Peaks {
     pub working_set: Option<f64>,
     /// The working set and the swap of one pod and day together.
     pub with_swap: Option<f64>,
-    /// The same, less the page cache in it.
+    /// The same, less the page cache and the kernel's caches in it.
     pub without_cache: Option<f64>,
     /// The kernel's own high-water mark less the page cache: a peak that cAdvisor's samples missed.
     pub hidden: Option<f64>,
@@ -55,6 +57,8 @@ pub struct MemoryHistory {
     pub kills: Kills,
     /// Where the memory.high of its pod held all the pod's containers.
     pub pod_held_at: Option<f64>,
+    /// What its pod holds beyond its containers, if this is the largest of them.
+    pub on_pod: Option<f64>,
 }
 
 impl MemoryHistory {
@@ -75,6 +79,10 @@ impl MemoryHistory {
                 history.add_slice(track, slice, window, covers);
                 raise(&mut history.pod_held_at, held_by_pod(pod, slice));
             }
+            raise(
+                &mut history.on_pod,
+                charged_to_pod(pod, track).filter(|_| covers(window.end)),
+            );
             history.has_fine_peaks |= track.max(Signal::Peak).is_some();
             history.add_start_up(track, window, startup);
             let mut days = BTreeMap::new();
@@ -174,10 +182,10 @@ impl Peaks {
         raise(&mut self.with_swap, Some(peak + swap));
         // Cache gives way to the heap, so the two are seldom at their highest together.
         let heap = value(Signal::Anonymous).unwrap_or(0.0) + value(Signal::Shared).unwrap_or(0.0);
-        let rest = (peak - cache.active.unwrap_or(0.0)).max(heap.min(peak));
+        let rest = (peak - cache.active.unwrap_or(0.0) - cache.kernel).max(heap.min(peak));
         raise(&mut self.without_cache, Some(rest + swap));
         // The mark outlives the day, and so does the cache that is in it.
-        let all_cache = track.max(Signal::Cache).unwrap_or(0.0);
+        let all_cache = track.max(Signal::Cache).unwrap_or(0.0) + cache.kernel;
         let mark = value(Signal::HighWaterMark);
         raise(&mut self.hidden, mark.map(|mark| mark - all_cache));
         if value(Signal::HighEvents).is_some() {
@@ -192,6 +200,8 @@ impl Peaks {
 struct Cache {
     active: Option<f64>,
     idle: Option<f64>,
+    /// Dentries and the like, which are inside it.
+    kernel: f64,
 }
 
 impl Cache {
@@ -212,8 +222,24 @@ impl Cache {
         Self {
             active,
             idle: from(Signal::Cache, Source::Agent).or(rest),
+            kernel: (from(Signal::KernelCache, Source::Agent))
+                .or(from(Signal::Kernel, Source::Agent))
+                .unwrap_or(0.0),
         }
     }
+}
+
+/// Files in tmpfs outlive the container that wrote them, and then count against the pod alone.
+fn charged_to_pod(pod: &Pod, track: &Track) -> Option<f64> {
+    let slice = pod.last_slice_run()?;
+    let of_pod = pod.own.value_in(Signal::PodWorkingSet, slice)?;
+    let used = |track: &Track| track.value_in(Signal::WorkingSet, slice);
+    let is_largest = pod
+        .containers
+        .values()
+        .all(|other| used(other) <= used(track));
+    let rest = of_pod - pod.containers.values().filter_map(used).sum::<f64>();
+    (is_largest && rest > NOTABLE_ON_POD.max(of_pod / 10.0)).then_some(rest)
 }
 
 /// The kernel counts the events of a pod's own memory.high on the pod alone.

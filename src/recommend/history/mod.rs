@@ -3,17 +3,21 @@
 mod cpu;
 mod doubts;
 mod growth;
+mod heap;
 mod kills;
 mod memory;
 mod revision;
 mod shares;
+mod strain;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use cpu::{CpuHistory, CpuSample};
+pub use heap::HeapHistory;
 pub use kills::{Cause, Kill};
 pub use memory::{MemoryHistory, Peaks};
 use revision::Revision;
+use strain::Strain;
 
 use super::series::{Pod, Signal, Source, Track};
 use super::settings::Settings;
@@ -27,6 +31,9 @@ const REPLICA_STEPS: usize = 5;
 pub struct History {
     pub cpu: CpuHistory,
     pub memory: MemoryHistory,
+    /// What its runtime says of itself.
+    pub heap: Option<HeapHistory>,
+    pub strain: Strain,
     pub current: Settings,
     /// Some source states requests, so that one that is missing is unset.
     pub requests_are_known: bool,
@@ -105,6 +112,8 @@ impl History {
         };
         Self {
             memory: MemoryHistory::of(&tracks, &revision, window, startup),
+            heap: HeapHistory::of(&tracks, &revision, window),
+            strain: Strain::of(&tracks, &revision, window),
             current,
             requests_are_known: !lacks_request && newest.is_some_and(states_requests),
             is_init: tracks
@@ -173,7 +182,9 @@ fn has_own_requests(pod: &Pod) -> bool {
         .any(|signal| {
             let of_pod = pod.own.max(signal).unwrap_or(0.0);
             let requests = || pod.containers.values().map(|track| track.max(signal));
-            requests().any(|request| request.unwrap_or(0.0) == 0.0)
+            // One that was never scraped alive has no series of its request.
+            pod.containers.values().all(Track::was_used)
+                && requests().any(|request| request.unwrap_or(0.0) == 0.0)
                 && of_pod > 1.01 * requests().flatten().sum::<f64>()
         })
 }
@@ -199,13 +210,16 @@ fn settings(pod: &Pod, track: &Track, window: Window) -> Settings {
     let rough_request = from_shares.map(|cores| cores.min(cpu_limit.unwrap_or(cores)));
     let memory_request = stated(Signal::MemoryRequest);
     // With larger pages, rounding can still leave a limit under an equal request.
-    let memory_limit = pod
-        .memory_limit(track, slice)
+    let memory_limit = (pod.limit_of_last_kill(track))
+        .or(pod.memory_limit(track, slice))
         .or(pod.memory_limit(track, last));
     let memory_limit = memory_limit.map(|limit| limit.max(memory_request.unwrap_or(0.0)));
+    let cpu_request = stated(Signal::CpuRequest).or(rough_request);
+    // A limit sets no quota on exclusive CPUs, nor where the kubelet is told to set none.
+    let is_guaranteed = pod.own.max(Signal::IsGuaranteed).is_some();
     Settings {
-        cpu_request: stated(Signal::CpuRequest).or(rough_request),
-        cpu_limit,
+        cpu_request,
+        cpu_limit: cpu_limit.or(cpu_request.filter(|_| is_guaranteed)),
         memory_request,
         memory_limit,
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::recommend::Report;
 
 /// Paths into a row's JSON. A column is named after its path.
-const COLUMNS: [&str; 31] = [
+const COLUMNS: [&str; 35] = [
     "namespace",
     "workload",
     "workload_type",
@@ -39,6 +39,10 @@ const COLUMNS: [&str; 31] = [
     "group",
     "cpu/usage_mean_cores",
     "memory/mean_bytes",
+    "runtime/name",
+    "runtime/known_from",
+    "memory/heap_bytes",
+    "set_env",
 ];
 
 pub fn write_csv(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -74,7 +78,12 @@ fn cell(value: &Value) -> String {
         }
         Value::String(text) => crate::model::text::printable(text).into_owned(),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join("; "),
-        Value::Object(warning) => warning.get("message").map(cell).unwrap_or_default(),
+        Value::Object(_) if value["message"].is_string() => cell(&value["message"]),
+        Value::Object(_) => format!("{}={}", cell(&value["name"]), plain(&value["value"])),
         other => other.to_string(),
     }
+}
+
+fn plain(value: &Value) -> String {
+    crate::model::text::printable(value.as_str().unwrap_or_default()).into_owned()
 }

@@ -10,8 +10,18 @@ use crate::recommend::advice::{Advice, CpuAdvice, MemoryAdvice};
 pub fn write_explanation(out: &mut impl Write, report: &Report) -> io::Result<()> {
     for row in &report.rows {
         heading(out, row)?;
+        if let Some(runtime) = row.runtime {
+            let (title, from) = (runtime.name.title(), runtime.known_from.key());
+            writeln!(out, "  Runtime: {title} (known from: {from})")?;
+        }
         cpu(out, &row.cpu)?;
         memory(out, &row.memory)?;
+        for variable in &row.set_env {
+            line(
+                out,
+                &format!("    With {}={}", variable.name, variable.value),
+            )?;
+        }
         row.warnings
             .iter()
             .try_for_each(|warning| line(out, &format!("  Warning: {}", warning.message)))?;

@@ -1,9 +1,10 @@
-//! The report as text, JSON, CSV, HTML or patches.
+//! The report as text, JSON, CSV, HTML, Markdown or patches.
 
 mod csv;
 mod explanation;
 mod fleet;
 mod html;
+pub mod markdown;
 mod overview;
 mod patch;
 mod patch_files;

@@ -32,7 +32,13 @@ impl Section {
         let is_at_risk = Resource::BOTH
             .into_iter()
             .any(|it| row.is_capped(it) || is_raised(it))
-            || row.warns_of(WarningKind::Growth);
+            || [
+                WarningKind::Growth,
+                WarningKind::Crashes,
+                WarningKind::MemoryStall,
+            ]
+            .into_iter()
+            .any(|it| row.warns_of(it));
         if row.placement == Placement::Absent {
             Self::NoAdvice
         } else if is_at_risk {
@@ -191,6 +197,6 @@ fn notes_of(row: &Advice) -> Vec<String> {
         .iter()
         .filter(|it| it.kind != WarningKind::MissingMetric);
     notes.extend(own.map(|warning| warning.message.clone()));
-    notes.extend(left_out.filter(|_| row.worthwhile() != row.current()));
+    notes.extend(left_out.filter(|_| row.has_worthwhile_change()));
     notes
 }

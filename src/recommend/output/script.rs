@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::patch::patches;
 use super::{full_name, line, workload_name};
+use crate::analysis::advice::patch::command;
 use crate::model::text;
 use crate::recommend::Report;
 
@@ -27,7 +28,10 @@ pub fn write_script(out: &mut impl Write, report: &Report, context: &str) -> io:
         let (namespace, name) = (&patch.first.namespace, workload_name(patch.first));
         // The workload at which a run stopped must not stop its undoing.
         match patch.backward(controller) {
-            Some(body) => writeln!(out, "    restore {namespace} {name} '{body}' || status=1")?,
+            Some(body) => {
+                let restore = command("restore", [namespace, &name, &body.to_string()]);
+                writeln!(out, "    {restore} || status=1")?;
+            }
             None => {
                 let message = format!("The old values of {name} in {namespace} are unknown.");
                 writeln!(out, "    echo '{message}' >&2 && status=1")?;
@@ -43,8 +47,12 @@ pub fn write_script(out: &mut impl Write, report: &Report, context: &str) -> io:
         }
         if let Some(controller) = patch.controller() {
             let (namespace, name) = (&patch.first.namespace, workload_name(patch.first));
-            let body = patch.forward(controller);
-            writeln!(out, "kubectl -n {namespace} patch {name} -p '{body}'")?;
+            let body = patch.forward(controller).to_string();
+            writeln!(
+                out,
+                "{}",
+                command("kubectl", ["-n", namespace, "patch", &name, "-p", &body])
+            )?;
         }
     }
     Ok(())

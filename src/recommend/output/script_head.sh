@@ -1,5 +1,5 @@
 #!/bin/sh
-# New requests and limits from `cgsight recommend`. Each patch starts a rollout.
+# New requests, limits and heap settings from `cgsight recommend`. Each patch starts a rollout.
 #
 #   sh THIS_FILE [--context NAME] [--dry-run] [--undo]
 #

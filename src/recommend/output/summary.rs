@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::model::runtime::ANNOTATION;
 use crate::model::text::{self, counted, percent};
 use crate::recommend::Report;
 use crate::recommend::advice::{Advice, Status, WarningKind};
@@ -28,6 +29,7 @@ pub fn summary_lines(report: &Report) -> Vec<String> {
                 .filter_map(|it| total(report, &fleet, it)),
         );
         lines.extend(worth(&fleet));
+        lines.extend(unknown_runtimes(report));
         lines.extend(sources(report));
     }
     if !report.failures.is_empty() {
@@ -149,6 +151,21 @@ fn worth(fleet: &Fleet) -> Vec<String> {
         )
     });
     nodes.into_iter().chain(money).collect()
+}
+
+fn unknown_runtimes(report: &Report) -> Option<String> {
+    let unknown = count(report, |row| {
+        row.runtime.is_none() && row.status != Status::Refused
+    });
+    (unknown > 0).then(|| {
+        format!(
+            "Limits are not lowered, added or removed for {} of unknown runtime. To make it known, \
+             scrape the program's own metrics, or pass --read-cluster, which reads its image, its \
+             variables and the pod annotation {ANNOTATION} (jvm, go, node, dotnet, postgresql, \
+             redis, forking or native).",
+            counted(unknown, "container", "containers")
+        )
+    })
 }
 
 fn sources(report: &Report) -> Vec<String> {

@@ -57,6 +57,13 @@ fn advice_fits_the_limit_range() {
     let row = within(json!({"type": "Container", "maxLimitRequestRatio": {"cpu": "2"}}));
     assert_eq!(row.patched(), settings([0.25, 0.5], [230.0; 2]));
     let row = within(json!({"type": "Pod", "min": least}));
+    assert_eq!(row.patched().memory_request, Some(512.0 * MIB));
+    let mut context = Context::default();
+    let item = json!({"type": "Container", "max": {"memory": "512Mi"}});
+    let range = json!({"metadata": {"name": "r"}, "spec": {"limits": [item]}});
+    context.add_limit_range("shop", &range).unwrap();
+    let killed = Made::steady(0.2, 512.0, settings([1.0, 0.0], [512.0; 2])).killed_at(END - DAY);
+    let row = first("shop", "Deployment", killed, &mut context);
     assert!(row.warns_of(WarningKind::LimitRange) && !row.has_patch());
     assert_eq!(Fleet::of(&report(vec![row])).total.cpu_cores.freed, 0.0);
 }
@@ -65,11 +72,13 @@ fn advice_fits_the_limit_range() {
 fn the_request_that_an_autoscaler_scales_on_stays() {
     let mut context = Context::default();
     context.autoscalers.push(Autoscaler {
-        name: "web".into(),
         target: Workload::new("shop", "Deployment", "web"),
-        resource: "cpu".into(),
-        container: None,
-        percent: 70.0,
+        scaled: crate::analysis::advice::Autoscaled {
+            autoscaler: "web".into(),
+            resource: Resource::Cpu,
+            container: None,
+            percent: 70.0,
+        },
     });
     let row = first("shop", "Deployment", oversized(), &mut context);
     assert_eq!(row.patched(), settings([1.0, 2.0], [230.0; 2]));
@@ -199,15 +208,16 @@ fn the_page_draws_each_container_and_keeps_labels_text() {
 }
 
 #[test]
-fn an_earlier_runs_files_go_and_other_files_stay() {
+fn an_earlier_runs_patches_stay_when_there_is_no_new_advice() {
     let directory = tempfile::tempdir().unwrap();
     let path = |name| directory.path().join(name);
     std::fs::write(path("mine.yaml"), "kind: Mine").unwrap();
     let write = |report| output::write_patch_files(directory.path(), &report).unwrap();
     assert_eq!(write(mixed_report()), 2);
-    assert!(path("shop.deployment.web.yaml").exists());
+    let names = ["shop.deployment.web.yaml", "shop/kustomization.yaml"];
+    let read = || names.map(|name| std::fs::read_to_string(path(name)).unwrap());
+    let first = read();
     assert_eq!(write(report(Vec::new())), 0);
-    assert!(!path("shop.deployment.web.yaml").exists() && path("mine.yaml").exists());
-    let component = std::fs::read_to_string(path("shop/kustomization.yaml")).unwrap();
-    assert!(component.ends_with("patches: []\n"));
+    assert_eq!(read(), first);
+    assert!(path("mine.yaml").exists());
 }

@@ -3,10 +3,11 @@
 mod cluster;
 mod histories;
 mod properties;
+mod runtimes;
 
 use super::*;
 use crate::analysis::sizing::{MEMORY_HEADROOM, MIB};
-use crate::client::prometheus::Point;
+use crate::remote::prometheus::Point;
 use series::{Signal, Track};
 use settings::Settings;
 use window::{DAY, HOUR};
@@ -20,6 +21,7 @@ pub const RULES: Rules = Rules {
     throttle_target: 0.01,
     keeps_qos: false,
     max_cut: 1.0,
+    runtime: Some(crate::model::runtime::Name::Native),
 };
 const STEP: i64 = 300;
 /// The end of a Friday.

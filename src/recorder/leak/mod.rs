@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Field, Leak, Millis, Reading, millis_to_seconds};
+use crate::model::{self, Field, Leak, Millis, Reading, millis_to_seconds};
 
 /// Each has [`BUCKETS`] of this width, so the last reaches back five days.
 const WIDTHS: [Millis; 5] = [20_000, 100_000, 500_000, 2_500_000, 12_500_000];
@@ -31,8 +31,12 @@ impl Forecast {
             seconds_to_limit: (self.leak.seconds_to_limit - age).max(0.0),
             ..self.leak
         };
-        (age <= millis_to_seconds(2 * WIDTHS[0]) + self.leak.grown_seconds / 10.0).then_some(leak)
+        (age <= lapse_seconds(self.leak.grown_seconds)).then_some(leak)
     }
+}
+
+fn lapse_seconds(grown_seconds: f64) -> f64 {
+    millis_to_seconds(2 * WIDTHS[0]) + grown_seconds / 10.0
 }
 
 /// In KiB.
@@ -97,6 +101,8 @@ pub struct Growth {
     found: Option<Forecast>,
     /// It outlasts the fall that the kill itself brings.
     last_found: Option<Forecast>,
+    /// The latest straight rise, however far from the limit, and when it was found.
+    rise: Option<(Millis, model::Growth)>,
     /// In a replay, what the live agent found.
     recalled: Option<Option<Forecast>>,
 }
@@ -122,6 +128,9 @@ impl Growth {
                 .and_then(|limit| trend::leak(scales, age, level, limit));
             self.found = leak.map(|leak| Forecast { at, leak });
             self.last_found = self.found.or(self.last_found);
+            self.rise = trend::rise(scales, age, level)
+                .map(|rise| (at, rise))
+                .or(self.rise);
         }
         scales[0].add(age / WIDTHS[0], Bucket::at(level));
         self.level = level;
@@ -138,6 +147,17 @@ impl Growth {
 
     pub fn forecast(&self) -> Option<Forecast> {
         self.recalled.unwrap_or(self.found)
+    }
+
+    /// One that has stopped is remembered for twice its length: a heap that leaks dies well after it has filled.
+    pub fn rise(&self, now: Millis) -> Option<model::Growth> {
+        let (at, rise) = self.rise?;
+        let age = millis_to_seconds(now.saturating_sub(at));
+        let has_stopped = age > lapse_seconds(rise.grown_seconds);
+        (age <= 2.0 * rise.grown_seconds).then(|| model::Growth {
+            stopped_seconds: has_stopped.then_some(age.round()),
+            ..rise
+        })
     }
 
     pub fn before_kill(&self, at: Millis) -> Option<Leak> {

@@ -21,6 +21,20 @@ struct Curve {
 
 type Kind = (&'static str, fn(&mut Rng) -> Curve);
 
+/// Both are parts of the limit.
+fn reading_of(anon: f64, cache: f64) -> Reading {
+    let mut reading = Reading::default();
+    for (field, share) in [
+        (Field::MemoryMax, 1.0),
+        (Field::MemoryCurrent, anon + cache),
+        (Field::ActiveFile, cache * 0.7),
+        (Field::InactiveFile, cache * 0.3),
+    ] {
+        reading.set(field, Some((share * LIMIT) as u64));
+    }
+    reading
+}
+
 fn between(rng: &mut Rng, low: f64, high: f64) -> f64 {
     low + (high - low) * rng.f64()
 }
@@ -162,15 +176,7 @@ fn run(curve: &Curve, rng: &mut Rng) -> (Option<(f64, Leak)>, Option<f64>) {
             return (called, Some(t));
         }
         let cache = (curve.cache)(t).min(1.0 - anon);
-        let mut reading = Reading::default();
-        for (field, share) in [
-            (Field::MemoryMax, 1.0),
-            (Field::MemoryCurrent, anon + cache),
-            (Field::ActiveFile, cache * 0.7),
-            (Field::InactiveFile, cache * 0.3),
-        ] {
-            reading.set(field, Some((share * LIMIT) as u64));
-        }
+        let reading = reading_of(anon, cache);
         let at = (t * 1000.0) as Millis;
         growth.record(at, &reading);
         let leak = growth.forecast().and_then(|forecast| forecast.as_of(at));
@@ -243,4 +249,32 @@ fn a_straight_climb_that_stops_is_called_only_until_it_has() {
         called[0] > 500 && called[called.len() - 1] < 850,
         "{called:?}"
     );
+}
+
+/// `LEAK_TRACE` names a file with lines of container, second and share of the limit, each container's in order.
+#[test]
+#[ignore = "needs a trace"]
+fn calls_on_a_trace_of_production_containers() {
+    let trace = std::fs::read_to_string(std::env::var("LEAK_TRACE").unwrap()).unwrap();
+    let rows = Vec::from_iter(trace.lines().map(|line| {
+        let fields = line.split(',').map(|field| field.parse::<f64>().unwrap());
+        <[f64; 3]>::try_from(Vec::from_iter(fields)).unwrap()
+    }));
+    let (mut all, mut called) = (0, 0);
+    for rows in rows.chunk_by(|a, b| a[0] == b[0]) {
+        let mut growth = Growth::default();
+        let first_call = rows.iter().find(|[_, second, share]| {
+            growth.record((second * 1000.0) as Millis, &reading_of(*share, 0.0));
+            growth.forecast().is_some()
+        });
+        all += 1;
+        if let Some([container, second, share]) = first_call {
+            let later = rows.iter().filter(|row| row[1] > *second);
+            let peak = later.map(|row| row[2]).fold(0.0, f64::max);
+            println!("{container}: called after {second} s at {share}, and later reached {peak}");
+            called += 1;
+        }
+    }
+    println!("{called} of {all} containers were called");
+    assert!(called * 20 < all, "more than one in 20");
 }

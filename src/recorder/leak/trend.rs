@@ -1,7 +1,7 @@
-//! Whether the lows lie on a rising line. docs/memory.md gives the rule and how well it does.
+//! Whether the lows lie on a rising line. docs/internals/verdicts.md gives the rule and how well it does.
 
 use super::{Bucket, Scale, WIDTHS};
-use crate::model::{Leak, Millis, millis_to_seconds};
+use crate::model::{Growth, Leak, Millis, millis_to_seconds};
 
 const FEWEST_BUCKETS: usize = 8;
 /// Of the limit.
@@ -19,22 +19,76 @@ const MOST_SHORTFALL: f64 = 0.1;
 /// Of the rise. Memory that has given this much back before is being collected.
 const COLLECTED: f64 = 0.4;
 
+/// Every container that grows is searched for such a rise, and its start need not be exact.
+const FREE_STRIDE: usize = 4;
+/// In KiB, and of the present level, where no limit gives a scale.
+const LEAST_FREE_RISE: (f64, f64) = (16.0 * 1024.0, 0.1);
+
 /// `age` is the time since the first sample, and `level` the present one in KiB.
 pub fn leak(scales: &[Scale], age: Millis, level: u32, limit_bytes: u64) -> Option<Leak> {
-    let longest_first = scales.iter().zip(WIDTHS).enumerate().rev();
-    longest_first
-        .into_iter()
-        .find_map(|(index, (scale, width))| {
+    let limit = (limit_bytes >> 10) as f64;
+    let is_in_reach = |scale: &Scale, rise: f64| {
+        let highest = scale.closed.iter().map(|it| it.high).fold(level, u32::max);
+        limit - f64::from(highest) <= 2.0 * FURTHEST_FORECAST * rise
+    };
+    let search = Search {
+        least_rise: LEAST_RISE * limit,
+        stride: 1,
+        is_in_reach,
+    };
+    search.run(scales, age, level, |present, buckets, lows| {
+        let (now, rise) = (present.now(buckets), lows.slope * buckets.len() as f64);
+        // A rising bucket has its low at its start and its high at its end.
+        let highs = Line::through(buckets, |bucket| f64::from(bucket.high));
+        let by_highs = (highs.slope > 0.0 && highs.scatter <= 2.0 * MOST_SCATTER * rise)
+            .then(|| highs.reaches(limit) + 1.0);
+        let left = (lows.reaches(limit).min(by_highs.unwrap_or(f64::MAX)) - now).max(0.0);
+        let growth = present.growth(buckets, lows);
+        (left <= FURTHEST_FORECAST * now).then(|| Leak {
+            bytes_per_second: growth.bytes_per_second,
+            grown_seconds: growth.grown_seconds,
+            seconds_to_limit: (left * present.bucket_seconds).round(),
+            limit_bytes,
+        })
+    })
+}
+
+/// The same line, wherever it leads.
+pub fn rise(scales: &[Scale], age: Millis, level: u32) -> Option<Growth> {
+    let least = LEAST_FREE_RISE.0.max(LEAST_FREE_RISE.1 * f64::from(level));
+    let search = Search {
+        least_rise: least,
+        stride: FREE_STRIDE,
+        is_in_reach: |_: &Scale, _| true,
+    };
+    search.run(scales, age, level, |present, buckets, lows| {
+        Some(present.growth(buckets, lows))
+    })
+}
+
+struct Search<InReach> {
+    least_rise: f64,
+    /// How many buckets apart the starts of a line are tried.
+    stride: usize,
+    /// Whether a scale that has risen by this much could hold an answer.
+    is_in_reach: InReach,
+}
+
+impl<InReach: Fn(&Scale, f64) -> bool> Search<InReach> {
+    /// What `take` makes of the longest straight rise that it accepts.
+    fn run<T>(
+        &self,
+        scales: &[Scale],
+        age: Millis,
+        level: u32,
+        take: impl Fn(&Present, &[Bucket], &Line) -> Option<T>,
+    ) -> Option<T> {
+        let mut longest_first = scales.iter().zip(WIDTHS).enumerate().rev();
+        longest_first.find_map(|(index, (scale, width))| {
             let lows = || scale.closed.iter().map(|bucket| bucket.low);
             // These spare all the rest for a container that is flat, or far from its limit.
             let most_rise = f64::from(lows().next_back()? - lows().min()?);
-            let (limit, highest) = (
-                (limit_bytes >> 10) as f64,
-                scale.closed.iter().map(|it| it.high).max()?,
-            );
-            if most_rise < LEAST_RISE * limit / 2.0
-                || limit - f64::from(highest.max(level)) > 2.0 * FURTHEST_FORECAST * most_rise
-            {
+            if most_rise < self.least_rise / 2.0 || !(self.is_in_reach)(scale, most_rise) {
                 return None;
             }
             let buckets = Vec::from_iter(scale.closed.iter().copied());
@@ -42,7 +96,7 @@ pub fn leak(scales: &[Scale], age: Millis, level: u32, limit_bytes: u64) -> Opti
                 open_part: (age % width) as f64 / width as f64,
                 level: level.into(),
                 bucket_seconds: millis_to_seconds(width),
-                limit_bytes,
+                least_rise: self.least_rise,
                 largest_fall: scales
                     .iter()
                     .skip(index)
@@ -51,11 +105,14 @@ pub fn leak(scales: &[Scale], age: Millis, level: u32, limit_bytes: u64) -> Opti
                     .max()?
                     .into(),
             };
-            let starts = 0..=buckets.len().checked_sub(FEWEST_BUCKETS)?;
-            starts
-                .into_iter()
-                .find_map(|start| present.leak_over(&buckets[start..]))
+            (0..=buckets.len().checked_sub(FEWEST_BUCKETS)?)
+                .step_by(self.stride)
+                .find_map(|start| {
+                    let buckets = &buckets[start..];
+                    take(&present, buckets, &present.straight_rise(buckets)?)
+                })
         })
+    }
 }
 
 fn largest_fall(scale: &Scale) -> u32 {
@@ -70,36 +127,45 @@ struct Present {
     open_part: f64,
     level: f64,
     bucket_seconds: f64,
-    limit_bytes: u64,
+    least_rise: f64,
     largest_fall: f64,
 }
 
 impl Present {
-    fn leak_over(&self, buckets: &[Bucket]) -> Option<Leak> {
+    /// In buckets since the first of them.
+    fn now(&self, buckets: &[Bucket]) -> f64 {
+        buckets.len() as f64 + self.open_part
+    }
+
+    fn growth(&self, buckets: &[Bucket], lows: &Line) -> Growth {
+        Growth {
+            bytes_per_second: (lows.slope * 1024.0 / self.bucket_seconds).round(),
+            grown_seconds: (self.now(buckets) * self.bucket_seconds).round(),
+            stopped_seconds: None,
+        }
+    }
+
+    fn straight_rise(&self, buckets: &[Bucket]) -> Option<Line> {
         let low = |bucket: &Bucket| f64::from(bucket.low);
-        let (count, limit) = (buckets.len(), (self.limit_bytes >> 10) as f64);
-        let (lows, now) = (Line::through(buckets, low), count as f64 + self.open_part);
+        let (count, lows, now) = (
+            buckets.len(),
+            Line::through(buckets, low),
+            self.now(buckets),
+        );
         let rise = lows.slope * count as f64;
+        if rise < self.least_rise
+            || lows.scatter > MOST_SCATTER * rise
+            || self.largest_fall >= COLLECTED * rise
+        {
+            return None;
+        }
         let [earlier, later] = [&buckets[..=count / 2], &buckets[count / 2..]]
             .map(|half| Line::through(half, low).slope);
         let of_late = Line::through(&buckets[count - (count / 4).max(4)..], low).slope;
-        let is_leak = rise >= LEAST_RISE * limit
-            && lows.scatter <= MOST_SCATTER * rise
-            && STEADY.contains(&(later / earlier))
+        let is_straight = STEADY.contains(&(later / earlier))
             && of_late >= LEAST_OF_LATE * lows.slope
-            && self.level >= lows.at(now) - MOST_SHORTFALL * rise
-            && self.largest_fall < COLLECTED * rise;
-        // A rising bucket has its low at its start and its high at its end.
-        let highs = Line::through(buckets, |bucket| f64::from(bucket.high));
-        let by_highs = (highs.slope > 0.0 && highs.scatter <= 2.0 * MOST_SCATTER * rise)
-            .then(|| highs.reaches(limit) + 1.0);
-        let left = (lows.reaches(limit).min(by_highs.unwrap_or(f64::MAX)) - now).max(0.0);
-        (is_leak && left <= FURTHEST_FORECAST * now).then(|| Leak {
-            bytes_per_second: (lows.slope * 1024.0 / self.bucket_seconds).round(),
-            grown_seconds: (now * self.bucket_seconds).round(),
-            seconds_to_limit: (left * self.bucket_seconds).round(),
-            limit_bytes: self.limit_bytes,
-        })
+            && self.level >= lows.at(now) - MOST_SHORTFALL * rise;
+        is_straight.then_some(lows)
     }
 }
 

@@ -41,6 +41,21 @@ fn a_one_tick_peak_outlasts_a_minute_and_then_goes() {
 }
 
 #[test]
+fn cache_that_changes_sides_is_never_taken_for_memory_that_cannot_be_reclaimed() {
+    let mut node = Node::new();
+    node.set(&[APP], MemoryCurrent, 64 * MIB);
+    for (active, peak) in [(43, 64), (0, 65), (43, 65), (0, 65)] {
+        node.set(&[APP], ActiveFile, active * MIB);
+        node.set(&[APP], InactiveFile, (43 - active) * MIB);
+        node.set(&[APP], MemoryPeak, peak * MIB);
+        node.pass(100);
+    }
+    let window = node.live(APP).unwrap().window;
+    assert_eq!(window.working_set_peak_bytes, Some(64 * MIB));
+    assert_eq!(window.unreclaimable_peak_bytes, Some(22 * MIB));
+}
+
+#[test]
 fn memory_peak_shows_a_high_that_no_sample_saw() {
     let mut node = Node::new();
     node.raise(

@@ -121,7 +121,7 @@ fn under_crun_limits_and_throttling_come_from_the_child() {
 #[test]
 fn a_one_container_pod_stays_within_its_series() {
     // A live agent adds the peak CPU and the ratio for both levels, and the CPU model's gauges; this pod has no memory.high of its own.
-    for (profile, more_when_live, limit) in [("default", 13, 86), ("minimal", 4, 27)] {
+    for (profile, more_when_live, limit) in [("default", 13, 98), ("minimal", 4, 28)] {
         let (_, dump) = node("systemd-runc-6.12", &["--metrics", profile]);
         let count = dump
             .samples
@@ -136,15 +136,15 @@ fn a_one_container_pod_stays_within_its_series() {
 #[test]
 fn families_are_switched_by_suffix_or_by_name() {
     let args = [
-        "--enable-metrics=pids",
-        "--disable-metrics=cpu_sampled_cores,cgsight_pod_pids",
+        "--enable-metrics=cpu_weight",
+        "--disable-metrics=cpu_sampled_cores,cgsight_pod_cpu_weight",
     ];
     let (tree, dump) = node("systemd-runc-6.12", &args);
     let has = |name| !dump.select(name, &[]).is_empty();
     assert_eq!(
         [
-            "cgsight_container_pids",
-            "cgsight_pod_pids",
+            "cgsight_container_cpu_weight",
+            "cgsight_pod_cpu_weight",
             "cgsight_container_cpu_sampled_cores_sum"
         ]
         .map(has),

@@ -2,7 +2,10 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+
+use socket2::{Domain, Socket, Type};
 
 use super::support::*;
 
@@ -122,7 +125,8 @@ fn idle_and_slow_clients_and_a_burst_keep_no_scrape_out() {
         stream.write_all(beginning.as_bytes()).unwrap();
         stream
     };
-    let held: Vec<_> = beginnings.iter().cycle().take(300).map(open).collect();
+    let silent = beginnings[..2].iter().cycle().take(556);
+    let held = Vec::from_iter([&beginnings[2]; 20].into_iter().chain(silent).map(open));
     std::thread::scope(|scope| {
         for _ in 0..20 {
             scope.spawn(|| (0..10).for_each(|_| assert_eq!(agent.get("/metrics").status, 200)));
@@ -190,6 +194,88 @@ fn the_token_guards_the_data_and_rotates() {
         ),
         &["one token"],
     );
+}
+
+#[test]
+fn a_stranger_gets_only_the_probes_and_a_scraper_only_the_metrics() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("token");
+    fs::write(&file, "secret").unwrap();
+    let (_tree, agent) = serving(1, &[&format!("--metrics-token-file={}", file.display())]);
+    // From the address that Istio's sidecar uses.
+    let status = |path: &str, token: &str| {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        let address = |text: &str| text.parse::<SocketAddr>().unwrap().into();
+        socket.bind(&address("127.0.0.6:0")).unwrap();
+        socket.connect(&address(&agent.address)).unwrap();
+        let (mut stream, mut answer) = (TcpStream::from(socket), String::new());
+        write!(
+            stream,
+            "GET {path} HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n"
+        )
+        .unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        answer[9..12].to_owned()
+    };
+    let paths = [
+        "/healthz",
+        "/readyz",
+        "/metrics",
+        "/api/v1/snapshot",
+        "/ui/overview",
+        "/",
+    ];
+    let is_refusing = |expected| {
+        wait_until("the agent's own account", minutes(1), || {
+            agent.scrape().value("cgsight_agent_refusing_scrapes", &[]) == Ok(expected)
+        });
+    };
+    assert_eq!(
+        paths.map(|path| status(path, "guess")),
+        ["200", "200", "401", "403", "403", "403"]
+    );
+    is_refusing(1.0);
+    assert_eq!(
+        paths.map(|path| status(path, "secret")),
+        ["200", "200", "200", "403", "403", "403"]
+    );
+    is_refusing(0.0);
+    assert_eq!(paths.map(|path| agent.get(path).status), [200; 6]);
+}
+
+#[test]
+fn clients_that_never_read_lock_nobody_out() {
+    let (_tree, agent) = serving(300, &[]);
+    let stall = |_| {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.set_recv_buffer_size(1024).unwrap();
+        socket
+            .connect(&agent.address.parse::<SocketAddr>().unwrap().into())
+            .unwrap();
+        let mut stream = TcpStream::from(socket);
+        write!(stream, "GET /api/v1/snapshot HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
+        stream
+    };
+    let _stalled = Vec::from_iter((0..12).map(stall));
+    assert_eq!(agent.get("/metrics").status, 200);
+    wait_until("an answer", minutes(1), || {
+        agent.get("/api/v1/snapshot").status == 200
+    });
+}
+
+#[test]
+fn preparing_the_state_directory_shuts_others_out_and_keeps_its_files() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).unwrap();
+    fs::write(dir.path().join("kept"), "x").unwrap();
+    let flag = format!("--state-dir={}", dir.path().display());
+    let outcome = Tree::new().run("agent", &["--prepare-state", &flag]);
+    assert!(outcome.status.success());
+    assert_eq!(
+        fs::metadata(&dir).unwrap().permissions().mode() & 0o777,
+        0o770
+    );
+    assert!(dir.path().join("kept").exists());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Running, json_of};
+use super::{Running, json_of, run};
 
 #[test]
 fn each_workload_of_the_shop_gets_its_verdict() {
@@ -54,4 +54,15 @@ fn only_the_pool_and_the_killed_pod_have_incidents() {
     told.sort_unstable();
     told.dedup();
     assert_eq!(told, [("checkout", "throttle"), ("thumbnails", "oom")]);
+}
+
+#[test]
+fn a_later_status_tells_nothing_of_an_earlier_moment() {
+    let told = |at| run(&format!("explain deploy/thumbnails --demo --at {at}")).1;
+    let (early, late) = (told("12:16:00"), told("12:21:00"));
+    assert!(
+        early.contains("saw 1 OOM kill") && !early.contains("restarted"),
+        "{early}"
+    );
+    assert!(late.contains("restarted 4 times"), "{late}");
 }

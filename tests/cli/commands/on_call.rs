@@ -22,7 +22,7 @@ fn the_list_has_the_trouble_worst_first_and_no_healthy_pod() {
     let resizes = script
         .lines()
         .filter(|line| line.starts_with("kubectl patch pod"));
-    assert_eq!((status, resizes.count()), (1, 3), "{script}");
+    assert_eq!((status, resizes.count()), (0, 3), "{script}");
 }
 
 #[test]

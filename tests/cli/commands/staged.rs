@@ -1,54 +1,10 @@
 //! Replays what tests/lab/record-incidents and record-blind-spots staged on a real node.
 
-use std::fs::File;
-
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::moment::Moment;
 use super::{json_of, run};
-
-struct Moment {
-    namespace: &'static str,
-    recording: String,
-    objects: NamedTempFile,
-}
-
-impl Moment {
-    /// `staged` is before any advice was applied, and `cured` after. `blind` has what was not seen.
-    fn named(name: &str) -> Self {
-        let namespace = if name == "blind" { "blind" } else { "on-call" };
-        let path = format!("tests/fixtures/on-call/{name}");
-        let packed = File::open(format!("{path}.json.gz")).unwrap();
-        let mut objects = NamedTempFile::new().unwrap();
-        std::io::copy(&mut flate2::read::GzDecoder::new(packed), &mut objects).unwrap();
-        let recording = format!("--recording {path}.cgsight");
-        Self {
-            namespace,
-            recording,
-            objects,
-        }
-    }
-
-    fn explain(&self, args: &str) -> String {
-        let objects = self.objects.path().display();
-        format!(
-            "explain -n {} {} --objects {objects} {args}",
-            self.namespace, self.recording
-        )
-    }
-
-    /// The worst pod of each workload.
-    fn pod(&self, args: &str) -> Value {
-        json_of(&self.explain(args))["pods"][0].take()
-    }
-
-    /// The first line of the text, and all of it with lines unwrapped.
-    fn text(&self, target: &str) -> (String, String) {
-        let (_, text, error) = run(&self.explain(target));
-        let first = text.lines().next().expect(&error).to_owned();
-        (first, Vec::from_iter(text.split_whitespace()).join(" "))
-    }
-}
 
 /// The target, words of the first line, and words further down.
 const CASES: [(&str, &str, &str); 15] = [
@@ -186,7 +142,7 @@ fn an_eviction_gives_what_the_pod_used_before_it_was_stopped() {
     assert!(summary.contains("short of memory: it used 40"), "{summary}");
     assert_eq!(
         answer["findings"][0]["set"],
-        json!({"memory_request_bytes": 448 << 20})
+        json!({"memory_request_bytes": 445 << 20})
     );
 }
 
@@ -235,7 +191,7 @@ fn the_incidents_around_a_restart_a_pause_and_a_storm_are_true() {
     let incidents = |args: &str| format!("incidents {args} {}", blind.recording);
     let (_, listed, warning) = run(&incidents("killed-often -n blind --since 1h"));
     assert!(
-        listed.is_empty() && warning.contains("seen since 3 min ago"),
+        listed.is_empty() && warning.contains("goes back only 3 min"),
         "{warning}"
     );
 
@@ -298,4 +254,20 @@ fn with_the_agent_down_the_status_still_tells() {
         status == 1 && list.contains("The agent would add"),
         "{list}"
     );
+}
+
+/// What each verdict says and what it sets, to the letter. `INSTA_UPDATE=always` saves new wording.
+#[test]
+fn the_reports_read_as_they_did() {
+    let staged = Moment::named("staged");
+    let report = |(target, ..): (&str, &str, &str)| {
+        let (_, text, _) = run(&staged.explain(target));
+        let is_finding = |line: &&str| *line != "Not seen" && !line.starts_with("Pod on-call/");
+        let findings = Vec::from_iter(text.lines().take_while(is_finding)).join("\n");
+        let (_, patch, _) = run(&staged.explain(&format!("{target} -o patch")));
+        let commands = patch.lines().filter(|line| line.contains("kubectl patch"));
+        let commands = String::from_iter(commands.flat_map(|line| [line, "\n"]));
+        format!("$ cgsight explain {target}\n{findings}\n{commands}")
+    };
+    insta::assert_snapshot!(CASES.map(report).join("\n"));
 }

@@ -6,6 +6,14 @@ use std::net::TcpStream;
 use super::{Running, assert_refused};
 
 #[test]
+#[cfg(not(has_agent))]
+fn what_reads_cgroups_says_that_it_needs_linux() {
+    for args in ["agent", "dump", "doctor", "node --cgroup-root ."] {
+        assert_refused(args, "on Linux");
+    }
+}
+
+#[test]
 fn it_listens_only_on_loopback() {
     assert_refused("ui --demo --listen 0.0.0.0:0", "must be a loopback address");
 }
@@ -16,12 +24,36 @@ fn it_answers_only_its_own_page() {
     let mut lines = BufReader::new(ui.0.stdout.take().unwrap()).lines();
     let said = lines.next().unwrap().unwrap();
     let own = said.split('/').nth(2).unwrap();
-    let ask = |request: &str, host: &str, header: &str| {
+    let token = said.split_once("?token=").unwrap().1;
+    let send = |head: String| {
         let (mut stream, mut answer) = (TcpStream::connect(own).unwrap(), String::new());
-        let head = format!("{request} HTTP/1.0\r\nHost: {host}\r\n{header}\r\n\r\n");
         stream.write_all(head.as_bytes()).unwrap();
         stream.read_to_string(&mut answer).unwrap();
         answer
+    };
+    let enter = |token: &str| {
+        send(format!(
+            "GET /?token={token} HTTP/1.0\r\nHost: {own}\r\n\r\n"
+        ))
+    };
+    assert!(!enter("guess").contains("set-cookie"));
+    let entered = enter(token);
+    assert!(entered.contains("location: /\r\n"), "{entered}");
+    let cookie = entered.split_once("set-cookie: ").unwrap().1;
+    let cookie = cookie.split(';').next().unwrap();
+    for offered in ["", &cookie[..cookie.len() - 1]] {
+        let answer = send(format!(
+            "GET /ui/node HTTP/1.0\r\nHost: {own}\r\nCookie: {offered}\r\n\r\n"
+        ));
+        assert!(
+            answer[9..].starts_with("401") && !answer.contains(token),
+            "{answer}"
+        );
+    }
+    let ask = |request: &str, host: &str, header: &str| {
+        send(format!(
+            "{request} HTTP/1.0\r\nHost: {host}\r\nCookie: a=b; {cookie}\r\n{header}\r\n\r\n"
+        ))
     };
     let own_origin = format!("Origin: http://{own}");
     for (request, host, header, status, text) in [

@@ -16,6 +16,7 @@ fn fields_of_recommend() {
         ..Container::new("shop", "web-0")
     }
     .write_agent(&mut samples, "StatefulSet", "web");
+    Container::new("shop", "api-0").write_agent(&mut samples, "StatefulSet", "api");
     let rows = Store::new(samples).rows(&["--cpu-limit"]).0;
     check_promises("recommend", &fields("recommend", &rows.into())).unwrap();
 }

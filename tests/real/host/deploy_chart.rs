@@ -81,7 +81,7 @@ fn the_pod_monitor_follows_tls_the_token_and_cadvisor_names() {
 #[ignore = "needs helm"]
 fn alerts_can_be_left_out_labelled_and_linked() {
     let groups = rule_groups(&[
-        "--set=prometheusRule.disabledAlerts={CgsightAgentDown,CgsightAgentAbsent,CgsightAgentBehind,CgsightAgentDisconnected}",
+        "--set=prometheusRule.disabledAlerts={CgsightAgentDown,CgsightAgentAbsent,CgsightAgentBehind,CgsightAgentDisconnected,CgsightAgentNotStoring}",
         "--set=prometheusRule.alertLabels.team=platform,prometheusRule.runbookUrl=https://docs.example/alerts",
     ]);
     assert!(
@@ -106,6 +106,7 @@ fn a_mistaken_value_is_refused_by_name() {
         ("image.repo=x", "repo"),
         ("agent.interval=fast", "interval"),
         ("agent.metrics=all", "metrics"),
+        ("report.enabled=true", "report.prometheus"),
         ("agent.interval=5ms", "from 10ms to 1m"),
         ("agent.cpuBudget=2", "from 0.001 to 1"),
         ("podMonitor.interval=5m", "every 2m or less"),
@@ -214,6 +215,7 @@ fn the_usual_values_reach_every_object() {
         OPERATOR,
         "--api-versions=security.openshift.io/v1",
         "--set=commonLabels.team=a,fullnameOverride=sight,namespaceOverride=ops,access.enabled=true",
+        "--set=report.enabled=true,report.prometheus=http://p",
         "--set=podMonitor.sampleLimit=5000000,access.subjects[0].kind=Group,access.subjects[0].name=g",
     ];
     let objects = render(&values).unwrap();
@@ -245,8 +247,9 @@ fn the_usual_values_reach_every_object() {
         of("Role")["metadata"]["name"]
     );
 
-    let own_account =
-        ["--set=serviceAccount.create=false,serviceAccount.name=mine,rbac.create=false"];
+    let own_account = [
+        "--set=serviceAccount.create=false,serviceAccount.name=mine,rbac.create=false,metricsToken.secretName=mine",
+    ];
     assert_eq!(pod_spec(&own_account)["serviceAccountName"], "mine");
     let kinds = Vec::from_iter(
         render(&own_account)
@@ -336,7 +339,7 @@ fn the_chart_passes_a_strict_check() {
 /// `helm upgrade --reuse-values` puts the old chart's values in the place of the new one's.
 #[test]
 #[ignore = "needs helm"]
-fn the_values_of_the_first_release_give_the_same_objects() {
+fn reusing_the_defaults_of_an_older_chart_is_refused_with_the_way_out() {
     let chart = tempfile::tempdir().unwrap();
     run(tool("cp")
         .arg("-rT")
@@ -344,13 +347,95 @@ fn the_values_of_the_first_release_give_the_same_objects() {
         .arg(chart.path()));
     let old_values = repo("tests/fixtures/chart/values-0.1.0.yaml");
     fs::copy(old_values, chart.path().join("values.yaml")).unwrap();
-    // The default requests have changed since, and an upgrade rightly keeps the old ones.
-    let requests = "--set=resources.requests.memory=50Mi,resources.requests.cpu=50m";
-    let values = [OPERATOR, requests];
-    let old = run(tool("helm")
-        .args(["template", "cgsight"])
-        .arg(chart.path())
-        .args(values));
-    let old: Vec<Value> = serde_saphyr::from_multiple(&old).unwrap();
-    assert_eq!(old, render(&values).unwrap());
+    let error = try_run(tool("helm").args(["template", "cgsight"]).arg(chart.path())).unwrap_err();
+    assert!(error.contains("--reset-then-reuse-values"), "{error}");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn every_scraper_and_the_agent_share_the_token_that_the_cluster_makes() {
+    for (monitor_in, secret_in, flag) in [
+        ("", "ops", "--metrics-token-file="),
+        (
+            "mon",
+            "mon",
+            "--metrics-token-secret=mon/cgsight-metrics-token",
+        ),
+    ] {
+        let values =
+            format!("--set=googleManagedPrometheus.enabled=true,podMonitor.namespace={monitor_in}");
+        let objects = render(&[OPERATOR, "--namespace=ops", &values]).unwrap();
+        let of = |kind: &str| objects.iter().find(|it| it["kind"] == kind).unwrap();
+        let (secret, name) = (of("Secret"), "cgsight-metrics-token");
+        assert_eq!(
+            [
+                &secret["metadata"]["namespace"],
+                &secret["metadata"]["name"]
+            ],
+            [secret_in, name]
+        );
+        assert!(secret["data"].is_null() && secret["stringData"].is_null());
+        assert_eq!(of("PodMonitor")["metadata"]["namespace"], secret_in);
+        assert_eq!(
+            of("PodMonitor")["spec"]["podMetricsEndpoints"][0]["authorization"]["credentials"],
+            json!({"name": name, "key": "token"})
+        );
+        assert_eq!(
+            of("ClusterPodMonitoring")["spec"]["endpoints"][0]["authorization"]["credentials"]["secret"],
+            json!({"namespace": secret_in, "name": name, "key": "token"})
+        );
+        assert_eq!(of("Role")["metadata"]["namespace"], secret_in);
+        assert!(of("DaemonSet").to_string().contains(flag));
+    }
+    let open = pod_spec(&["--set=metricsToken.enabled=false"]);
+    assert!(open.to_string().contains("--local-api"));
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_reports_pod_is_not_taken_for_an_agent() {
+    let values = ["--set=report.enabled=true,report.prometheus=https://p.example"];
+    let pod = &object("CronJob", &values).unwrap()["spec"]["jobTemplate"]["spec"]["template"];
+    assert_eq!(
+        pod["metadata"]["labels"]["app.kubernetes.io/name"],
+        "cgsight-report"
+    );
+    assert_eq!(
+        pod["spec"]["containers"][0]["args"][1],
+        "--prometheus=https://p.example"
+    );
+    assert!(object("CronJob", &[]).is_none());
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn slow_scrapes_get_longer_peaks_and_wider_steps() {
+    let rendered = |interval| {
+        json!(render(&[&format!("--set=podMonitor.interval={interval}")]).unwrap()).to_string()
+    };
+    let (slow, usual) = (rendered("2m"), rendered("15s"));
+    assert!(slow.contains("--long-peaks") && !usual.contains("--long-peaks"));
+    let step = |seconds| format!(r#"interval\": \"{seconds}s"#);
+    assert!(slow.contains(&step(120)) && !slow.contains(&step(30)) && usual.contains(&step(30)));
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_examples_render_and_scrape_as_the_shipped_job_does() {
+    let values = repo("daemonset/examples/production-values.yaml");
+    assert!(object("PodMonitor", &["--values", values.to_str().unwrap()]).is_some());
+
+    let collector = fs::read_to_string(repo("daemonset/examples/otel-collector.yaml")).unwrap();
+    let collector: Value =
+        serde_saphyr::from_str(&collector.replace("${env:K8S_NODE_NAME}", "n")).unwrap();
+    let config = &collector["receivers"]["prometheus/cgsight"]["config"];
+    let shipped = crate::support::Prometheus::shipped_job();
+    for key in [
+        "job_name",
+        "honor_labels",
+        "authorization",
+        "relabel_configs",
+    ] {
+        assert_eq!(config["scrape_configs"][0][key], shipped[key], "{key}");
+    }
 }

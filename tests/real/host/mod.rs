@@ -2,9 +2,12 @@
 
 mod admission;
 mod agent_install;
+mod compare;
 mod compatibility;
 mod deploy_chart;
+pub mod gitops;
 mod kubeconfig;
 mod page;
 pub mod recommend;
+mod sources;
 mod top;

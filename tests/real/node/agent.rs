@@ -1,8 +1,6 @@
 //! The agent on a real node, deployed by its DaemonSet.
 
-use crate::support::{
-    Agent, Namespace, Scrape, lab, minutes, run_with_input, tool, try_get, wait_for,
-};
+use crate::support::{Agent, Namespace, Scrape, lab, minutes, run_with_input, tool, wait_for};
 
 const MIB: f64 = (1 << 20) as f64;
 /// The workloads whose memory stands still.
@@ -211,7 +209,7 @@ fn working_set_gap(
 fn promtool_accepts_every_family() {
     let agent = Agent::deploy();
     let text = wait_for("the agent's own pod by name", minutes(2), || {
-        let text = try_get(&agent.url("/metrics"))?;
+        let text = agent.try_metrics()?;
         Scrape::parse(&text)
             .value("cgsight_container_info", &[("pod", &agent.pod)])
             .map(|_| text)

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::support::lab::{self, PortForward};
+use crate::support::lab;
 use crate::support::{
     Agent, Scrape, minutes, repo, run, tool, try_get, try_run, wait_for, wait_until,
 };
 
-const KINDS: &str = "daemonsets,pods,configmaps,serviceaccounts,networkpolicies,resourcequotas,clusterroles,clusterrolebindings";
+const KINDS: &str = "daemonsets,pods,configmaps,serviceaccounts,secrets,priorityclasses,networkpolicies,resourcequotas,clusterroles,clusterrolebindings";
 
 fn installed_objects() -> String {
     lab::kubectl(&[
@@ -25,7 +25,7 @@ fn installed_objects() -> String {
 
 /// Through a port forward, which is how the command line reaches an agent.
 fn wait_for_interval(agent: &Agent, seconds: f64) {
-    let forward = PortForward::open(Agent::NAMESPACE, &agent.pod, 9753);
+    let forward = agent.forward();
     wait_for("the agent's own container, by name", minutes(2), || {
         let scrape = Scrape::parse(&try_get(&forward.url("/metrics"))?);
         assert_eq!(
@@ -105,7 +105,7 @@ fn helm_installs_upgrades_and_uninstalls() {
     ]);
     assert!(doctor.contains("/host/cgroup"), "{doctor}");
 
-    // The hostPath is all that Pod Security objects to, with the lab's hostPort.
+    // The hostPaths and the init container's user are all that Pod Security objects to, with the lab's hostPort.
     let mut label = tool("kubectl");
     label.args([
         "label",
@@ -123,7 +123,7 @@ fn helm_installs_upgrades_and_uninstalls() {
     assert!(
         warnings
             .trim_end()
-            .ends_with(": hostPort, restricted volume types"),
+            .ends_with(": hostPort, restricted volume types, runAsNonRoot != true, runAsUser=0"),
         "{warnings}"
     );
 
@@ -135,7 +135,7 @@ fn helm_installs_upgrades_and_uninstalls() {
     assert_eq!(installed_objects(), "");
 }
 
-/// The overlay that docs/install.md shows, removed on drop.
+/// The overlay that docs/chart.md shows, removed on drop.
 struct Overlay(tempfile::TempDir);
 
 impl Overlay {
@@ -203,8 +203,8 @@ fn with_no_token_pods_are_measured_by_uid() {
     let pod = lab::kubectl_json(&["get", "pod", "-n", Agent::NAMESPACE, &agent.pod]);
     assert_eq!(
         pod["spec"]["volumes"].as_array().unwrap().len(),
-        1,
-        "only the cgroup mount, and no token"
+        3,
+        "the cgroups, the state and the scrape's token, but no token for the API"
     );
     assert!(!installed_objects().contains("clusterrole"));
 

@@ -222,6 +222,8 @@ fn the_scrape_config_discovers_the_agent_and_keeps_the_workloads_labels() {
         repo("daemonset/prometheus/scrape-config.yaml").display()
     );
     namespace.kubectl(&["create", "configmap", "prometheus", &config]);
+    let token = format!("--from-literal=token={}", agent.token());
+    namespace.kubectl(&["create", "secret", "generic", "token", &token]);
     namespace.apply(&format!(
         "apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -235,12 +237,12 @@ apiVersion: v1
 kind: Pod
 metadata: {{name: prometheus}}
 spec:
-  volumes: [{{name: config, configMap: {{name: prometheus}}}}]
+  volumes: [{{name: config, configMap: {{name: prometheus}}}}, {{name: token, secret: {{secretName: token}}}}]
   containers:
     - name: server
       image: {IMAGE}
       command: [prometheus, --config.file=/config/scrape-config.yaml, --storage.tsdb.path=/tmp/data]
-      volumeMounts: [{{name: config, mountPath: /config}}]",
+      volumeMounts: [{{name: config, mountPath: /config}}, {{name: token, mountPath: /etc/cgsight}}]",
         name = namespace.name,
         uid = namespace.kubectl(&[
             "get",

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::explain::{json_of, wait_for_verdict};
-use crate::support::{Agent, Namespace, Prometheus, lab, minutes, try_get, wait_for};
+use crate::support::{
+    Agent, Namespace, Prometheus, lab, minutes, tool, try_get, try_run, wait_for,
+};
 
 const DEPLOYMENT: &str = "
 apiVersion: apps/v1
@@ -35,11 +37,39 @@ fn story(pod: &Value) -> Value {
     ])
 }
 
+/// `pod` asks the agent's pod directly, with its own service account's token.
+fn assert_tenant_learns_nothing(namespace: &Namespace, pod: &str) {
+    let address = Agent::pods()[0]["status"]["podIP"].take();
+    let script = format!(
+        "token=$(cat /var/run/secrets/kubernetes.io/serviceaccount/token)
+        for path in healthz readyz metrics api/v1/incidents ui/overview ''; do
+            wget -S -O /dev/null --header \"Authorization: Bearer $token\" http://{}:9753/$path 2>&1 | awk '$1 ~ /^HTTP/ {{ print $2 }}'
+        done",
+        address.as_str().unwrap()
+    );
+    // The container may still be restarting.
+    let statuses = wait_for("the tenant's requests", minutes(3), || {
+        try_run(tool("kubectl").args([
+            "exec",
+            "-n",
+            &namespace.name,
+            pod,
+            "--",
+            "sh",
+            "-c",
+            &script,
+        ]))
+    });
+    assert_eq!(
+        Vec::from_iter(statuses.lines()),
+        ["200", "200", "401", "403", "403", "403"]
+    );
+}
+
 #[test]
 #[ignore = "needs the lab"]
 fn a_kill_outlasts_its_pod_and_its_agent() {
-    lab::ssh("install -d -o 65532 -g 65532 /var/lib/cgsight");
-    let agent = Agent::deploy_with(&["state.hostPath=/var/lib/cgsight", "events.enabled=true"]);
+    let agent = Agent::deploy_with(&["events.enabled=true"]);
     let prometheus = Prometheus::scraping(&agent);
     let namespace = Namespace::create("morning");
     namespace.apply(DEPLOYMENT);
@@ -67,7 +97,8 @@ fn a_kill_outlasts_its_pod_and_its_agent() {
             "/api/v1/samples?pod={name}&container=app&window=20s&step=100ms&end={}",
             kill["start"].as_str().unwrap()
         );
-        let series: Value = serde_json::from_str(&try_get(&agent.url(&route)).unwrap()).unwrap();
+        let series: Value =
+            serde_json::from_str(&try_get(&agent.forward().url(&route)).unwrap()).unwrap();
         Vec::from_iter(
             series[0]["points"]
                 .as_array()
@@ -83,11 +114,13 @@ fn a_kill_outlasts_its_pod_and_its_agent() {
         is_told.then_some(()).ok_or(described)
     });
 
+    assert_tenant_learns_nothing(&namespace, name);
+
     // The samples of the minute after the kill are written as the agent stops.
-    lab::kubectl(&["delete", "pod", "-n", Agent::NAMESPACE, &agent.pod]);
+    let upgraded = Agent::deploy_with(&[]);
+    assert_ne!(upgraded.pod, agent.pod);
     namespace.kubectl(&["scale", "deploy/checkout", "--replicas=0"]);
     namespace.kubectl(&["wait", "--for=delete", "pod", name, "--timeout=3m"]);
-    let agent = Agent::ready();
     let explain = |source: &[&str]| {
         let question = [
             "explain",
@@ -99,6 +132,9 @@ fn a_kill_outlasts_its_pod_and_its_agent() {
         ];
         json_of(&[&question, source].concat()).unwrap()["pods"][0].take()
     };
+    assert_eq!(story(&explain(&[])), story(&live));
+    lab::kubectl(&["delete", "pod", "-n", Agent::NAMESPACE, &upgraded.pod]);
+    let agent = Agent::ready();
     assert_eq!(story(&explain(&[])), story(&live));
     assert_eq!(samples(&agent), seen);
     let listed = json_of(&["incidents", name, "-n", &namespace.name, "--since", "1h"]).unwrap();

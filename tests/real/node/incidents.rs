@@ -21,7 +21,7 @@ fn api(
     namespace: &Namespace,
     rest: &str,
 ) -> Result<Vec<Value>, String> {
-    let text = try_get(&agent.url(&format!(
+    let text = try_get(&agent.forward().url(&format!(
         "/api/v1/{route}?namespace={}&{rest}",
         namespace.name
     )))?;
@@ -173,7 +173,7 @@ fn peaks_kills_and_bursts_are_seen_and_a_recording_gives_the_same() {
         }
     });
     run(cgsight()
-        .args(["record", "--agent", &agent.url("")])
+        .args(["record", "--agent", &agent.forward().url("")])
         .arg(&file));
     let replayed = run(cgsight()
         .args([

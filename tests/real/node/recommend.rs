@@ -127,7 +127,7 @@ fn recorded_workloads_get_what_their_limits_hid() {
     drop(namespace);
     let store = Store::new(recording.tiled());
     println!("{}", store.text(&["--explain", "--cpu-limit"]));
-    let rows = store.rows(&[]);
+    let rows = store.rows(&["--runtime=native"]);
     let cpu = &rows.of("one-thread")["cpu"];
     assert_eq!(
         [&cpu["capped"], &cpu["vpa_request_cores"]],

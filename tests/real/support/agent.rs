@@ -5,16 +5,19 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use serde_json::Value;
 
-use super::{Scrape, binary, lab, minutes, repo, run, tool, try_get, try_run, turn, wait_for};
+use super::http::try_get_with;
+use super::lab::PortForward;
+use super::{Scrape, binary, lab, minutes, repo, run, tool, try_run, turn, wait_for};
 
 /// The DaemonSet's pod. It stays when the test ends, since the next one most likely wants the same.
 pub struct Agent {
     pub pod: String,
+    token: OnceLock<String>,
 }
 
 impl Agent {
     pub const NAMESPACE: &str = "cgsight";
-    /// The lab forwards this port of the node to loopback.
+    /// The lab forwards this port of the node to loopback. The agent sees a stranger there, as Prometheus is.
     pub const ADDRESS: &str = "127.0.0.1:9753";
     pub const IMAGE_REPOSITORY: &str = "lab.local/cgsight";
 
@@ -86,6 +89,7 @@ impl Agent {
         wait_for("one agent pod", minutes(2), || match &Self::pods()[..] {
             [pod] => Ok(Self {
                 pod: pod["metadata"]["name"].as_str().unwrap().to_owned(),
+                token: OnceLock::new(),
             }),
             pods => Err(format!("there are {}", pods.len())),
         })
@@ -134,12 +138,35 @@ impl Agent {
         })
     }
 
-    pub fn url(&self, path: &str) -> String {
-        format!("http://{}{path}", Self::ADDRESS)
+    /// How users reach the API and the page.
+    pub fn forward(&self) -> PortForward {
+        PortForward::open(Self::NAMESPACE, &self.pod, 9753)
+    }
+
+    /// The chart's own, which the cluster made.
+    pub fn token(&self) -> &str {
+        self.token.get_or_init(|| {
+            let decoded = "-o=go-template={{.data.token | base64decode}}";
+            lab::kubectl(&[
+                "get",
+                "secret",
+                "cgsight-metrics-token",
+                "-n",
+                Self::NAMESPACE,
+                decoded,
+            ])
+        })
+    }
+
+    pub fn try_metrics(&self) -> Result<String, String> {
+        try_get_with(
+            &format!("http://{}/metrics", Self::ADDRESS),
+            Some(self.token()),
+        )
     }
 
     pub fn try_scrape(&self) -> Result<Scrape, String> {
-        try_get(&self.url("/metrics")).map(|text| Scrape::parse(&text))
+        self.try_metrics().map(|text| Scrape::parse(&text))
     }
 
     pub fn scrape(&self) -> Scrape {

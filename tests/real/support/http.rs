@@ -4,13 +4,21 @@ use std::time::Duration;
 
 /// The body of a successful answer, or else the status and the body.
 pub fn try_get(url: &str) -> Result<String, String> {
+    try_get_with(url, None)
+}
+
+pub fn try_get_with(url: &str, token: Option<&str>) -> Result<String, String> {
     let config = ureq::Agent::config_builder()
         .proxy(None)
         .http_status_as_error(false)
         .timeout_global(Some(Duration::from_secs(30)))
         .build();
     let failed = |error| format!("GET {url}: {error}");
-    let mut response = config.new_agent().get(url).call().map_err(failed)?;
+    let mut request = config.new_agent().get(url);
+    if let Some(token) = token {
+        request = request.header("authorization", format!("Bearer {token}"));
+    }
+    let mut response = request.call().map_err(failed)?;
     let body = response
         .body_mut()
         .with_config()

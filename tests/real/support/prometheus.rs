@@ -30,6 +30,7 @@ impl Prometheus {
             "__meta_kubernetes_pod_node_name": lab::NODE,
             "__meta_kubernetes_pod_container_port_name": "metrics",
         }}]);
+        job["authorization"] = json!({"credentials": agent.token()});
         job["scrape_interval"] = json!("5s");
         json!({
             "global": {"evaluation_interval": "5s"},

@@ -6,11 +6,12 @@ mod unrecorded;
 pub use neighbours::described;
 pub use unrecorded::{forgotten, is_ruled_out, outlived, unrecorded};
 
+use super::cure::{self, Failure};
 use super::evidence::PodEvidence;
-use super::finding::{Finding, SetOn, Severity, Verdict, memory_step, of_size};
+use super::finding::{Finding, Raise, SetOn, Severity, Verdict, of_size};
 use super::timeline::{Clock, Kill, Outcome, Timeline};
 use super::tmpfs::Tmpfs;
-use crate::analysis::sizing::memory_limit_after_oom;
+use crate::analysis::sizing;
 use crate::model::text::{self, count, size, utc};
 use crate::model::{Cause, Field, Limit, MemoryPoint, OomEvidence};
 
@@ -22,8 +23,8 @@ pub fn recorded(timeline: &Timeline) -> Option<Outcome> {
     let last = *timeline.kills.last()?;
     let tmpfs = tmpfs(timeline, last);
     let full = tmpfs.filter(|tmpfs| tmpfs.fills_limit());
-    if let Some(cure) = cure(timeline, last) {
-        return Some(Outcome::Cured(cure));
+    if let Some(change) = change_since(timeline, last) {
+        return Some(cure::judge(timeline, change, failure(timeline, last)));
     }
     let finding = match (full, last.incident.cause) {
         (Some(tmpfs), _) => filled_with_files(
@@ -114,7 +115,31 @@ fn present_limit(timeline: &Timeline, on: SetOn) -> Option<Limit> {
     applied.map(Limit::At).into_iter().chain(written).min()
 }
 
-fn cure(timeline: &Timeline, kill: Kill) -> Option<String> {
+fn failure(timeline: &Timeline, kill: Kill) -> Failure {
+    let exit = timeline.exit.filter(|exit| kill.explains(exit));
+    let run = (timeline.container.runs.iter()).find(|run| run.id == kill.incident.cgroup_id);
+    let then = kill
+        .oom
+        .limit_bytes
+        .filter(|_| kill.incident.cause == Cause::ContainerLimit);
+    let now = timeline.present().and_then(|spec| spec.limits.memory_bytes);
+    let delay = |_| {
+        now.zip(then)
+            .map_or(f64::MAX, |(now, then)| 2.0 * now as f64 / then as f64)
+    };
+    Failure {
+        time: Some(kill.incident.start),
+        started: exit
+            .and_then(|exit| exit.started)
+            .or(run.and_then(|run| run.started)),
+        memory_bytes: then.or(kill.oom.working_set_bytes),
+        delay: kill.oom.leak.map(delay),
+        ..Failure::default()
+    }
+}
+
+/// One sentence, if what was to blame for the kill has been raised.
+fn change_since(timeline: &Timeline, kill: Kill) -> Option<String> {
     let killed = killed(timeline, kill);
     let (on, whose) = match kill.incident.cause {
         Cause::ContainerLimit => (SetOn::Container, "its"),
@@ -148,8 +173,11 @@ fn cure(timeline: &Timeline, kill: Kill) -> Option<String> {
 /// Files outlive the container that wrote them, and then count against the pod alone.
 fn leftover_files<'a>(timeline: &Timeline<'a>) -> Option<Tmpfs<'a>> {
     let pod = &timeline.case.cgroup.as_ref()?.kernel;
-    let volumes = &timeline.spec()?.memory_volumes;
-    Tmpfs::new(pod.get(Field::Shmem), pod.get(Field::MemoryMax)?, volumes)
+    Tmpfs::new(
+        pod.get(Field::Shmem),
+        pod.get(Field::MemoryMax)?,
+        Some(timeline.spec()?),
+    )
 }
 
 /// Whether files leave the pod no room to start a container.
@@ -158,11 +186,14 @@ pub fn is_still_full(timeline: &Timeline) -> bool {
 }
 
 fn tmpfs<'a>(timeline: &Timeline<'a>, last: Kill) -> Option<Tmpfs<'a>> {
-    let volumes = timeline.spec().map_or(&[][..], |spec| &spec.memory_volumes);
     let at = |kill: Kill| {
         let is_own = matches!(kill.incident.cause, Cause::ContainerLimit | Cause::PodLimit);
         let limit = kill.oom.limit_bytes.filter(|_| is_own)?;
-        Tmpfs::new(kill.oom.split.as_ref()?.shmem_bytes, limit, volumes)
+        Tmpfs::new(
+            kill.oom.split.as_ref()?.shmem_bytes,
+            limit,
+            timeline.spec().or(timeline.present()),
+        )
     };
     // Later runs die at the pod's limit, with little of their own.
     let inherited = || match &timeline.case.cgroup {
@@ -202,7 +233,7 @@ fn filled_with_files(
                 exit.code
             )
         });
-    let mut finding = Finding::problem(Verdict::OomKilled, summary)
+    let finding = Finding::problem(Verdict::OomKilled, summary)
         .so(format!("{killed}."))
         .so(cannot_start)
         .advise(
@@ -210,37 +241,31 @@ fn filled_with_files(
         )
         .advise(tmpfs.advice());
     // While nothing bounds the files, a higher limit only puts the next kill off.
-    if let Some(bound) = tmpfs.bound() {
-        finding.set.memory_limit_bytes = Some(after_oom(bound.max(limit.unwrap_or(0))));
+    match tmpfs.bound() {
+        Some(bound) => raise(
+            finding,
+            SetOn::Container,
+            Some(bound.max(limit.unwrap_or(0))),
+        ),
+        None => finding,
     }
-    finding
-}
-
-fn after_oom(limit: u64) -> u64 {
-    memory_limit_after_oom(limit as f64) as u64
 }
 
 /// Advises the next limit to try.
-fn raise(mut finding: Finding, on: SetOn, limit: Option<u64>) -> Finding {
-    let whose = if on == SetOn::Pod { "the pod's" } else { "the" };
-    let raised = limit.map(after_oom);
-    let attempt = raised.map(|bytes| format!("; try {}", text::memory_quantity(bytes as f64)));
-    (finding.set.memory_limit_bytes, finding.set_on) = (raised, on);
-    finding.advise(format!(
-        "Raise {whose} memory limit{}. The kill hides how much it wanted, \
-         so check the peak afterwards.",
-        attempt.unwrap_or_default()
-    ))
+fn raise(finding: Finding, on: SetOn, limit: Option<u64>) -> Finding {
+    let raised = limit.map(|limit| sizing::memory_limit_after_oom(limit as f64));
+    finding
+        .raise(Raise::LimitAfterKill, raised)
+        .requesting(raised)
+        .on(on)
 }
 
 /// Advises a request that covers what it used.
-pub fn request(mut finding: Finding, used: u64, why: &str) -> Finding {
-    let request = memory_step(used, 1.1);
-    finding.set.memory_request_bytes = Some(request);
-    let request = text::memory_quantity(request as f64);
-    finding.advise(format!(
-        "Raise its memory request to {request}, which covers what it used: {why}"
-    ))
+fn request(finding: Finding, used: u64) -> Finding {
+    finding.raise(
+        Raise::RequestAgainstKill,
+        sizing::memory_request_for(used as f64),
+    )
 }
 
 fn at_own_limit(timeline: &Timeline, kill: Kill) -> Finding {

@@ -80,11 +80,7 @@ pub fn victim(timeline: &Timeline, kill: Kill) -> Finding {
         .because(own)
         .because(described(&oom.neighbours));
     let finding = match used.filter(|_| excess > 0) {
-        Some(used) => request(
-            finding,
-            used,
-            "the kernel and the kubelet spare a pod by what it requests.",
-        ),
+        Some(used) => request(finding, used),
         None => finding,
     };
     finding.advise(match culprit {

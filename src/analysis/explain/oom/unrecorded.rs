@@ -1,9 +1,13 @@
 //! OOM kills of which the agent holds no incident. The pod's cgroup still counts them.
 
+use super::super::cure::{self, Failure};
 use super::super::evidence::PodEvidence;
 use super::super::finding::{Finding, SetOn, Severity, Verdict, of_size};
+use super::super::heap;
+use super::super::program::KnownProgram;
 use super::super::timeline::{Clock, Kill, Outcome, Timeline};
-use super::{after_oom, filled_with_files, leftover_files, raise, request};
+use super::{filled_with_files, leftover_files, raise, request};
+use crate::analysis::sizing::memory_limit_after_oom;
 use crate::model::text::{self, count, size};
 use crate::model::{Exit, Field, Limit};
 
@@ -105,6 +109,11 @@ pub fn unrecorded(timeline: &Timeline, exit: &Exit) -> Outcome {
             let limit = timeline.present().and_then(|spec| spec.limits.memory_bytes);
             let was_resized = (case.target.events_of(None))
                 .any(|event| event.reason.starts_with("Resize") && Some(event.last) > exit.time);
+            let program = KnownProgram::of(case, &timeline.container.name);
+            if !was_resized && program.is_some_and(|it| heap::crowding(&it).is_some()) {
+                let finding = Finding::problem(Verdict::OomKilled, format!("{killed}."));
+                return raise(finding.because(missing), SetOn::Container, limit).into();
+            }
             let advice = match limit {
                 Some(_) if was_resized => {
                     "The pod has been resized since, so see whether it happens again.".to_owned()
@@ -113,7 +122,7 @@ pub fn unrecorded(timeline: &Timeline, exit: &Exit) -> Outcome {
                     "If it uses about its limit of {}, try {}. If it uses far less, the \
                      node ran out: raise its request.",
                     size(limit),
-                    text::memory_quantity(after_oom(limit) as f64)
+                    text::memory_quantity(memory_limit_after_oom(limit as f64))
                 ),
                 None => "It has no limit of its own, so the pod or the node ran out: raise \
                  the pod's limit, or its request."
@@ -145,11 +154,7 @@ fn by_counters(timeline: &Timeline, killed: &str) -> Option<Outcome> {
             .and_then(|run| run.window.working_set_peak_bytes);
         let used = used.or(peak.filter(|_| is_alone));
         let finding = match used.filter(|&used| Some(used) > spec.requests.memory_bytes) {
-            Some(used) => request(
-                finding,
-                used,
-                "the kernel and the kubelet spare a pod by what it requests.",
-            ),
+            Some(used) => request(finding, used),
             None => finding,
         };
         return Some(
@@ -174,9 +179,13 @@ fn by_counters(timeline: &Timeline, killed: &str) -> Option<Outcome> {
     };
     if peak.is_some_and(|peak| peak < limit - limit / 10) {
         let limit = size(limit);
-        return Some(Outcome::Cured(format!(
-            "{killed}, before {whose} memory limit was raised to {limit}."
-        )));
+        let change = format!("{killed}, before {whose} memory limit was raised to {limit}.");
+        let failure = Failure {
+            time: timeline.exit.and_then(|exit| exit.time),
+            started: timeline.exit.and_then(|exit| exit.started),
+            ..Failure::default()
+        };
+        return Some(cure::judge(timeline, change, failure));
     }
     let summary = format!("{killed} at {whose} memory limit{}.", of_size(Some(limit)));
     Some(

@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::super::finding::{SetOn, Settings};
-use super::super::fit::{Rules, fit};
+use super::super::finding::SetOn;
+use super::super::fitting::fit;
+use super::super::patch::Proposal;
 use super::*;
 use crate::admission::Policy;
 use crate::admission::objects::PodSpec;
+use crate::analysis::advice::{Change, Rules, Settings};
+use crate::model::{Condition, ConditionKind};
 
 fn resources(request: &str, limit: &str) -> Value {
     json!({"requests": {"cpu": request, "memory": "64Mi"}, "limits": {"cpu": limit, "memory": "64Mi"}})
@@ -33,20 +36,12 @@ fn fitted(
     replicas: u64,
 ) -> (Finding, PodSpec) {
     let mut finding = Finding::problem(Verdict::Throttled, "");
-    (finding.container, finding.set) = (Some("app".into()), wanted);
+    (finding.container, finding.wanted) = (Some("app".into()), wanted);
     let mut after = before.clone();
-    fit(&mut finding, &mut after, &Rules { policy, replicas });
+    fit(&mut finding, &mut after, &Rules::of(policy, replicas));
     assert!(policy.refusal(&after, replicas).is_none());
     assert_eq!(after.qos_class(), before.qos_class());
     (finding, after)
-}
-
-fn limit_range(item: Value) -> Policy {
-    let range = json!({"metadata": {"name": "range"}, "spec": {"limits": [item]}});
-    Policy {
-        limit_ranges: vec![serde_json::from_value(range).unwrap()],
-        ..Policy::default()
-    }
 }
 
 #[test]
@@ -85,55 +80,138 @@ fn the_pods_own_resources_take_the_advice_or_make_room_for_it() {
 }
 
 #[test]
-fn a_limit_range_caps_the_advice_and_is_named() {
-    let before = spec(resources("50m", "100m"), Value::Null);
-    let fit = |item, wanted| fitted(&before, wanted, &limit_range(item), 1).0;
-    let most = |cpu: &str| json!({"type": "Container", "max": {"cpu": cpu}});
-    let capped = fit(most("500m"), cpu(None, Some(1.1)));
-    assert_eq!(capped.set, cpu(None, Some(0.5)));
-    assert!(capped.advice[0].starts_with("The LimitRange range would refuse"));
-    let stuck = fit(most("100m"), cpu(None, Some(1.1)));
-    assert!(stuck.set.is_empty() && stuck.advice[0].ends_with("must be changed first."));
-
-    let ratio = || json!({"type": "Container", "maxLimitRequestRatio": {"cpu": "4"}});
-    assert_eq!(
-        fit(ratio(), cpu(None, Some(1.2))).set,
-        cpu(Some(0.3), Some(1.2))
-    );
-    assert_eq!(
-        fit(ratio(), cpu(Some(0.2), Some(1.2))).set,
-        cpu(Some(0.2), Some(0.8))
-    );
-}
-
-#[test]
-fn a_quota_must_have_room_for_every_replica() {
-    let quota = json!({"metadata": {"name": "team"}, "spec": {"hard": {"limits.cpu": "2"}}});
+fn the_words_give_the_numbers_that_were_fitted() {
+    let most = json!({"type": "Container", "max": {"memory": "200Mi"}});
+    let range = json!({"metadata": {"name": "range"}, "spec": {"limits": [most]}});
     let policy = Policy {
-        quotas: vec![serde_json::from_value(quota).unwrap()],
+        limit_ranges: vec![serde_json::from_value(range).unwrap()],
         ..Policy::default()
     };
-    let before = spec(resources("50m", "100m"), Value::Null);
-    let limit = |replicas| {
-        fitted(&before, cpu(None, Some(1.1)), &policy, replicas)
-            .0
-            .set
-            .cpu_limit_cores
+    let mut scene = Scene::new().oom(Cause::ContainerLimit, Some("app"), 5);
+    let mut finding = scene.explain().findings.remove(0);
+    let target = TargetPod::of(scene.pod().clone().into());
+    let mut spec = super::super::fitting::in_force(&target).unwrap();
+    fit(&mut finding, &mut spec, &Rules::of(&policy, 1));
+    finding.word();
+    assert_eq!(finding.set.memory_limit_bytes, Some(200 * MIB));
+    assert!(finding.advice[0].contains("try 200Mi"), "{finding:?}");
+    assert!(
+        finding.advice[1].contains("would refuse memory request 256Mi"),
+        "{finding:?}"
+    );
+}
+
+/// Of a CPU limit that goes from 100m to 400m, and its request from 50m to `request`.
+fn patch(change: impl FnOnce(&mut Scene), pod_level: Value, request: f64) -> Patch {
+    let mut scene = Scene::new();
+    (scene.pod().workload, scene.pod().workload_type) = ("web".into(), "Deployment".into());
+    change(&mut scene);
+    let snapshot = &scene.node.snapshot;
+    let base = TargetPod::of(snapshot.pods[0].clone());
+    let case = PodEvidence::of(&Tree::new(snapshot), base.clone(), Duration::ZERO);
+    let before = spec(resources("50m", "100m"), pod_level);
+    let (_, after) = fitted(
+        &before,
+        cpu(Some(request), Some(request + 0.35)),
+        &Policy::default(),
+        1,
+    );
+    let proposal = Proposal {
+        base: &base,
+        changes: Change::between(&before, &after),
+        before: &before,
+        after: &after,
+        controller: None,
     };
-    assert_eq!([limit(1), limit(4)], [Some(1.1), Some(0.5)]);
+    Patch::of(proposal, &case, Some(snapshot)).unwrap()
+}
+
+fn kubelet(scene: &mut Scene, version: &str) {
+    let node = scene.node.snapshot.host.node_object.get_or_insert_default();
+    node.kubelet_version = Some(version.into());
+}
+
+fn condition(scene: &mut Scene, kind: ConditionKind, reason: &str, message: &str) {
+    scene.pod().conditions.push(Condition {
+        kind,
+        reason: Some(reason.into()),
+        message: Some(message.into()),
+        since: None,
+    });
 }
 
 #[test]
-fn a_resize_is_offered_only_where_the_api_server_allows_one() {
-    let mut pod = Node::new().add("web-1", 0, 0, 0).clone();
-    (pod.workload, pod.workload_type) = ("web".into(), "CronJob".into());
-    let patch = |pod_level, kubelet| {
-        let before = spec(resources("50m", "100m"), pod_level);
-        let (_, after) = fitted(&before, cpu(None, Some(0.4)), &Policy::default(), 1);
-        Patch::between(&pod, &before, &after, Some(kubelet)).unwrap()
+fn a_resize_is_offered_only_where_the_kubelet_carries_it_out() {
+    type Case = (fn(&mut Scene), &'static str);
+    let cases: [Case; 9] = [
+        (|it| kubelet(it, "v1.33.0-eks-1"), ""),
+        (|it| kubelet(it, "v1.32.9"), "older than 1.33"),
+        (|it| it.app().has_claims = true, "resource claims"),
+        (|it| it.app().restarts_for_memory = true, ""),
+        (|it| it.app().restarts_for_cpu = true, "disruption budget"),
+        (
+            |it| condition(it, ConditionKind::ResizeFailed, "Error", ""),
+            "last resize failed",
+        ),
+        (
+            |it| {
+                condition(
+                    it,
+                    ConditionKind::ResizePending,
+                    "Infeasible",
+                    "not supported",
+                )
+            },
+            "infeasible",
+        ),
+        (
+            |it| {
+                condition(
+                    it,
+                    ConditionKind::ResizePending,
+                    "Infeasible",
+                    "enough capacity: cpu",
+                )
+            },
+            "",
+        ),
+        (
+            |it| (it.pod().never_restarts, it.node.container("shop").is_live) = (true, false),
+            "no longer running",
+        ),
+    ];
+    for (change, why) in cases {
+        let patch = patch(change, Value::Null, 0.05);
+        assert_eq!(patch.resize.is_some(), why.is_empty(), "{why}: {patch:?}");
+        assert!(
+            patch.obstacle.unwrap_or_default().contains(why),
+            "{patch:?}"
+        );
+        assert!(patch.template.is_some());
+    }
+    let too_large = patch(
+        |it| it.node.snapshot.node.requested.cpu_cores = Some(1.95),
+        Value::Null,
+        3.0,
+    );
+    assert!(too_large.obstacle.unwrap().contains("too little free"));
+    let pod_level = |version| patch(|it| kubelet(it, version), resources("100m", "1"), 0.05).resize;
+    assert!(pod_level("v1.34.3").is_none() && pod_level("v1.36.0").is_some());
+}
+
+#[test]
+fn a_stateful_sets_unready_pod_is_deleted_after_its_template_is_patched() {
+    let replace = |is_ready: bool| {
+        let change = |scene: &mut Scene| {
+            scene.pod().workload_type = "StatefulSet".into();
+            if !is_ready {
+                condition(scene, ConditionKind::Unready, "", "");
+            }
+        };
+        patch(change, Value::Null, 0.05)
+            .replace
+            .map(|words| words.join(" "))
     };
-    let plain = patch(Value::Null, "v1.33.0-eks-1");
-    assert!(plain.resize.is_some() && plain.template.unwrap()[6].contains("jobTemplate"));
-    assert!(patch(Value::Null, "v1.32.9").resize.is_none());
-    assert!(patch(resources("100m", "1"), "v1.34.3").resize.is_none());
+    assert_eq!(replace(true), None);
+    assert_eq!(replace(false).unwrap(), "delete pod shop -n default");
 }

@@ -3,8 +3,8 @@
 use super::super::finding::SetOn;
 use super::*;
 use crate::model::{
-    Container, MemoryHighEvidence, MemoryPoint, MemorySplit, MemoryUser, MemoryVolume, OomCount,
-    Probe, ProbeKind, ThrottleEvidence,
+    Condition, ConditionKind, Container, MemoryHighEvidence, MemoryPoint, MemorySplit, MemoryUser,
+    MemoryVolume, OomCount, Probe, ProbeKind, ThrottleEvidence,
 };
 
 impl Scene {
@@ -41,6 +41,7 @@ impl Scene {
             kind: ProbeKind::Liveness,
             delay_seconds: 0,
             failing_seconds: 30,
+            grace_seconds: None,
         }];
         scene
     }
@@ -155,7 +156,7 @@ fn an_announced_kill_hides_only_an_earlier_one_of_its_kind() {
 }
 
 #[test]
-fn a_raised_limit_cures_what_the_old_one_caused() {
+fn a_raised_limit_is_a_cure_only_once_the_container_has_got_further() {
     let mut probed = Scene::probed(137).throttled(100, 40.0);
     probed.app().limits.cpu_cores = Some(1.1);
     let mut lagging =
@@ -164,19 +165,163 @@ fn a_raised_limit_cures_what_the_old_one_caused() {
             .oom(Cause::ContainerLimit, Some("app"), 60);
     lagging.app().limits.memory_bytes = Some(256 * MIB);
     assert_eq!(lagging.verdicts(), [Verdict::OomKilled]);
-    let resized = lagging.kernel(Level::Container, &[(Field::MemoryMax, 256 * MIB)]);
-    for (scene, change) in [
-        (probed, "from 100m to 1.1"),
-        (resized, "from 128 MiB to 256 MiB"),
+    let mut resized = lagging.kernel(Level::Container, &[(Field::MemoryMax, 256 * MIB)]);
+    for scene in [&probed, &resized] {
+        let explanation = scene.explain();
+        assert_eq!(explanation.verdict, Verdict::Untested);
+        assert_eq!(
+            (explanation.cured.len(), explanation.untested.len()),
+            (0, 1)
+        );
+    }
+    probed.app().is_ready = Some(true);
+    resized = resized.kernel(Level::Container, &[(Field::MemoryCurrent, 150 * MIB)]);
+    for (scene, words) in [
+        (
+            &probed,
+            "from 100m to 1.1 cores. It has since run for 50 s.",
+        ),
+        (
+            &resized,
+            "from 128 MiB to 256 MiB. It has since reached 150 MiB",
+        ),
     ] {
         let explanation = scene.explain();
         assert_eq!(explanation.verdict, Verdict::Healthy);
-        assert!(explanation.cured[0].contains(change), "{explanation:?}");
+        assert!(explanation.cured[0].contains(words), "{explanation:?}");
+    }
+    // A leak passes the old limit on its way to the new one.
+    resized.last_oom().leak = Some(crate::model::Leak::default());
+    assert_eq!(resized.verdicts(), [Verdict::Untested]);
+}
+
+#[test]
+fn a_crash_loop_that_has_used_up_its_events_still_blames_its_probe() {
+    let answer = "(combined from similar events): Liveness probe failed: timeout";
+    let finding = Scene::probed(137).event("Unhealthy", answer, 63).first();
+    assert!(
+        finding
+            .summary
+            .contains("most likely failed its liveness probe"),
+        "{finding:?}"
+    );
+    assert_eq!(finding.evidence[0], "Liveness probe failed: timeout");
+    let mut silent = Scene::probed(137).event("BackOff", "", 10);
+    silent.app().restarts = 40;
+    assert!(silent.first().summary.contains("most likely"));
+}
+
+#[test]
+fn a_probes_own_grace_period_dates_its_failure() {
+    let mut scene = Scene::probed(137)
+        .event("Killing", KILLING, 70)
+        .throttled(100, 30.0);
+    scene.pod().grace_seconds = Some(3600);
+    scene.app().last_exit.as_mut().unwrap().started = Some(seconds_ago(3000));
+    assert_eq!(scene.verdicts(), [Verdict::Killed]);
+    scene.app().probes[0].grace_seconds = Some(10);
+    assert_eq!(scene.verdicts(), [Verdict::Throttled]);
+}
+
+#[test]
+fn a_cause_that_an_event_states_is_the_first_line() {
+    for (reason, message, exit, words) in [
+        (
+            "FailedPostStartHook",
+            "PostStartHook failed",
+            "Error",
+            "postStart hook of app failed",
+        ),
+        (
+            "SandboxChanged",
+            "Pod sandbox changed",
+            "Error",
+            "sandbox was lost",
+        ),
+        (
+            "SandboxChanged",
+            "Pod sandbox changed",
+            "Unknown",
+            "sandbox was lost",
+        ),
+        ("Killing", KILLING, "OOMKilled", "failed its liveness probe"),
+    ] {
+        let mut scene = Scene::probed(143).event(reason, message, 62);
+        scene.app().last_exit.as_mut().unwrap().reason = Some(exit.into());
+        let finding = scene.first();
+        assert!(finding.summary.contains(words), "{finding:?}");
+        let tells_of_kill = finding.evidence.iter().any(|it| it.contains("OOM killer"));
+        assert_eq!(tells_of_kill, exit == "OOMKilled");
     }
 }
 
 #[test]
-fn a_spike_a_leak_page_cache_and_tmpfs_each_get_their_own_advice() {
+fn a_cause_that_the_status_states_is_the_first_line() {
+    let first = |phase: &str, reason: &str, message: &str, kind| {
+        let mut scene = Scene::new();
+        scene.node.container("shop").is_live = false;
+        let (pod, reason, message) = (scene.pod(), Some(reason.into()), Some(message.into()));
+        pod.phase = Some(phase.into());
+        pod.scheduling_gates = vec!["kueue.x-k8s.io/admission".into()];
+        match kind {
+            Some(kind) => pod.conditions.push(Condition {
+                kind,
+                reason,
+                message,
+                since: None,
+            }),
+            None => (pod.reason, pod.message) = (reason, message),
+        }
+        let finding = scene.first();
+        format!(
+            "{:?} {:?}: {}",
+            finding.severity, finding.verdict, finding.summary
+        )
+    };
+    let disrupted = Some(ConditionKind::Disrupted);
+    for (got, expected) in [
+        (
+            first("Succeeded", "Terminated", "bye", None),
+            "Notice NotRunning: The pod was stopped because its node shut down: bye",
+        ),
+        (
+            first("Failed", "EvictionByEvictionAPI", "", disrupted),
+            "Problem NotRunning: The pod was stopped because it was evicted through the API",
+        ),
+        (
+            first(
+                "Failed",
+                "Evicted",
+                "Pod was rejected: The node had condition: [DiskPressure].",
+                None,
+            ),
+            "Problem NotRunning: The pod never ran",
+        ),
+        (
+            first(
+                "Pending",
+                "SchedulingGated",
+                "",
+                Some(ConditionKind::Unscheduled),
+            ),
+            "Notice Starting: The pod has waited at the scheduling gate kueue.x-k8s.io/admission.",
+        ),
+        (
+            first(
+                "Running",
+                "Infeasible",
+                "too large",
+                Some(ConditionKind::ResizePending),
+            ),
+            "Notice ResizePending: A resize that was asked for is Infeasible",
+        ),
+    ] {
+        assert!(got.starts_with(expected), "{got}");
+    }
+}
+
+#[test]
+fn a_spike_a_leak_and_page_cache_each_get_their_own_advice() {
     let told = |seconds: u64, split: MemorySplit| {
         let mut scene = Scene::new().oom(Cause::ContainerLimit, Some("app"), 5);
         let point = |second: u64| MemoryPoint {
@@ -209,14 +354,23 @@ fn a_spike_a_leak_page_cache_and_tmpfs_each_get_their_own_advice() {
         told(50, split(None, most, None)),
         (vec!["page cache"], raised)
     );
-    assert_eq!(told(2, split(None, None, most)), (vec!["tmpfs"], None));
+    assert_eq!(
+        told(2, split(None, None, most)),
+        (vec!["spike:"], raised),
+        "that is more than /dev/shm holds"
+    );
 }
 
 #[test]
 fn files_in_tmpfs_count_towards_a_peak() {
     let files = [Field::File, Field::Shmem, Field::MemoryCurrent].map(|field| (field, 70 * MIB));
     let mut scene = Scene::new().kernel(Level::Container, &files);
-    scene.node.container("shop").window.working_set_peak_bytes = Some(121 * MIB);
+    scene.node.container("shop").window.unreclaimable_peak_bytes = Some(121 * MIB);
+    assert!(scene.first().evidence[0].starts_with("70 MiB of it is shared memory"));
+    scene.app().memory_volumes = vec![MemoryVolume {
+        name: "scratch".into(),
+        size_limit_bytes: None,
+    }];
     assert_eq!(scene.verdicts(), [Verdict::NearMemoryLimit]);
     assert!(scene.first().evidence[0].starts_with("70 MiB of it is files"));
 }
@@ -315,8 +469,8 @@ fn without_a_record_the_pods_counters_say_whose_limit_it_was() {
         let set = scene.kernel(Level::Pod, &counters).first().set;
         (set.memory_request_bytes, set.memory_limit_bytes)
     };
-    assert_eq!(advice(1, 128), (None, Some(256 * MIB)));
-    assert_eq!(advice(0, 80), (Some(96 * MIB), None));
+    assert_eq!(advice(1, 128), (Some(256 * MIB), Some(256 * MIB)));
+    assert_eq!(advice(0, 80), (Some(88 * MIB), None));
 }
 
 #[test]
@@ -393,7 +547,7 @@ fn whoever_filled_a_shared_limit_is_named_first() {
             victim.set.memory_request_bytes,
             victim.set.memory_limit_bytes
         ),
-        (Some(112 * MIB), None)
+        (Some(110 * MIB), None)
     );
     let sibling = finding(Cause::PodLimit, "shop");
     assert!(sibling.summary.starts_with("jumper grew by 500 MiB"));
@@ -427,4 +581,54 @@ fn a_killed_worker_is_one_finding_and_a_later_success_ends_a_kill() {
     let app = scene.app();
     (app.started, app.last_exit.as_mut().unwrap().started) = (None, Some(seconds_ago(30)));
     assert!(!scene.explain().is_in_trouble());
+}
+
+#[test]
+fn a_limit_that_cache_once_filled_does_not_hide_a_spike() {
+    let mut scene = Scene::new().kernel(Level::Container, &[(Field::EventsMax, 1)]);
+    let window = &mut scene.node.container("shop").window;
+    window.working_set_peak_bytes = Some(127 * MIB);
+    window.unreclaimable_peak_bytes = Some(21 * MIB);
+    assert_eq!(scene.verdicts(), [Verdict::Healthy], "cache changed sides");
+    scene.node.container("shop").window.unreclaimable_peak_bytes = Some(125 * MIB);
+    assert_eq!(scene.verdicts(), [Verdict::NearMemoryLimit]);
+}
+
+#[test]
+fn a_pids_limit_is_a_problem_when_it_is_full_or_has_refused_a_fork() {
+    let first = |pids, refused| {
+        let mut scene = Scene::new().kernel(
+            Level::Pod,
+            &[(Field::PidsCurrent, pids), (Field::PidsMax, 100)],
+        );
+        scene.node.container("shop").window.refused_forks = Some(refused);
+        let finding = scene.first();
+        (finding.verdict, finding.severity)
+    };
+    assert_eq!(first(100, 0), (Verdict::PidsLimit, Severity::Problem));
+    assert_eq!(first(3, 5), (Verdict::PidsLimit, Severity::Problem));
+    assert_eq!(first(95, 0), (Verdict::PidsLimit, Severity::Notice));
+    assert_eq!(first(50, 0).0, Verdict::Healthy);
+}
+
+#[test]
+fn a_node_past_its_threshold_is_trouble_and_its_pods_are_not_simply_healthy() {
+    let mut scene = Scene::new();
+    assert!(Explained::of_node(&Tree::new(&scene.node.snapshot)).is_none());
+    scene.node.snapshot.node.eviction_headroom_bytes = Some(-(50 << 20));
+    let node = Explained::of_node(&Tree::new(&scene.node.snapshot))
+        .unwrap()
+        .explanation;
+    assert!(
+        node.is_in_trouble() && node.summary.contains("50 MiB past"),
+        "{node:?}"
+    );
+    assert_eq!(
+        node.findings[0].evidence,
+        ["The first to go are default/shop."]
+    );
+    assert_eq!(
+        (scene.first().verdict, scene.first().severity),
+        (Verdict::NodeEvicting, Severity::Notice)
+    );
 }

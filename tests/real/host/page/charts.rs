@@ -53,15 +53,26 @@ fn a_kill_is_not_forgotten(browser: &Browser) {
     assert!(below_limit < 10.0, "{below_limit}");
 
     assert!(is_in_sight(browser, ".verdict") && is_in_sight(browser, ".death a"));
-    assert!(browser.texts(".death")[0].contains("25 Dec 09:35:17 UTC"));
+    assert!(browser.texts(".death")[0].contains("25 Dec 2026 09:35:17 UTC"));
     let kills = browser
         .texts(".incident .pill")
         .into_iter()
         .filter(|kind| kind == "OOM kill");
     assert_eq!(kills.count(), 3);
     browser.click(".death a");
-    browser.wait_for_text("to 25 Dec 09:35:22 UTC");
+    browser.wait_for_text("to 25 Dec 2026 09:35:22 UTC");
     assert!(is_in_sight(browser, "line.kill"));
+    for button in [
+        "Zoom in", "Zoom in", "Earlier", "Later", "Zoom out", "Zoom out",
+    ] {
+        browser.click(&format!("[aria-label='{button}']"));
+        browser.settle();
+        assert_eq!(
+            browser.count("line.kill") == 0,
+            button == "Earlier",
+            "{button}"
+        );
+    }
 }
 
 fn a_refresh_disturbs_nothing(browser: &Browser) {

@@ -27,10 +27,18 @@ fn every_view_says_what_the_commands_say() {
     a_link_opens_the_same(&browser);
     the_node(&browser);
 
-    let own = format!("(entry) => entry.name.startsWith({})", json!(url));
+    let own = format!(
+        "(entry) => entry.name.startsWith({})",
+        json!(url.split('?').next())
+    );
+    assert_eq!(browser.evaluate("location.href.includes('token')"), false);
     let loaded = format!("performance.getEntriesByType('resource').every({own})");
     assert_eq!(browser.evaluate(&loaded), true);
     assert_eq!(browser.complaints(), json!([]));
+
+    browser.evaluate("location.hash = '#/node?node=nope'");
+    browser.wait_for_text("This is node worker-1, and not nope");
+    assert_eq!(browser.texts("h1"), ["There is nothing to show"]);
 }
 
 fn the_list(browser: &Browser) {
@@ -52,8 +60,10 @@ fn the_list(browser: &Browser) {
         text.contains("None of the latest") && !text.contains("None since"),
         "{text}"
     );
-    browser.type_into("#filter", POOL);
-    assert_eq!(browser.texts(".trouble b"), [POOL]);
+    for filter in ["checkout-7d9f8b6c4-q8w4z", "deploy/checkout -n shop", POOL] {
+        browser.type_into("#filter", filter);
+        assert_eq!(browser.texts(".trouble b"), [POOL], "{filter}");
+    }
 }
 
 fn a_workload(browser: &Browser) {
@@ -76,19 +86,27 @@ fn a_workload(browser: &Browser) {
     for line in patches.iter().flat_map(|patch| patch.lines()) {
         assert!(script.contains(line), "{line}\n{script}");
     }
+    assert!(
+        patches[0].lines().all(|line| line.contains("2800m")),
+        "{patches:?}"
+    );
+    assert!(browser.texts(".manifest pre")[0].contains(r#"cpu: "2800m""#));
     assert_eq!(copied(browser, ".command .copy"), patches[0]);
 
     browser.find(".replica path.stall");
     assert!(browser.texts("output")[0].starts_with("Today's limit of"));
     browser.click(".slider button:last-child");
-    browser.wait_for_text("A limit of 2.8 would have delayed about 0.4% of its work");
+    browser.wait_for_text("A limit of 2.8 cores would have delayed about 0.4% of its work");
     assert!(text.contains("0.4% at 2.8"), "{text}");
     browser.press(".track input", END_KEY);
     browser.wait_for_text("would have delayed next to none of its work");
     browser.find(".replica line.tried");
 
-    browser.click(".replica h3 a");
+    browser.evaluate("getSelection().selectAllChildren(document.querySelector('.why h2'))");
+    let other = browser.texts(".replica h3 a");
+    browser.each(".replica h3 a", "it.click()");
     browser.wait_for_text("which is worse off");
+    assert_eq!(browser.texts(".why h2"), other);
     assert_eq!(browser.texts(".command pre"), patches);
 }
 
@@ -135,4 +153,5 @@ fn the_node(browser: &Browser) {
     for figure in browser.texts(".capacity dd b") {
         assert!(printed.contains(&figure), "{figure}\n{printed}");
     }
+    assert_eq!(browser.count("[data-key='In trouble on this node'] a"), 4);
 }

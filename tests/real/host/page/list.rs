@@ -10,7 +10,8 @@ use crate::support::{Browser, LAB_RECORDING, cgsight, get, relay};
 #[test]
 #[ignore = "needs Chromium"]
 fn it_is_worst_first_holds_still_and_dates_old_kills() {
-    let (_recording, url) = serve(cgsight().args(["ui", "--recording", LAB_RECORDING]));
+    let (_recording, url) =
+        serve(cgsight().args(["demo", "--at=-1ms", "--recording", LAB_RECORDING]));
     let mut digest: Value = serde_json::from_str(&get(&format!("{url}ui/digest"))).unwrap();
     digest["stamp"]["recording"] = Value::Null;
     digest["stamp"]["time"] = json!("2026-12-28T10:00:00Z");
@@ -25,7 +26,7 @@ fn it_is_worst_first_holds_still_and_dates_old_kills() {
     let (_ui, url) = serve(cgsight().args(["ui", "--agent", &format!("http://127.0.0.1:{port}")]));
     let browser = Browser::start();
     browser.open(&url);
-    browser.wait_for_text("25 Dec 09:35:17 UTC, 3 days ago");
+    browser.wait_for_text("25 Dec 2026 09:35:17 UTC, 3 days ago");
 
     let order_with = |stalled: [(&str, u8); 2]| {
         let pods = stalled.map(|(name, percent)| {
@@ -44,5 +45,30 @@ fn it_is_worst_first_holds_still_and_dates_old_kills() {
 
     digest.lock().unwrap()["pods"] = json!([healthy]);
     refresh(&browser);
+    assert_eq!(browser.texts("h1"), ["No trouble in what was seen"]);
+    digest.lock().unwrap()["coverage"]["from"] = json!("2026-12-24T00:00:00Z");
+    refresh(&browser);
     assert_eq!(browser.texts("h1"), ["Nothing is wrong"]);
+    digest.lock().unwrap()["capacity"]["is_under_pressure"] = json!(true);
+    refresh(&browser);
+    assert_eq!(browser.texts("h1"), ["1 node is evicting pods"]);
+    assert_eq!(browser.count(".evicting a[href^='#/node']"), 1);
+    let whole = std::mem::take(&mut *digest.lock().unwrap());
+    refresh(&browser);
+    assert_eq!(browser.texts(".origin .pill"), ["Out of date"]);
+    *digest.lock().unwrap() = whole;
+    digest.lock().unwrap()["capacity"]["is_under_pressure"] = json!(false);
+    refresh(&browser);
+    let whole = std::mem::take(&mut *digest.lock().unwrap());
+    refresh(&browser);
+    assert_eq!(
+        browser.evaluate("document.title"),
+        "Its present state is not known · cgsight"
+    );
+    *digest.lock().unwrap() = whole;
+    let gap = json!({"from": "2026-12-25T09:10:00Z", "until": "2026-12-25T09:20:00Z"});
+    digest.lock().unwrap()["coverage"]["gaps"] = json!([gap]);
+    refresh(&browser);
+    assert_eq!(browser.texts("h1"), ["No trouble in what was seen"]);
+    browser.wait_for_text("not watching from 2026-12-25 09:10:00 UTC");
 }

@@ -2,6 +2,7 @@
 
 mod charts;
 mod demo;
+mod evidence;
 mod list;
 mod live;
 mod past;

@@ -51,7 +51,7 @@ fn storing_agent(dir: &Path, port: u16, mib: u64) -> (Daemon, String, Timestamp)
     (agent, url, Timestamp::from_millisecond(sampled).unwrap())
 }
 
-/// Sets back the clock in the header of each stored piece, which docs/history.md lays out.
+/// Sets back the clock in the header of each stored piece, which docs/internals/formats.md lays out.
 fn age(state: &Path, by: SignedDuration) {
     for file in fs::read_dir(state).unwrap() {
         let path = file.unwrap().path();
@@ -108,6 +108,10 @@ fn an_earlier_run_of_the_agent(browser: &Browser) {
         assert_eq!(browser.complaints(), json!([]));
     }
     go_to(browser, "2001-01-01T00:00:00Z".parse().unwrap());
+    assert_eq!(browser.each("#time", "it.validity.rangeUnderflow"), [true]);
+    browser.press("#time", "\u{e00c}");
+    assert_eq!(browser.count("#time"), 0);
+    browser.evaluate("location.hash += '&at=2001-01-01T00:00:00Z'");
     browser.find(".banner.problem");
     assert_eq!(browser.count(".replica"), 0);
 }

@@ -2,6 +2,7 @@
 
 pub mod backfill;
 pub mod blocks;
+mod harm;
 mod kills;
 mod labels;
 mod patches;

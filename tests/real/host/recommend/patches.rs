@@ -23,6 +23,7 @@ fn workload(kind: &str) -> Value {
     sidecar["restartPolicy"] = "Always".into();
     let pod = json!({"containers": [container("app")], "initContainers": [sidecar]});
     let mut template = json!({"metadata": {"labels": {"team": "x"}}, "spec": pod});
+    template["metadata"]["annotations"] = json!({"cgsight/runtime": "native,proxy=native"});
     let (version, spec) = if kind == "CronJob" {
         template["spec"]["restartPolicy"] = "Never".into();
         let job = json!({"spec": {"template": template}});
@@ -80,7 +81,7 @@ fn stored(kubeconfig: &str) -> Vec<Value> {
         .collect()
 }
 
-fn sh(script: &str, kubeconfig: &str, args: &[&str]) -> Output {
+pub fn sh(script: &str, kubeconfig: &str, args: &[&str]) -> Output {
     let kubectl = tool("kubectl");
     let directory = Path::new(kubectl.get_program()).parent().unwrap().display();
     let path = format!("{directory}:{}", std::env::var("PATH").unwrap());

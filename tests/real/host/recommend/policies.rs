@@ -65,7 +65,7 @@ fn side_effects_are_warned_of() {
         );
     }
     let store = Store::new(samples);
-    let rows = store.rows(&[]);
+    let rows = store.rows(&["--runtime=native"]);
     let warning = |workload, kind: &str| {
         let warnings = rows.of(workload)["warnings"].as_array().unwrap();
         warnings
@@ -88,10 +88,9 @@ fn side_effects_are_warned_of() {
         0.2,
         "the LimitRange would inject one"
     );
-    let patches = store.text(&["-o", "patch"]);
+    let patches = store.text(&["--runtime=native", "-o", "patch"]);
     println!("{patches}");
-    assert!(
-        patches.contains("\nkubectl -n ranged patch")
-            && !patches.contains("patch deployment/second")
-    );
+    assert!(patches.contains("\nkubectl -n ranged patch"));
+    let limit = |workload| rows.of(workload)["memory"]["limit_bytes"].as_f64().unwrap();
+    assert!(limit("first") + limit("second") <= 2200.0 * MIB);
 }

@@ -58,7 +58,7 @@ fn an_oversized_service_is_cut_across_its_rollout() {
         [(END, 8.0)],
     );
     let store = Store::new(samples);
-    let rows = store.rows(&[]);
+    let rows = store.rows(&["--runtime=native"]);
     let web = rows.of("web");
     assert_eq!(&rows.0[0], web, "it frees most");
     assert_between(&web["cpu"]["request_cores"], 0.3..=0.5);
@@ -90,7 +90,10 @@ fn an_oversized_service_is_cut_across_its_rollout() {
     assert!(narrowed.contains("of these containers: 5 cores") && !narrowed.contains("allocation"));
     let explanation = store.text(&["--explain", "--workload", "deployment/web"]);
     println!("{explanation}");
-    assert!(explanation.contains("GOMEMLIMIT=2970MiB") && !explanation.contains("steady"));
+    assert!(
+        explanation.contains("The limit stays, because its runtime is unknown")
+            && !explanation.contains("steady")
+    );
     assert_eq!(store.text(&["-o", "csv"]).lines().count(), 3);
 }
 
@@ -319,7 +322,7 @@ fn start_up_cache_and_the_histogram_are_shown_apart() {
         ],
         [9e8, 4e8, 1e8]
     );
-    assert_between(&memory["limit_bytes"], 9e8..=1.05e9);
+    assert_between(&memory["request_bytes"], 9e8..=1.05e9);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn bare_cadvisor_from_two_jobs_counts_once() {
         }
     }
     let store = Store::new(samples);
-    let rows = store.rows(&[]);
+    let rows = store.rows(&["--runtime=native"]);
     let (web, db) = (rows.of("web"), rows.of("db"));
     assert_eq!(rows.0.len(), 2);
     assert_eq!(

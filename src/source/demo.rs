@@ -1,0 +1,15 @@
+//! A recording of tests/guest/shop.sh on a real kernel, so that everything can be tried with no cluster.
+//!
+//! `tests/lab/record-demo` makes it again.
+
+use std::time::Duration;
+
+use super::moment::Moment;
+use crate::archive::recording::Recording;
+
+/// Playing starts here, by when each workload has shown its fault.
+pub const OPENING: Moment = Moment::BeforeEnd(Duration::from_secs(100));
+
+pub fn recording() -> anyhow::Result<Recording> {
+    Recording::read(&include_bytes!("demo.cgsight")[..])
+}
