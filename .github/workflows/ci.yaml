@@ -5,18 +5,24 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
+    inputs:
+      parts:
+        description: The arguments of .ci/run
+        type: string
+        required: true
 
 permissions:
   contents: read
 
 concurrency:
-  group: ci-${{ github.ref }}
+  group: ci-${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: ${{ inputs.parts && 300 || 90 }}
     container:
       image: rust:1.95-bookworm
       # mmdebstrap and buildah mount file systems.
@@ -37,4 +43,18 @@ jobs:
           apt-get install -y -qq --no-install-recommends python3-venv
           rustup component add clippy rustfmt
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - run: .ci/run
+      - run: xargs .ci/run <<<"$PARTS"
+        shell: bash
+        env:
+          PARTS: ${{ inputs.parts }}
+
+  # The commands, without the agent.
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup update stable
+      - run: cargo test --locked --test cli

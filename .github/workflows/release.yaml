@@ -9,7 +9,35 @@ on:
 permissions: {}
 
 jobs:
+  tests:
+    uses: ./.github/workflows/nightly.yaml
+    permissions:
+      contents: read
+
+  macos:
+    runs-on: macos-15
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Build the commands
+        run: |
+          rustup update stable
+          rustup target add aarch64-apple-darwin x86_64-apple-darwin
+          cargo build --profile dist --locked --target aarch64-apple-darwin --target x86_64-apple-darwin
+          mkdir macos
+          cp target/aarch64-apple-darwin/dist/cgsight macos/cgsight-arm64
+          cp target/x86_64-apple-darwin/dist/cgsight macos/cgsight-amd64
+          test "$(macos/cgsight-arm64 --version)" = "cgsight ${GITHUB_REF_NAME#v}"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: macos
+          path: macos
+
   release:
+    needs: [tests, macos]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -18,6 +46,10 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          name: macos
+          path: ${{ runner.temp }}/macos
       - name: Install the tools
         run: |
           sudo apt-get update
@@ -30,7 +62,7 @@ jobs:
       - name: Build
         run: |
           downloads="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
-          daemonset/release "ghcr.io/${GITHUB_REPOSITORY,,}" "$downloads" dist
+          MACOS_BINARIES=$RUNNER_TEMP/macos daemonset/release "ghcr.io/${GITHUB_REPOSITORY,,}" "$downloads" dist
       - name: Check that both binaries are the tag's version, and agree
         run: |
           test "$(target/x86_64-unknown-linux-musl/dist/cgsight --version)" = "cgsight ${GITHUB_REF_NAME#v}"
