@@ -134,7 +134,9 @@ impl Store {
                 let samples = samples_reaching(end, &track, window);
                 match samples {
                     Some((from, _)) => {
-                        sampled_since.extend((cgroup.found_at <= from).then_some(from))
+                        // One that came and went says nothing of the time around it.
+                        let tells = cgroup.found_at <= from || end == at;
+                        sampled_since.extend(tells.then_some(from.max(cgroup.found_at)))
                     }
                     None => is_whole &= cgroup.found_at + STEP_MS > end,
                 }
