@@ -146,7 +146,7 @@ pub static FAMILIES: &[Family] = &[
     family("cpu_request_cores", [MIN, DEF, None], gauge!(|c| c.requests.cpu_cores),
         "The CPU request in the pod's spec."),
     family("cpu_at_limit_seconds_total", [DEF, None, None], Source::Counter(|c| c.kernel.get(AtLimitMs).map(millis_to_seconds).map(Real)),
-        "Time in which it used all of its limit's whole cores, for three periods in a row or more. A runtime may then queue work unthrottled."),
+        "Time in which it used all of its limit's whole cores, or with no quota of its cpuset, for three periods in a row or more. A runtime may then queue work unthrottled."),
     family("cpuset_cpus", [DEF, ALL, ALL], gauge!(CpusetCpus),
         "How many CPUs it may run on. Absent without the cpuset controller."),
     family("cpu_weight", [ALL, ALL, ALL], gauge!(CpuWeight),

@@ -156,15 +156,17 @@ impl CgroupRecord {
             BurstPeaks::write(self.bursts.throttled_burst(), now);
         }
         if now.get(Field::AtLimitMs).is_none() && self.info.level == Level::Container {
+            // A container with CPUs of its own has no quota.
+            let pinned = now.get(Field::CpusetCpus).map(|cpus| cpus as f64);
+            let limit = (now.cpu_limit_cores()).or(pinned.filter(|&cpus| Some(cpus) < node_cpus));
             if step.span > 0 {
                 let (span, used) = (step.span as f64, step.own.usage_usec as f64 / 1000.0);
-                self.fullness
-                    .add(elapsed as f64 - span, span, used, now.cpu_limit_cores());
+                self.fullness.add(elapsed as f64 - span, span, used, limit);
             }
             let total = self.fullness.total_ms() as u64;
             now.set(
                 Field::AtLimitMs,
-                Some(total).filter(|&it| it > 0 || now.cpu_limit_cores() >= Some(1.0)),
+                Some(total).filter(|&it| it > 0 || limit >= Some(1.0)),
             );
         }
         if let Some(peak) = self.peak_between(before, now).filter(|_| !is_replayed) {

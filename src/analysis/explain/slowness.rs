@@ -48,7 +48,8 @@ pub fn of_container(
             SlowdownCause::Io => Some(waiting_for_io(facts, slowdown)),
             SlowdownCause::None | SlowdownCause::Unknown => None,
         });
-        let queued = super::threads::queued(facts, slowdown, KnownProgram::of(case, &facts.name));
+        let program = KnownProgram::of(case, &facts.name);
+        let queued = super::threads::queued(facts, container.spec.as_ref(), slowdown, program);
         let finding = finding
             .into_iter()
             .chain(queued)
@@ -133,8 +134,14 @@ fn weigh(lost_seconds: Option<f64>, slowdown: &Slowdown) -> (String, Severity) {
 fn short_of_own_cpus(facts: &ContainerSummary, slowdown: &Slowdown) -> Option<Finding> {
     let cpus = slowdown.exclusive_cpus?;
     let (share, severity) = weigh(slowdown.contention_seconds, slowdown);
+    // More threads than CPUs wait in every burst, however many CPUs there are.
+    let is_brief = super::threads::queues_briefly(slowdown, cpus);
+    let (severity, bursts) = match is_brief {
+        true => (Severity::Notice, ", in bursts that soon clear"),
+        false => (severity, ""),
+    };
     let summary = format!(
-        "{} has more work than its {} can run, for {share} of the time. No neighbour uses them.",
+        "{} has more work than its {} can run, for {share} of the time{bursts}. No neighbour uses them.",
         facts.name,
         text::count(cpus as usize, "exclusive CPU")
     );

@@ -4,9 +4,9 @@ use super::finding::{Finding, Raise, SetOn, Severity, Verdict};
 use super::program::KnownProgram;
 use super::summary::ContainerSummary;
 use crate::analysis::sizing;
-use crate::model::Slowdown;
 use crate::model::runtime::{Name, Threads};
 use crate::model::text::{count, cpu_amount, percent};
+use crate::model::{Container, Slowdown};
 
 /// Of its CPU time. A collection uses every thread too, but for less.
 const QUEUED_SHARE: f64 = 0.25;
@@ -17,14 +17,26 @@ fn most_threads(program: &KnownProgram) -> Option<f64> {
     (program.runtime.name == Name::Go).then_some(threads.count.into())
 }
 
+/// The share of its work that was done in stretches at all of these cores, if that is known.
+fn share_at_limit(slowdown: &Slowdown, cores: f64) -> Option<f64> {
+    Some(slowdown.at_limit_seconds? * cores.floor() / slowdown.ran_seconds.max(0.001))
+}
+
+/// Whether whatever queued for these cores is known to have cleared within a few periods.
+pub fn queues_briefly(slowdown: &Slowdown, cores: f64) -> bool {
+    share_at_limit(slowdown, cores).is_some_and(|share| share < QUEUED_SHARE)
+}
+
 /// Use that stays at the limit for many periods in a row, with next to no throttling.
 pub fn queued(
     facts: &ContainerSummary,
+    spec: Option<&Container>,
     slowdown: &Slowdown,
     program: Option<KnownProgram>,
 ) -> Option<Finding> {
-    let limit = facts.cpu.limit_cores?;
-    let share = slowdown.at_limit_seconds? * limit.floor() / slowdown.ran_seconds.max(0.001);
+    // With exclusive CPUs it has a limit and no quota.
+    let limit = facts.cpu.limit_cores.or_else(|| spec?.limits.cpu_cores)?;
+    let share = share_at_limit(slowdown, limit)?;
     let threads = program
         .as_ref()
         .and_then(most_threads)
@@ -58,11 +70,11 @@ pub fn queued(
             ),
         ),
     };
-    Some(
-        finding
-            .because(sign)
-            .raise(Raise::CpuLimitByAStep, 2.0 * limit.floor()),
-    )
+    let raise = match facts.cpu.limit_cores {
+        Some(_) => Raise::CpuLimitByAStep,
+        None => Raise::ExclusiveCpus,
+    };
+    Some(finding.because(sign).raise(raise, 2.0 * limit.floor()))
 }
 
 /// Fits a finding that raises a container's CPU limit to the threads that the runtime will then have.

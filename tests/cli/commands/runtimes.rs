@@ -8,7 +8,7 @@ use super::moment::Moment;
 const MIB: u64 = 1 << 20;
 
 fn program(case: &str) -> Moment {
-    let window = if case.starts_with("go-old") || case == "exclusive" {
+    let window = if case.starts_with("go-old") || case.starts_with("exclusive") {
         "14s"
     } else {
         "6s"
@@ -71,6 +71,24 @@ fn each_program_gets_its_limit_and_its_setting_together() {
     ] {
         assert_eq!(advice(&program(case)), expected, "{case}");
     }
+}
+
+/// Their p99 was 1.6 and 4.0 times that on every CPU.
+#[test]
+fn exclusive_cpus_are_judged_by_how_long_work_queues() {
+    let enough = program("exclusive-enough").pod("cpu-exclusive-3");
+    assert_eq!(
+        [&enough["verdict"], &enough["severity"]],
+        ["contention", "notice"]
+    );
+    // Go has a thread for each CPU, so nothing waits where the kernel can see it.
+    let fitted = program("exclusive-fitted").pod("cpu-exclusive-fitted-1");
+    assert_eq!(fitted["verdict"], "throttled");
+    let set = &fitted["findings"][0]["set"];
+    assert_eq!(
+        [&set["cpu_request_cores"], &set["cpu_limit_cores"]],
+        [4.0, 4.0]
+    );
 }
 
 #[test]

@@ -52,10 +52,12 @@ CASES: dict[str, Callable[[str], None]] = {
     ),
     "cpu-go-new": lambda it: cure_cpu(it, go(512, 8, "").spec, 1, BURSTS, 2, 8),
     "cpu-go-one-thread": lambda it: cure_cpu(it, go(512, 8, "", GOMAXPROCS="1").spec, 1, BURSTS, 2, 8),
-    "cpu-node": lambda it: cure_cpu(it, node(512, 8, "").spec, 0.5, "/10/64/0/0", 4, 8),
+    # On this machine its helper threads make the p99 vary threefold between runs that nothing throttles.
+    "cpu-node": lambda it: cure_cpu(it, node(512, 8, "", "--single-threaded").spec, 0.5, "/10/64/0/0", 4, 8),
     "cpu-nginx": lambda it: cure_cpu(it, nginx().spec, 0.5, "/page.txt", 2, 8),
     # Not about CPU, but that machine's clock skips idle time.
     "cpu-releases": lambda it: releases(it, go(512, 20, "/0/64/0/0"), go(512, 40, "/0/64/0/0")),
+    "cpu-exclusive-fitted": lambda it: cure_cpu(it, replace(go(512, 8, "").spec, cpuset="2-3"), 2, BURSTS, 3, 16),
     "cpu-exclusive": lambda it: cure_cpu(
         it, replace(go(512, 8, "", GOMAXPROCS="8").spec, cpuset="2-3"), 2, BURSTS, 3, 16
     ),

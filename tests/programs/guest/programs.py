@@ -42,8 +42,8 @@ def go(memory: int, live: int, load: str, **env: str) -> Program:
     return server("registry.example/go-server:1", "server", memory, live, load, env)
 
 
-def node(memory: int, live: int, load: str) -> Program:
-    return server("node:22-slim", "node /apps/app.js", memory, live, load, {})
+def node(memory: int, live: int, load: str, flags: str = "") -> Program:
+    return server("node:22-slim", f"node {flags} /apps/app.js", memory, live, load, {})
 
 
 def dotnet(memory: int, live: int, load: str) -> Program:
