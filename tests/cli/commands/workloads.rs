@@ -18,6 +18,15 @@ fn object<'a>(items: &'a mut [Value], kind: &str) -> &'a mut Value {
 }
 
 #[test]
+fn a_status_that_lags_behind_the_pods_is_no_shortfall() {
+    let moment = Moment::of("workloads/release-oom", "-n rel").edited(|items| {
+        let owners = items.iter_mut().filter(|it| it["kind"] == "Deployment");
+        owners.for_each(|it| it["status"] = serde_json::json!({}));
+    });
+    assert_eq!(moment.pod("deploy/shop")["verdict"], "oom-killed");
+}
+
+#[test]
 fn each_case_has_its_cause_as_the_first_line() {
     #[rustfmt::skip]
     let cases = [

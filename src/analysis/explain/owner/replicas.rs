@@ -44,7 +44,11 @@ pub fn shortfalls(owners: &Owners, pods: &[TargetPod], now: Timestamp) -> Vec<Sh
             Some(it) if it.failure.is_some() => {
                 (Some(it.wanted), it.present, told.or(it.failure.clone()))
             }
-            Some(it) if it.present < it.wanted && (told.is_some() || has_none(it, now)) => {
+            // A status can lag behind the pods, or be left out of a saved file.
+            Some(it)
+                if it.present < it.wanted
+                    && (told.is_some() || count == 0 && has_none(it, now)) =>
+            {
                 (Some(it.wanted), it.present, told)
             }
             Some(_) if key.1.kind != "CronJob" => return None,
