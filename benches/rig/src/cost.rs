@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::contenders::{self, Agent};
 use crate::process::cpus;
@@ -19,6 +19,7 @@ pub fn busy(pod: usize, pods: usize) -> Load {
     let cpus = cpus().unwrap_or(1);
     let app = Habit::Serving {
         seed: pod as u64,
+        per_second: 10,
         burn_us: (60_000 * cpus / pods).min(6000) as u64,
     };
     let sidecar = Habit::Every {
@@ -26,6 +27,36 @@ pub fn busy(pod: usize, pods: usize) -> Load {
         burn_us: 0,
     };
     [app, sidecar]
+}
+
+/// Twenty requests a second, of 1 ms each.
+fn chatty(pod: usize) -> Load {
+    let app = Habit::Serving {
+        seed: pod as u64,
+        per_second: 20,
+        burn_us: 1000,
+    };
+    [app, busy(pod, 1)[1]]
+}
+
+/// Half of what a busy app wants.
+const THROTTLING_QUOTA_US: u64 = 3000;
+
+/// `shared-clock` has the load of `chatty`, on a clock that bills the contenders for the pods' work too.
+fn stage_for(load: &str, pods: Pods) -> Result<Stage> {
+    let mut stage = match load {
+        "chatty" | "shared-clock" => Stage::on_counted_clock("cpu", pods, chatty)?,
+        _ => Stage::on_counted_clock("cpu", pods, |pod| busy(pod, pods.count))?,
+    };
+    match load {
+        "all" | "chatty" => {}
+        "tenth" => stage.run_only(|pod| pod.is_multiple_of(10))?,
+        "none" => stage.run_only(|_| false)?,
+        "throttled" => stage.set_quotas(THROTTLING_QUOTA_US)?,
+        "shared-clock" => stage.stop_clock()?,
+        _ => bail!("no load is called {load}: the head of benches/run lists them"),
+    }
+    Ok(stage)
 }
 
 fn a_tenth_busy(pod: usize) -> Load {
@@ -74,16 +105,18 @@ impl AgentCost {
 
 /// The contenders take turns, so that none pays for another's flushes. `agents` are command lines.
 pub fn cpu(pods: Pods, loads: &str, agents: &[&str]) -> Result<()> {
-    let stage = Stage::on_counted_clock("cpu", pods, |pod| busy(pod, pods.count))?;
     println!(
-        "\n| {pods}, busy | Agent | ms/s | Scrape, ms | Peer, ms/s | Bare reads, ms/s | Over the peer \
-         | Reads/s | Descriptors | Resident, MiB | Of it the binary | Kernel, MiB |\n{}|",
-        "|---".repeat(12)
+        "\n| {pods}, load | Agent | ms/s | Scrape, ms | Peer, ms/s | Bare reads, ms/s | Over the peer \
+         | Over bare reads | Reads/s | Periods throttled | Descriptors | Resident, MiB | Of it the binary | Kernel, MiB |\n{}|",
+        "|---".repeat(14)
     );
     for load in loads.split(',') {
-        let is_busy = |pod: &usize| load == "all" || (load == "tenth" && pod.is_multiple_of(10));
-        stage.run_only(is_busy)?;
+        let stage = stage_for(load, pods)?;
+        let is_busy = |pod: &usize| load != "none" && (load != "tenth" || pod.is_multiple_of(10));
+        let (before, started) = (stage.throttled_periods()?, Instant::now());
         let peer = millis(contenders::peer(&stage.root)?);
+        let periods = 10.0 * started.elapsed().as_secs_f64() * pods.count as f64;
+        let throttled = 100.0 * (stage.throttled_periods()? - before) as f64 / periods;
         let files = ["cpu.stat", "memory.current"];
         let bare = millis(bare::second(
             &stage,
@@ -94,10 +127,11 @@ pub fn cpu(pods: Pods, loads: &str, agents: &[&str]) -> Result<()> {
             let agent = Agent::start(&stage, command, 9761)?;
             let cost = AgentCost::of(&agent)?;
             println!(
-                "| {load} | {command} | {:.2} | {:.1} | {peer:.1} | {bare:.2} | {:.3} | {:.0} | {} | {:.1} | {:.1} | {:.1} |",
+                "| {load} | {command} | {:.2} | {:.1} | {peer:.1} | {bare:.2} | {:.3} | {:.1} | {:.0} | {throttled:.0}% | {} | {:.1} | {:.1} | {:.1} |",
                 cost.second_ms,
                 cost.scrape_ms,
                 cost.with_scrapes_ms() / peer,
+                cost.with_scrapes_ms() / bare,
                 cost.reads_per_second,
                 agent.descriptors()?,
                 agent.process.mebibytes("VmHWM:")?,

@@ -28,7 +28,9 @@ fn main() -> Result<()> {
         ["work", every_ms, burn_us] => work::regularly(every_ms.parse()?, burn_us.parse()?),
         ["compute", tick_us] => work::compute(tick_us.parse()?),
         ["clock"] => work::drive_clock(),
-        ["serve", seed, burn_us] => work::serve(seed.parse()?, burn_us.parse()?),
+        ["serve", seed, rate, burn_us] => {
+            work::serve(seed.parse()?, rate.parse()?, burn_us.parse()?)
+        }
         ["events", kind, delay_ms] => work::events(kind, delay_ms.parse()?),
         ["oom", delay_ms] => work::run_out_of_memory(delay_ms.parse()?),
         _ => bail!("run this through benches/run"),

@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use anyhow::Result;
 
-use crate::process::{Process, cpus, inside, pin, rig};
+use crate::process::{Process, cpus, inside, number_in, pin, rig};
 
 /// How a container uses the CPU: so many microseconds, every so many milliseconds.
 #[derive(Clone, Copy)]
@@ -19,9 +19,10 @@ pub enum Habit {
         millis: u64,
         burn_us: u64,
     },
-    /// Ten times a second, at random.
+    /// At random times.
     Serving {
         seed: u64,
+        per_second: u64,
         burn_us: u64,
     },
 }
@@ -182,6 +183,31 @@ impl Stage {
         Ok(stage)
     }
 
+    /// Lets the pods' own work move the clock, as in a guest that is not set up to measure cost.
+    pub fn stop_clock(&mut self) -> Result<()> {
+        self.processes.pop();
+        fs::write(self.root.join("cpuset.cpus"), "\n")?;
+        pin(|_| true)
+    }
+
+    /// The first container of each pod may then use so much of each 100 ms.
+    pub fn set_quotas(&self, quota_us: u64) -> Result<()> {
+        for pod in 0..self.pods {
+            let file = self.container_dir(pod, 0).join("cpu.max");
+            fs::write(file, format!("{quota_us} 100000"))?;
+        }
+        Ok(())
+    }
+
+    /// Of the first container of each pod, so far.
+    pub fn throttled_periods(&self) -> Result<u64> {
+        let of_pod = |pod| {
+            let file = self.container_dir(pod, 0).join("cpu.stat");
+            number_in(&file.display().to_string(), "nr_throttled ")
+        };
+        (0..self.pods).map(of_pod).sum()
+    }
+
     /// Freezes the other pods, which then look as if they slept.
     pub fn run_only(&self, is_running: impl Fn(&usize) -> bool) -> Result<()> {
         for pod in 0..self.pods {
@@ -230,11 +256,14 @@ impl Stage {
                         .arg(millis.to_string())
                         .arg(burn_us.to_string()),
                 )?,
-                Habit::Serving { seed, burn_us } => Process::spawn(
+                Habit::Serving {
+                    seed,
+                    per_second,
+                    burn_us,
+                } => Process::spawn(
                     rig()?
                         .arg("serve")
-                        .arg(seed.to_string())
-                        .arg(burn_us.to_string()),
+                        .args([seed, per_second, burn_us].map(|it| it.to_string())),
                 )?,
             };
             fs::write(dir.join("cgroup.procs"), process.id().to_string())?;

@@ -68,12 +68,12 @@ pub fn regularly(every_ms: u64, burn_us: u64) -> Result<()> {
     })
 }
 
-/// Ten requests a second, at random times.
-pub fn serve(seed: u64, burn_us: u64) -> Result<()> {
+/// Requests at random times.
+pub fn serve(seed: u64, per_second: f64, burn_us: u64) -> Result<()> {
     let (mut random, mut heap) = (fastrand::Rng::with_seed(seed), Vec::new());
     let mut due = Instant::now();
     for round in seed.. {
-        let pause = Duration::from_secs_f64(-(1.0 - random.f64()).ln() / 10.0);
+        let pause = Duration::from_secs_f64(-(1.0 - random.f64()).ln() / per_second);
         // What fell due while the pod was frozen is dropped.
         if due.elapsed() > Duration::from_millis(500) {
             due = Instant::now();
