@@ -9,56 +9,34 @@ use super::{agent, cadvisor, node};
 
 const MARKER: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test reference -->\n";
 
-fn kind(name: &str, is_histogram: bool) -> &'static str {
-    match (is_histogram, name.ends_with("_total")) {
-        (true, _) => "histogram",
-        (false, true) => "counter",
-        (false, false) => "gauge",
-    }
+/// The suffix `_total` tells a counter.
+fn meaning(help: &str, is_histogram: bool) -> String {
+    format!("{}{help}", if is_histogram { "A histogram. " } else { "" })
 }
 
 fn tables() -> Result<String, std::fmt::Error> {
-    let mut out = String::new();
-    for (level, title) in ["Containers", "Pods", "Other cgroups"]
-        .into_iter()
-        .enumerate()
-    {
-        let has_meaning = level == 0;
-        writeln!(out, "\n## {title}\n")?;
-        if !has_meaning {
-            writeln!(
-                out,
-                "Each means the same as the container's metric with its suffix.\n"
-            )?;
-        }
-        let (heading, rule) = if has_meaning {
-            (" Meaning |", "---|")
-        } else {
-            ("", "")
-        };
+    let mut out = String::from(
+        "\n## Containers, pods and other cgroups\n\n\
+        Change the prefix for a pod or another cgroup. The second column has the smallest profile that exports it \
+        for a container, a pod and another cgroup, or a dash if none does.\n\n\
+        | Metric | Profiles | Meaning |\n|---|---|---|\n",
+    );
+    for family in FAMILIES {
+        let profiles = family.profiles.map(|profile| match profile {
+            None => "-",
+            Some(Profile::Minimal) => "minimal",
+            Some(Profile::Default) => "default",
+            Some(Profile::Full) => "full",
+        });
+        let level = family.profiles.iter().position(Option::is_some).unwrap();
         writeln!(
             out,
-            "| Metric | Type | Profile |{heading}\n|---|---|---|{rule}"
+            "| `{}{}` | {} | {} |",
+            PREFIXES[level],
+            family.suffix,
+            profiles.join("/"),
+            meaning(family.help, matches!(family.source, Source::CpuHistogram))
         )?;
-        for family in FAMILIES {
-            let profile = match family.profiles[level] {
-                None => continue,
-                Some(Profile::Minimal) => "minimal",
-                Some(Profile::Default) => "default",
-                Some(Profile::Full) => "full",
-            };
-            let kind = kind(family.suffix, matches!(family.source, Source::CpuHistogram));
-            let meaning = if has_meaning {
-                format!(" {} |", family.help)
-            } else {
-                String::new()
-            };
-            writeln!(
-                out,
-                "| `{}{}` | {kind} | {profile} |{meaning}",
-                PREFIXES[level], family.suffix
-            )?;
-        }
     }
     let node = node::FAMILIES
         .iter()
@@ -80,12 +58,9 @@ fn tables() -> Result<String, std::fmt::Error> {
         ("With `--cadvisor-names`", cadvisor.collect()),
     ];
     for (title, rows) in sections {
-        writeln!(
-            out,
-            "\n## {title}\n\n| Metric | Type | Meaning |\n|---|---|---|"
-        )?;
+        writeln!(out, "\n## {title}\n\n| Metric | Meaning |\n|---|---|")?;
         for (name, is_histogram, help) in rows {
-            writeln!(out, "| `{name}` | {} | {help} |", kind(&name, is_histogram))?;
+            writeln!(out, "| `{name}` | {} |", meaning(help, is_histogram))?;
         }
     }
     Ok(out)

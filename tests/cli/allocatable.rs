@@ -32,9 +32,10 @@ fn gke_leaves_its_published_share() {
 fn the_manual_shows_the_real_output() {
     let shown = String::from_utf8(run(&format!("{GKE} --pod cpu=500m,memory=1Gi")).stdout).unwrap();
     assert!(shown.contains("7.91   13.3 GiB  8 GiB"), "{shown}");
-    assert!(
-        include_str!("../../docs/allocatable.md").contains(&shown),
-        "{shown}"
+    crate::assert_shown_in(
+        include_str!("../../docs/allocatable.md"),
+        "memory=1Gi\n",
+        &shown,
     );
 }
 

@@ -115,10 +115,7 @@ fn the_manual_shows_the_real_output() {
     let run = run(&["-"], SHOP);
     assert_eq!(run.status, 1);
     let shown = run.stdout.replace("<stdin>", "shop.yaml");
-    assert!(
-        include_str!("../../docs/check.md").contains(&shown),
-        "{shown}"
-    );
+    crate::assert_shown_in(include_str!("../../docs/check.md"), "```text\n", &shown);
 }
 
 #[test]

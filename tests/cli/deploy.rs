@@ -42,17 +42,28 @@ fn values_of<'a>(key: &'a str, yaml: &'a str) -> impl Iterator<Item = &'a str> {
 /// The series of a default install: the agent's, and those that the rules record.
 fn available_series() -> BTreeSet<String> {
     let mut names = BTreeSet::new();
+    let mut add = |name: String, meaning: &str| match meaning.starts_with("A histogram") {
+        true => names.extend(["bucket", "sum", "count"].map(|part| format!("{name}_{part}"))),
+        false => names.extend([name]),
+    };
     for row in read("docs/metrics.md").lines() {
         let cells: Vec<_> = row
             .split('|')
             .map(|cell| cell.trim().trim_matches('`'))
             .collect();
         match cells[..] {
-            [_, _, _, "full", ..] => {}
-            [_, name, "gauge" | "counter", ..] => names.extend([name.to_owned()]),
-            [_, name, "histogram", ..] => {
-                names.extend(["bucket", "sum", "count"].map(|part| format!("{name}_{part}")))
+            [_, name, profiles, meaning, _] if name.starts_with("cgsight_") => {
+                let suffix = name.splitn(3, '_').last().unwrap();
+                for (level, profile) in ["container", "pod", "cgroup"]
+                    .iter()
+                    .zip(profiles.split('/'))
+                {
+                    if matches!(profile, "minimal" | "default") {
+                        add(format!("cgsight_{level}_{suffix}"), meaning);
+                    }
+                }
             }
+            [_, name, meaning, _] if name.contains('_') => add(name.to_owned(), meaning),
             _ => {}
         }
     }
