@@ -59,7 +59,7 @@ In another terminal:
   export CGSIGHT_AGENT={url}
   cgsight top
   cgsight explain
-  cgsight explain deploy/checkout     # or deploy/thumbnails, deploy/cart, deploy/search
+  cgsight explain deploy/checkout     # or thumbnails, billing, payments, cart, search
   cgsight incidents --kind oom
   cgsight node
 

@@ -1,7 +1,7 @@
 //! The flags that say where to read from, and which pods.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -15,10 +15,12 @@ use crate::kubernetes::ClusterArgs;
 use crate::model::text;
 use crate::remote::AgentClient;
 use crate::remote::cluster::Cluster;
+use crate::remote::objects;
 use crate::remote::prometheus::{AccessArgs, Client, promql};
 use crate::remote::scraped::{self, Scraped};
 use crate::remote::transport::connection::Credentials;
 use crate::report::views::Setup;
+use crate::source::objects::Objects;
 use crate::source::{self, Answers, Filter, Moment, Node, Replayed, Scope, Sources, Target, demo};
 
 const PROMETHEUS_VARIABLE: &str = "CGSIGHT_PROMETHEUS";
@@ -230,15 +232,23 @@ impl SourceArgs {
         }
     }
 
+    /// What stands in for the API server: the file of `--objects`, or what the demo ends with.
+    pub fn saved_objects(&self, file: Option<&Path>) -> anyhow::Result<Option<Objects>> {
+        let built_in = self.demo && self.at.is_none();
+        let built_in = || built_in.then(|| objects::parse(demo::objects()));
+        file.map(objects::read).or_else(built_in).transpose()
+    }
+
     /// The data of `cgsight ui`. Call it within a `LocalSet`.
     pub async fn open_views(
         &self,
         namespace: Option<String>,
         objects: Option<PathBuf>,
     ) -> anyhow::Result<Views> {
-        let saved = objects.map(|path| move || crate::remote::objects::read(&path));
+        let own = self.clone();
+        let saved = move || own.saved_objects(objects.as_deref());
         // A file that cannot be read is refused now, and not in the browser.
-        saved.as_ref().map(|read| read()).transpose()?;
+        saved()?;
         let (sources, context) = (self.open().await?, self.context());
         // The page outlives a `kubectl config use-context`, so its commands always name their context.
         let mut kubectl_flags = self.kubectl_flags();
@@ -251,7 +261,7 @@ impl SourceArgs {
             namespace,
             can_rewind_recording: true,
             most_pods: None,
-            saved: saved.map(|read| Box::new(read) as _),
+            saved: Some(Box::new(saved)),
         };
         Ok(Views::new(sources.at(None)?, setup))
     }

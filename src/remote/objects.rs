@@ -58,29 +58,31 @@ struct Reporter {
 
 /// The output of `kubectl get pods,events,limitranges,resourcequotas -o json`.
 pub fn read(path: &Path) -> anyhow::Result<Objects> {
-    let read = || {
-        let json = text::read_text_limited(File::open(path)?, FILE_LIMIT_BYTES)?;
-        let (mut objects, room) = (Objects::default(), Cell::new(OBJECT_LIMIT_BYTES));
-        let mut parser = serde_json::Deserializer::from_reader(Rationed(json.as_bytes(), &room));
-        let parsed = parser.deserialize_any(Items(&mut objects, &room));
-        parsed.and_then(|()| parser.end()).map_err(|error| {
-            match error.is_syntax() || error.is_eof() {
-                true => anyhow!(error).context("it is not JSON"),
-                false => anyhow!(error),
-            }
-        })?;
-        ensure!(
-            !objects.pods.is_empty() || !objects.owners.is_empty(),
-            "it holds no pod"
-        );
-        Ok(objects)
-    };
+    let read = || parse(File::open(path)?);
     read().with_context(|| {
         format!(
             "cannot use {} as the output of `kubectl get pods,events -o json`",
             path.display()
         )
     })
+}
+
+pub fn parse(input: impl Read) -> anyhow::Result<Objects> {
+    let json = text::read_text_limited(input, FILE_LIMIT_BYTES)?;
+    let (mut objects, room) = (Objects::default(), Cell::new(OBJECT_LIMIT_BYTES));
+    let mut parser = serde_json::Deserializer::from_reader(Rationed(json.as_bytes(), &room));
+    let parsed = parser.deserialize_any(Items(&mut objects, &room));
+    parsed.and_then(|()| parser.end()).map_err(|error| {
+        match error.is_syntax() || error.is_eof() {
+            true => anyhow!(error).context("it is not JSON"),
+            false => anyhow!(error),
+        }
+    })?;
+    ensure!(
+        !objects.pods.is_empty() || !objects.owners.is_empty(),
+        "it holds no pod"
+    );
+    Ok(objects)
 }
 
 /// Bytes, of which only as many can be read as there is room for.

@@ -2,7 +2,10 @@
 //!
 //! `tests/lab/record-demo` makes it again.
 
+use std::io::Read;
 use std::time::Duration;
+
+use flate2::read::GzDecoder;
 
 use super::moment::Moment;
 use crate::archive::recording::Recording;
@@ -12,4 +15,9 @@ pub const OPENING: Moment = Moment::BeforeEnd(Duration::from_secs(100));
 
 pub fn recording() -> anyhow::Result<Recording> {
     Recording::read(&include_bytes!("demo.cgsight")[..])
+}
+
+/// What the API server would have said at its end, as JSON.
+pub fn objects() -> impl Read {
+    GzDecoder::new(&include_bytes!("demo.json.gz")[..])
 }

@@ -6,7 +6,15 @@ import { highest, panned, roundLength, zoomed } from "../../src/http/page/chart.
 import { isFound } from "../../src/http/page/filter.js";
 import { bytes, cores, moment, percent, yamlLines } from "../../src/http/page/format.js";
 import { labelled, resizes } from "../../src/http/page/marks.js";
-import { meanWaits, overTheLast, roundTop, shareOf, waitForCpu } from "../../src/http/page/traces.js";
+import {
+  meanWaits,
+  overTheLast,
+  roundTop,
+  shareOf,
+  spreadBack,
+  waitForCpu,
+  waitTraces,
+} from "../../src/http/page/traces.js";
 
 const axis = { from: 60_000, to: 120_000, step: 100, bounds: { from: 0, to: 150_000 } };
 const seconds = ({ from, to }) => [Date.parse(from) / 1000, Date.parse(to) / 1000];
@@ -34,8 +42,18 @@ test("a wait is a share of the time that was seen, less what a quota held", () =
   assert.equal(shareOf(whole, waitForCpu(whole)), 0.5);
   assert.equal(shareOf(part, 0.25), 0.5);
   assert.equal(shareOf(part, waitForCpu(part)), null);
-  assert.equal(meanWaits([whole, part]), "of the time shown, 33% for a CPU");
+  assert.equal(meanWaits([whole, part], waitTraces([[whole, part]])), "of the time that it ran, 33% for a CPU");
   assert.deepEqual([299, 10].map(overTheLast), ["5-minute", "in 10 s:"]);
+});
+
+test("a wait is shared out over the time since it was last read, which is 8 s at most", () => {
+  const shares = (waits) => {
+    const run = steps(waits.map((waited) => ({ waited })));
+    const spread = spreadBack([run], ({ point }) => point.waited);
+    return run.map((step) => spread.get(step));
+  };
+  assert.deepEqual(shares([0, 0, 0, 3, 0.5, 0, null]), [0.75, 0.75, 0.75, 0.75, 0.5, 0, undefined]);
+  assert.deepEqual(shares([...Array(9).fill(0), 4]), [0, 0, ...Array(8).fill(0.5)]);
 });
 
 test("a resize is marked within a run, and close marks share a label", () => {

@@ -126,6 +126,8 @@ pub struct PodEvidence {
     pub window: Duration,
     /// The pod's own cgroup, whose counters outlast its containers and the agent's restarts.
     pub cgroup: Option<Cgroup>,
+    /// The samples of that cgroup, of all pods and of the node, if they were asked for.
+    pub totals: Vec<Series>,
     /// Since the agent started. It may no longer hold all their incidents.
     pub counted_kills: u64,
     /// For a pod that is gone or finished: the newest living pod of its workload.
@@ -337,6 +339,7 @@ impl PodEvidence {
             incidents: Vec::new(),
             window,
             cgroup: None,
+            totals: Vec::new(),
             counted_kills: 0,
             successor: None,
             is_superseded: false,

@@ -161,7 +161,12 @@ fn held(name: &str, limit: Option<u64>, cgroup: &Cgroup, incident: &Incident) ->
     );
     let stalled = evidence
         .stall_seconds
-        .map(|stall| format!(", and stalled for {}", seconds(stall)))
+        .map(|stall| {
+            format!(
+                ", and stalled for {}",
+                seconds(stall.min(incident.duration_seconds))
+            )
+        })
         .unwrap_or_default();
     let finding = Finding::problem(Verdict::MemoryHigh, summary).because(format!(
         "It crossed memory.high {} times in {}{stalled}.",

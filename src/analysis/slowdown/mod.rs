@@ -174,6 +174,8 @@ pub fn explain<'a>(
         }),
         None => own.map(|own| own.demand()),
     };
+    // The first reading of pressure may be from some seconds before the stretch.
+    let waited = |field| Some(stretch.spent(field)?.min(seconds));
     let mut slowdown = Slowdown {
         id: stretch.id,
         subject: stretch.subject.clone(),
@@ -181,8 +183,8 @@ pub fn explain<'a>(
         seconds,
         ran_seconds: ran,
         contention_seconds: contention.as_ref().map(|waited| waited.share * seconds),
-        memory_seconds: stretch.spent(Field::MemorySomeUsec),
-        io_seconds: stretch.spent(Field::IoSomeUsec),
+        memory_seconds: waited(Field::MemorySomeUsec),
+        io_seconds: waited(Field::IoSomeUsec),
         limit_cores: own.map_or(stretch.quotas.own, |own| own.quota).limit_cores,
         at_limit_seconds: stretch.at_limit_seconds(),
         exclusive_cpus: contention.as_ref().and_then(|it| it.exclusive_cpus),

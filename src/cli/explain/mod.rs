@@ -19,7 +19,6 @@ use crate::cli::console::{self, Console};
 use crate::kubernetes;
 use crate::model::HISTORY;
 use crate::model::text::{parse_duration, printable};
-use crate::remote::objects;
 use crate::report::{self, Detail, Question, Report};
 use crate::source::Target;
 
@@ -204,7 +203,7 @@ async fn survey(args: &Args) -> anyhow::Result<Report> {
             .await?,
         ),
     };
-    let saved = args.objects.as_deref().map(objects::read).transpose()?;
+    let saved = args.source.saved_objects(args.objects.as_deref())?;
     let question = Question {
         selector: args.selector.as_deref(),
         progress: &progress(),

@@ -73,7 +73,8 @@ impl Views {
                 (views.with_workload(namespace, &workload()?, |view| to_vec(view))).await?
             }
             "/ui/comparison" => {
-                to_vec(&comparison(&views.sources(), namespace, workload()?).await?)
+                let sources = views.sources_to_compare().await?;
+                to_vec(&comparison(&sources, namespace, workload()?).await?)
             }
             "/ui/service" => to_vec(&views.service(node, required("cgroup")?).await?),
             "/ui/node" => to_vec(&views.node(node).await?),

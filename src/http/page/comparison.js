@@ -3,7 +3,7 @@
 import { go, parameter, queryOf } from "./address.js";
 import { answerTo } from "./data.js";
 import { html } from "./dom.js";
-import { bullets, quiet, section, table } from "./parts.js";
+import { bullets, prose, quiet, section, table } from "./parts.js";
 
 /** @import { Comparison, WorkloadView } from "./types" */
 
@@ -30,6 +30,6 @@ export function comparisonSection({ namespace, workload, replicas }) {
     return section(title, html("button.compare", { onclick: () => go({ compare: "1" }) }, "Compare before and after"));
   const answer = answerTo(`comparison${queryOf({ namespace, ...workload, at: parameter("at") })}`);
   if (!answer) return section(title, quiet("Reading its history…"));
-  if (answer.problem) return section(title, quiet(`It could not be compared: ${answer.problem}.`));
+  if (answer.problem) return section(title, quiet(prose(`It could not be compared: ${answer.problem}.`)));
   return section(title, comparisonCard(/** @type {Comparison} */ (answer.value)));
 }

@@ -215,7 +215,7 @@ export function tokenForm() {
     "form.card",
     { onsubmit },
     html("label", { for: "token" }, "This page asks for its bearer token."),
-    feed.problem && html("p", {}, sentence(feed.problem)),
+    feed.problem && html("p", {}, prose(sentence(feed.problem))),
     html("input", { id: "token", name: "token", type: "password", autocomplete: "off", required: true }),
     html("button", {}, "Use token"),
     refusal && html("p.warning", { role: "alert" }, refusal),

@@ -10,7 +10,7 @@ import { bullets, incidentList, incidentParameters, meter, pill, prose, quiet, s
 
 /** @param {NodeRow} node */
 function nodeState({ silence, capacity, in_trouble }) {
-  if (silence) return [pill("problem", "No answer"), html("small", {}, ` ${silence}`)];
+  if (silence) return [pill("problem", "No answer"), html("small", {}, " ", prose(silence))];
   if (!capacity) return pill("notice", "Asking…");
   if (capacity.is_under_pressure) return pill("problem", "Evicting");
   if (in_trouble) return pill("problem", `${plural(in_trouble, "pod")} in trouble`);

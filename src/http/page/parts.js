@@ -115,7 +115,7 @@ export function incidentParameters(incident, stamp) {
 /** @param {Incident} incident @param {Stamp} stamp */
 export function incidentTime(incident, stamp) {
   const start = Date.parse(incident.start);
-  const age = length(Math.max(Date.parse(stamp.time) - start, SECOND));
+  const age = length(Math.max(Math.floor((Date.parse(stamp.time) - start) / SECOND), 1) * SECOND);
   if (incident.ongoing) return `${moment(start)}, going on for ${age}`;
   const lasted = incident.duration_seconds * SECOND;
   const isEpisode = lasted > 0 && !["oom", "eviction"].includes(incident.kind);
@@ -141,7 +141,7 @@ export function incidentList(incidents, stamp, link) {
         html("b", {}, incident.pod ?? incident.cgroup),
         html("small", {}, incidentTime(incident, stamp)),
       ),
-      html("span", {}, incident.summary),
+      html("span", {}, prose(incident.summary)),
     ),
   );
   return [html("div.rows.card", {}, rows), more];

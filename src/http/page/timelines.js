@@ -6,7 +6,7 @@ import { samplesOf } from "./data.js";
 import { html } from "./dom.js";
 import { DAY, HOUR, length, MINUTE, moment, SECOND } from "./format.js";
 import { isOfLane, marksOf } from "./marks.js";
-import { firstOf, pill, quiet } from "./parts.js";
+import { firstOf, pill, prose, quiet } from "./parts.js";
 import { limitSliders, triedLimit } from "./slider.js";
 import { chartsOf } from "./traces.js";
 
@@ -60,8 +60,10 @@ function unfinishedStep(selector, { to, step, bounds }) {
   return runsOf(samplesOf(selector, span, "unfinished")?.series ?? [], span);
 }
 
-/** @param {WorkloadView} view @param {Replica} replica @param {Lane} lane @param {Axis} axis */
-function laneOf(view, replica, lane, axis) {
+/** @param {WorkloadView} view @param {Replica} replica @param {Lane} lane @param {Axis} axis @param {Replica} chosen */
+function laneOf(view, replica, lane, axis, chosen) {
+  // Every replica has the chosen one's evidence first, so that they can be compared.
+  const order = chosen.lanes.find(({ name }) => name === lane.name)?.exhibits ?? [];
   const selector = { node: replica.node, at: parameter("at"), ...lane.selector };
   const samples = lane.series ? { series: lane.series, problem: null } : samplesOf(selector, axis);
   const runs = [...runsOf(samples?.series ?? [], axis), ...(lane.series ? [] : unfinishedStep(selector, axis))];
@@ -69,7 +71,7 @@ function laneOf(view, replica, lane, axis) {
   const charts = chartsOf(
     lane,
     runs,
-    { kills, marks: marksOf(view, replica, lane, runs), tried: triedLimit(lane) },
+    { kills, marks: marksOf(view, replica, lane, runs), tried: triedLimit(lane), order },
     axis,
   );
   const isEmpty = samples && charts.every((chart) => chart.runs.flat().length === 0);
@@ -153,7 +155,7 @@ export function timelines(view, chosen) {
     .filter((replica) => replica.name)
     .map((replica) => ({
       replica,
-      lanes: replica.lanes.map((lane) => laneOf(view, replica, lane, axis)),
+      lanes: replica.lanes.map((lane) => laneOf(view, replica, lane, axis, chosen)),
     }));
   // One container's charts have one scale in all replicas, so that they can be compared.
   const tops = new Map();
@@ -169,7 +171,7 @@ export function timelines(view, chosen) {
       lanes.length === 0 && quiet("No agent has samples of it."),
       lanes.map(({ name, charts, note }) => [
         lanes.length > 1 && html("h4", {}, name),
-        note && quiet(note),
+        note && quiet(prose(note)),
         html(
           "div.lane",
           { "data-key": name },

@@ -27,7 +27,8 @@ const CPU_TRACES = [
 
 /** @type {Trace[]} */
 const MEMORY_TRACES = [
-  { name: "anonymous", style: "anon", shape: "area", value: ({ point }) => point.split?.anon_bytes },
+  // It is 0 only once every process has gone, which says nothing of the step in which they died.
+  { name: "anonymous", style: "anon", shape: "area", value: ({ point }) => point.split?.anon_bytes || null },
   { name: "tmpfs", style: "shmem", shape: "area", value: ({ point }) => point.split?.shmem_bytes },
   { name: "kernel", style: "kernel", shape: "area", value: ({ point }) => point.split?.kernel_bytes },
   { name: "sockets", style: "socket", shape: "area", value: ({ point }) => point.split?.socket_bytes },
@@ -40,27 +41,54 @@ const MEMORY_TRACES = [
 export const waitForCpu = ({ point }) =>
   point.cpu_stall_seconds == null ? null : Math.max(point.cpu_stall_seconds - (point.quota_stall_seconds ?? 0), 0);
 
-/** @type {Trace[]} */
-const WAIT_TRACES = [
-  { name: "for a CPU", style: "stall", shape: "line", value: (step) => shareOf(step, waitForCpu(step)) },
-  {
-    name: "for memory",
-    style: "working-set",
-    shape: "line",
-    value: (step) => shareOf(step, step.point.memory_stall_seconds),
-  },
-  { name: "for I/O", style: "kernel", shape: "line", value: (step) => shareOf(step, step.point.io_stall_seconds) },
-];
+/** The agent reads an active cgroup's pressure at least this often. */
+const LONGEST_UNREAD_MS = 8 * SECOND;
 
-/** @param {Step[]} steps */
-export function meanWaits(steps) {
+/**
+ * A wait lands in the step in which it was read, so it is shared out over the steps since the read before.
+ * @param {Step[][]} runs @param {(step: Step) => number | null | undefined} waited
+ * @returns {Map<Step, number>} the share of each step
+ */
+export function spreadBack(runs, waited) {
+  const shares = new Map();
+  for (const run of runs) {
+    /** @type {Step[]} */
+    let unread = [];
+    for (const step of run) {
+      const seconds = waited(step);
+      if (seconds == null) continue;
+      unread = [...unread.filter(({ from }) => step.to - from <= LONGEST_UNREAD_MS), step];
+      const share = Math.min(seconds / unread.reduce((sum, step) => sum + secondsSeen(step), 0), 1);
+      for (const earlier of seconds ? unread : [step]) shares.set(earlier, share);
+      if (seconds) unread = [];
+    }
+  }
+  return shares;
+}
+
+/** @param {Step[][]} runs @returns {Trace[]} */
+export function waitTraces(runs) {
+  /** @param {string} name @param {string} style @param {Trace["value"]} waited @returns {Trace} */
+  const trace = (name, style, waited) => {
+    const shares = spreadBack(runs, waited);
+    return { name, style, shape: "line", value: (step) => shares.get(step) };
+  };
+  return [
+    trace("for a CPU", "stall", waitForCpu),
+    trace("for memory", "working-set", ({ point }) => point.memory_stall_seconds),
+    trace("for I/O", "kernel", ({ point }) => point.io_stall_seconds),
+  ];
+}
+
+/** @param {Step[]} steps @param {Trace[]} traces */
+export function meanWaits(steps, traces) {
   const whole = steps.reduce((sum, step) => sum + secondsSeen(step), 0);
-  const means = WAIT_TRACES.map(({ name, value }) => ({
+  const means = traces.map(({ name, value }) => ({
     name,
     share: steps.reduce((sum, step) => sum + (value(step) ?? 0) * secondsSeen(step), 0) / whole,
   }));
   const told = means.filter(({ share }) => share >= 0.01).map(({ name, share }) => `${percent(share)} ${name}`);
-  return told.length ? `of the time shown, ${told.join(", ")}` : "";
+  return told.length ? `of the time that it ran, ${told.join(", ")}` : "";
 }
 
 /** @type {Trace[]} */
@@ -84,20 +112,26 @@ export function roundTop(value, steps, base) {
 /** @param {string} name @param {string} style @param {number | null} value @returns {Level[]} */
 const levelAt = (name, style, value) => (value ? [{ name, style, value }] : []);
 
+/** @type {ChartName[]} */
+const USUAL_CHARTS = ["CPU", "Memory"];
+
 /** The time that a lane's figures are of. @param {number} seconds */
 export const overTheLast = (seconds) => (seconds > 290 ? "5-minute" : `in ${length(seconds * SECOND)}:`);
 
 /**
- * Those that show a finding come first.
- * @param {Lane} lane @param {Step[][]} runs @param {{kills: Incident[], marks: Mark[], tried: number | null}} known @param {Axis} axis
+ * Those of `order` come first, and then those that show a finding.
+ * @param {Lane} lane @param {Step[][]} runs
+ * @param {{kills: Incident[], marks: Mark[], tried: number | null, order: ChartName[]}} known @param {Axis} axis
  * @returns {Chart[]}
  */
-export function chartsOf(lane, runs, { kills, marks, tried }, axis) {
+export function chartsOf(lane, runs, { kills, marks, tried, order }, axis) {
   /** @param {Incident} kill */
   const isSampled = (kill) =>
     runs.flat().some((step) => Math.abs(step.to - Date.parse(kill.start)) <= step.to - step.from + SECOND);
   const unsampled = kills.filter((kill) => !lane.is_total && !isSampled(kill)).map((kill) => leadUp(kill, axis));
   const over = overTheLast(lane.seconds);
+  const titles = [...new Set([...order, ...lane.exhibits, ...(lane.is_total ? [] : USUAL_CHARTS)])];
+  const waits = titles.includes("Waits") ? waitTraces(runs) : [];
   /** @type {Record<ChartName, Pick<Chart, "traces" | "format" | "roundUp"> & Partial<Chart>>} */
   const all = {
     CPU: {
@@ -115,16 +149,14 @@ export function chartsOf(lane, runs, { kills, marks, tried }, axis) {
       format: bytes,
       roundUp: (value) => roundTop(Math.max(value, 2 ** 20), [1, 1.25, 1.5], 2),
     },
-    Waits: { figure: meanWaits(runs.flat()), traces: WAIT_TRACES, format: percent, roundUp: () => 1 },
+    Waits: { figure: meanWaits(runs.flat(), waits), traces: waits, format: percent, roundUp: () => 1 },
     Processes: {
       traces: PROCESS_TRACES,
       format: (value) => `${value}`,
       roundUp: (value) => 2 * Math.ceil(roundTop(Math.max(value, 2), [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8], 10) / 2),
     },
   };
-  /** @type {ChartName[]} */
-  const usual = lane.is_total ? [] : ["CPU", "Memory"];
-  return [...new Set([...lane.exhibits, ...usual])].map((title) => ({
+  return titles.map((title) => ({
     title,
     figure: "",
     runs,

@@ -136,6 +136,9 @@ impl Connection {
             }
             status => {
                 let json = serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default();
+                if let (StatusCode::BAD_REQUEST, Some(reason)) = (status, json["error"].as_str()) {
+                    bail!("{}", text::printable(reason));
+                }
                 let said = str::from_utf8(&body)
                     .ok()
                     .and_then(|text| text.lines().next());

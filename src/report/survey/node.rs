@@ -54,6 +54,7 @@ pub(super) struct Outline<'a> {
     incidents: Vec<Incident>,
     window: Duration,
     step: Duration,
+    detail: Detail,
 }
 
 impl<'a> Outline<'a> {
@@ -81,6 +82,7 @@ impl<'a> Outline<'a> {
             incidents,
             window,
             step: Duration::from_millis(tenths as u64 * 100),
+            detail: listing.question.detail,
         };
         Ok((outline, targets))
     }
@@ -102,7 +104,22 @@ impl<'a> Outline<'a> {
         self.add_slowdowns(&mut containers).await?;
         // The samples are the bulk of it, and are not held while another answer is waited for.
         self.add_samples(&mut containers).await?;
+        if self.detail == Detail::Samples {
+            self.add_totals(&mut cases).await?;
+        }
         Ok(cases)
+    }
+
+    async fn add_totals(&self, cases: &mut [PodEvidence]) -> anyhow::Result<()> {
+        let snapshot = self.tree.snapshot;
+        let wholes = (snapshot.cgroups.iter())
+            .filter(|it| matches!(it.level, Level::Root | Level::Kubepods));
+        for case in cases {
+            let ids = Vec::from_iter(wholes.clone().chain(&case.cgroup).map(|it| it.id));
+            let span = Span::until(snapshot.time, self.window);
+            case.totals = self.source.samples_of(&ids, span, self.step).await?;
+        }
+        Ok(())
     }
 
     async fn add_samples(&self, containers: &mut [&mut ContainerEvidence]) -> anyhow::Result<()> {

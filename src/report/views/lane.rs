@@ -56,10 +56,13 @@ impl<'a> Lane<'a> {
             (Whose::Node, "Its whole node", at(Level::Root)),
         ];
         let totals = totals.into_iter().filter_map(|(whose, name, cgroup)| {
+            let cgroup = cgroup?;
+            let held = pod.case.totals.iter().find(|it| it.id == cgroup.id);
             let lane = Self {
                 name: name.into(),
                 is_total: true,
-                selector: by_ids(std::slice::from_ref(cgroup?)),
+                selector: by_ids(std::slice::from_ref(cgroup)),
+                held: held.map(std::slice::from_ref).unwrap_or_default(),
                 ..Self::default()
             };
             Some((whose, lane))
@@ -159,12 +162,9 @@ impl<'a> Lane<'a> {
         starts.min()
     }
 
-    /// For a page that has no server to ask. A report holds no samples of a total.
-    pub fn with_samples(self) -> Option<Self> {
-        (!self.is_total).then_some(Self {
-            series: Some(self.held),
-            ..self
-        })
+    /// For a page that has no server to ask.
+    pub fn include_samples(&mut self) {
+        self.series = Some(self.held);
     }
 }
 

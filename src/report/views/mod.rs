@@ -44,14 +44,10 @@ pub struct Setup {
     /// Of one workload on one node.
     pub most_pods: Option<usize>,
     /// Reads the objects that stand in for the API server beside one agent or a recording.
-    pub saved: Option<Box<dyn Fn() -> anyhow::Result<Objects>>>,
+    pub saved: Option<Box<ReadObjects>>,
 }
 
-impl Setup {
-    fn saved(&self) -> anyhow::Result<Option<Objects>> {
-        self.saved.as_ref().map(|read| read()).transpose()
-    }
-}
+type ReadObjects = dyn Fn() -> anyhow::Result<Option<Objects>>;
 
 /// The data behind the page.
 pub struct Views {
@@ -66,6 +62,7 @@ pub struct Views {
 pub struct ViewsAt<'a> {
     setup: &'a Setup,
     vantage: Vantage,
+    past: Option<Timestamp>,
 }
 
 impl Views {
@@ -85,6 +82,7 @@ impl Views {
         Ok(ViewsAt {
             setup: &self.setup,
             vantage,
+            past,
         })
     }
 
@@ -101,6 +99,12 @@ impl Views {
 }
 
 impl ViewsAt<'_> {
+    /// Objects tell nothing of a time before their latest change.
+    fn saved(&self) -> anyhow::Result<Option<Objects>> {
+        let saved = self.setup.saved.as_ref().map_or(Ok(None), |read| read())?;
+        Ok(saved.filter(|it| self.past.is_none() || it.latest_time() <= self.past))
+    }
+
     pub async fn digest(&self, node: Option<&str>) -> anyhow::Result<Digest> {
         digest::of(&self.vantage.node(node)?).await
     }
@@ -115,7 +119,7 @@ impl ViewsAt<'_> {
             Vantage::Node(source) => {
                 let namespace = self.setup.namespace.as_deref();
                 let mut digest = digest::of(source).await?;
-                if let Some(saved) = self.setup.saved()? {
+                if let Some(saved) = self.saved()? {
                     digest.pods = self.judged_with(saved).await?;
                 }
                 take(Overview::of_node(&digest, namespace))
@@ -147,7 +151,7 @@ impl ViewsAt<'_> {
             most_pods: self.setup.most_pods,
             ..Question::new(&scope, workload::WINDOW, Detail::Explanations)
         };
-        let report = report::survey(Some(&self.sources()), self.setup.saved()?, &question).await?;
+        let report = report::survey(Some(&self.sources()), self.saved()?, &question).await?;
         let mut view = workload::View::of(&report, Some(workload), &self.setup.kubectl_flags);
         let used = report.pods.iter().flat_map(|it| &it.explanation.containers);
         if used.filter_map(|it| it.cpu.mean_cores).sum::<f64>() >= CORES_THAT_CAN_STARVE {
@@ -157,8 +161,19 @@ impl ViewsAt<'_> {
         Ok(take(&view))
     }
 
-    pub fn sources(&self) -> Sources {
+    fn sources(&self) -> Sources {
         self.vantage.sources()
+    }
+
+    /// An agent refuses: days of a workload's history would pass its limits of memory and time.
+    pub async fn sources_to_compare(&self) -> anyhow::Result<Sources> {
+        if let (Some(_), Vantage::Node(agent)) = (self.setup.most_pods, &self.vantage) {
+            anyhow::ensure!(
+                agent.snapshot().await?.recording.is_some(),
+                "an agent has only its own node's pods, so run `cgsight compare` or `cgsight ui`"
+            );
+        }
+        Ok(self.sources())
     }
 
     pub async fn service(

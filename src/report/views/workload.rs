@@ -134,10 +134,8 @@ impl<'a> View<'a> {
 
     /// For a page that has no server to ask.
     pub fn with_samples(mut self) -> Self {
-        for replica in &mut self.replicas {
-            let lanes = std::mem::take(&mut replica.lanes).into_iter();
-            replica.lanes = lanes.filter_map(Lane::with_samples).collect();
-        }
+        let lanes = self.replicas.iter_mut().flat_map(|it| &mut it.lanes);
+        lanes.for_each(Lane::include_samples);
         let lanes = self.replicas.iter().flat_map(|replica| &replica.lanes);
         self.stamp.oldest = (self.stamp.oldest).max(lanes.filter_map(Lane::held_since).min());
         self

@@ -13,10 +13,14 @@ fn each_workload_of_the_shop_gets_its_verdict() {
     assert_eq!(
         json!(told),
         json!([
+            ["billing", "heap-exhausted"],
             ["cart", "memory-leak"],
             ["checkout", "throttled"],
             ["checkout", "throttled"],
             ["orders", "healthy"],
+            ["payments", "healthy"],
+            ["payments", "healthy"],
+            ["payments", "oom-killed"],
             ["reindex", "healthy"],
             ["search", "contention"],
             ["thumbnails", "oom-killed"],
@@ -32,9 +36,18 @@ fn every_fault_shows_from_where_playing_starts() {
     let verdicts = |source: &str| {
         let answer = json_of(&format!("explain -A {source}"));
         let pods = answer["pods"].as_array().unwrap().iter();
-        Vec::from_iter(pods.map(|pod| pod["verdict"].clone()))
+        let mut verdicts = Vec::from_iter(pods.map(|pod| pod["verdict"].to_string()));
+        verdicts.sort();
+        verdicts
     };
     assert_eq!(verdicts(&format!("--agent {url}")), verdicts("--demo"));
+}
+
+#[test]
+fn the_jvm_gets_its_setting_and_the_release_its_way_back() {
+    let patch = |name| run(&format!("explain deploy/{name} --demo -o patch")).1;
+    assert!(patch("billing").contains("-XX:+ExitOnOutOfMemoryError -Xmx352m"));
+    assert!(patch("payments").contains("undo deployment/payments -n shop --to-revision=1"));
 }
 
 #[test]
@@ -45,7 +58,7 @@ fn a_growing_container_is_not_above_its_own_peak() {
 }
 
 #[test]
-fn only_the_pool_and_the_killed_pod_have_incidents() {
+fn only_the_pool_and_the_killed_pods_have_incidents() {
     let incidents = json_of("incidents --demo -A");
     let mut told = Vec::from_iter(incidents.as_array().unwrap().iter().map(|incident| {
         let (workload, _) = incident["pod"].as_str().unwrap().split_once('-').unwrap();
@@ -53,13 +66,20 @@ fn only_the_pool_and_the_killed_pod_have_incidents() {
     }));
     told.sort_unstable();
     told.dedup();
-    assert_eq!(told, [("checkout", "throttle"), ("thumbnails", "oom")]);
+    assert_eq!(
+        told,
+        [
+            ("checkout", "throttle"),
+            ("payments", "oom"),
+            ("thumbnails", "oom")
+        ]
+    );
 }
 
 #[test]
 fn a_later_status_tells_nothing_of_an_earlier_moment() {
     let told = |at| run(&format!("explain deploy/thumbnails --demo --at {at}")).1;
-    let (early, late) = (told("12:16:00"), told("12:21:00"));
+    let (early, late) = (told("-327s"), told("-5s"));
     assert!(
         early.contains("saw 1 OOM kill") && !early.contains("restarted"),
         "{early}"

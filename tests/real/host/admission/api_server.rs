@@ -11,7 +11,7 @@ use crate::support::{Daemon, free_port, minutes, run, tool, wait_for};
 pub struct ApiServer {
     client: kube::Client,
     runtime: tokio::runtime::Runtime,
-    _daemons: [Daemon; 2],
+    daemons: [Daemon; 2],
     directory: TempDir,
 }
 
@@ -95,13 +95,17 @@ impl ApiServer {
         let server = Self {
             client,
             runtime,
-            _daemons: [api_server, etcd],
+            daemons: [api_server, etcd],
             directory,
         };
         wait_for("the API server", minutes(5), || {
             server.send("GET", "/readyz", &Value::Null)
         });
         server
+    }
+
+    pub fn kill(&self) {
+        self.daemons[0].signal(nix::sys::signal::Signal::SIGKILL);
     }
 
     pub fn kubeconfig(&self) -> String {

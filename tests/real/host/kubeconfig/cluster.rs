@@ -15,7 +15,7 @@ use crate::support::{
 pub struct Cluster {
     pub agent_port: u16,
     kubelet_port: u16,
-    server: ApiServer,
+    pub server: ApiServer,
     directory: TempDir,
     _daemons: [Daemon; 2],
 }

@@ -41,4 +41,12 @@ pub fn shows_the_cluster_past_a_dead_node(cluster: &Cluster) {
     browser.wait_for_text("do not tell of that time");
     browser.click(".tab");
     browser.wait_for_text("No agent has answered");
+    assert!(!browser.text().contains("400"));
+
+    browser.open(&format!("{url}#/"));
+    browser.wait_for_text("in trouble");
+    cluster.server.kill();
+    browser.wait_for_text("such as Pending ones, are missing");
+    browser.wait_for_text("No agent heard");
+    assert_eq!(browser.texts("h1"), ["No agent has answered"]);
 }

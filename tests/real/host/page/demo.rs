@@ -46,7 +46,7 @@ fn the_list(browser: &Browser) {
     assert_eq!(browser.texts(".origin .pill"), ["End of the recording"]);
     let mut pods = json_of(&["explain"])["pods"].as_array().unwrap().clone();
     pods.dedup_by_key(|pod| pod["workload"].clone());
-    assert_eq!(pods.len(), 4);
+    assert_eq!(pods.len(), 6);
     let row = "[it.querySelector('b').textContent, it.lastChild.textContent]";
     let told = pods
         .iter()
@@ -148,10 +148,12 @@ fn the_node(browser: &Browser) {
             .iter()
             .map(name),
     );
+    browser.click("[aria-label='Eviction order'] + .more");
+    browser.settle();
     assert_eq!(browser.texts("[aria-label='Eviction order'] a"), order);
     let printed = command(&["node"]);
     for figure in browser.texts(".capacity dd b") {
         assert!(printed.contains(&figure), "{figure}\n{printed}");
     }
-    assert_eq!(browser.count("[data-key='In trouble on this node'] a"), 4);
+    assert_eq!(browser.count("[data-key='In trouble on this node'] a"), 6);
 }

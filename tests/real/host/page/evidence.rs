@@ -1,79 +1,7 @@
 //! The figure in a verdict's sentence can be read off the chart that its workload opens on.
 
-use std::fs::File;
-use std::path::Path;
-
-use flate2::read::GzDecoder;
-use tempfile::NamedTempFile;
-
-use crate::support::page::serve;
-use crate::support::{Browser, Daemon, cgsight, minutes, wait_for};
-
-struct Page<'a> {
-    browser: &'a Browser,
-    url: String,
-    _held: (Daemon, NamedTempFile),
-}
-
-impl<'a> Page<'a> {
-    /// `fixture` is in tests/fixtures, without its endings. Without one, it is the demo.
-    fn of(browser: &'a Browser, fixture: Option<&str>) -> Self {
-        let (mut command, mut objects) = (cgsight(), NamedTempFile::new().unwrap());
-        command.arg("ui");
-        if let Some(name) = fixture {
-            let path = Path::new("tests/fixtures").join(name);
-            let packed = File::open(path.with_extension("json.gz")).unwrap();
-            std::io::copy(&mut GzDecoder::new(packed), &mut objects).unwrap();
-            command
-                .arg("--recording")
-                .arg(path.with_extension("cgsight"));
-            command.arg("--objects").arg(objects.path());
-        } else {
-            command.arg("--demo");
-        }
-        let (daemon, url) = serve(&mut command);
-        browser.open(&url);
-        Self {
-            browser,
-            url: url.split('?').next().unwrap().to_owned(),
-            _held: (daemon, objects),
-        }
-    }
-
-    /// `workload` is `NAMESPACE/KIND/NAME`, with any more of the address after it.
-    fn open(&self, workload: &str) -> &Self {
-        let [namespace, kind, name] = Vec::from_iter(workload.split('/'))[..] else {
-            panic!("{workload}");
-        };
-        let address = format!("#/workload?namespace={namespace}&kind={kind}&name={name}");
-        self.browser.open(&format!("{}{address}", self.url));
-        self.reads("h1", &[name.split('&').next().unwrap()])
-    }
-
-    /// Waits for the first element that matches to hold each of the texts.
-    #[track_caller]
-    fn reads(&self, selector: &str, wanted: &[&str]) -> &Self {
-        wait_for(&format!("{wanted:?} in {selector}"), minutes(1), || {
-            let shown = self.browser.texts(selector).into_iter().next();
-            let shown = shown.unwrap_or_else(|| format!("none in {}", self.browser.text()));
-            let is_whole = wanted.iter().all(|text| shown.contains(text));
-            is_whole.then_some(()).ok_or(shown)
-        });
-        self
-    }
-
-    /// The first chart is the evidence, and `drawn` are in its caption, its marks or its legend.
-    #[track_caller]
-    fn shows(&self, workload: &str, said: &[&str], drawn: &[&str]) -> &Self {
-        self.open(workload).reads(".verdict", said);
-        self.reads(".replica figure", drawn);
-        let is_evidence = self
-            .browser
-            .each(".replica figure", "it.matches('.exhibit')");
-        assert_eq!(is_evidence[0], true, "{workload}");
-        self
-    }
-}
+use super::recorded::Page;
+use crate::support::Browser;
 
 #[test]
 #[ignore = "needs Chromium"]
@@ -82,9 +10,14 @@ fn of_the_kernels_limits_and_of_neighbours() {
     let browser = Browser::start();
     Page::of(&browser, None)
         .shows("shop/Deployment/thumbnails", &["OOM-killed", "128 MiB"], &["OOM kill", "limit 128 MiB"])
+        .shows("shop/Deployment/billing", &["Out of heap", "128 MiB"], &["Exit 3", "ceiling 128 MiB"])
+        .reads(".manifest pre", &["JAVA_TOOL_OPTIONS", "-Xmx"])
+        .shows("shop/Deployment/payments", &["Only revision 2", "128 MiB"], &["OOM kill", "limit 128 MiB"])
+        .reads(".replica:last-child figure", &["Memory", "Rollout"])
+        .reads(".comparison", &["Worse: OOM kills of app went from 0 to 5"])
         .shows("shop/Deployment/cart", &["Leaking memory", "512 MiB"], &["Memory", "limit 512 MiB"])
-        .shows("shop/Deployment/checkout", &["CPU-throttled", "500m", "175m"], &["mean 17", "limit 500m", "stalled"])
-        .shows("shop/Deployment/search", &["Waiting for CPU", "83%"], &["Waits", "84% for a CPU"])
+        .shows("shop/Deployment/checkout", &["CPU-throttled", "500m", "177m"], &["mean 17", "limit 500m", "stalled"])
+        .shows("shop/Deployment/search", &["Waiting for CPU", "83%"], &["Waits", "83% for a CPU"])
         .reads(".neighbours a", &["analytics/reindex-b6x4t"])
         .open("analytics/Pod/reindex-b6x4t")
         .reads(".neighbours", &["wait for the CPU that it uses", "shop/search-"]);
@@ -126,4 +59,46 @@ fn of_runtimes_and_of_workloads() {
         .reads(".trouble .row", &["Short of replicas", "3 of 6"])
         .open("quota/Deployment/web")
         .reads(".command pre", &["kubectl patch resourcequota"]);
+}
+
+/// The share in the verdict's sentence, and that in the caption of its chart, which has its start-up too.
+#[track_caller]
+fn assert_waits_agree(page: &Page, browser: &Browser, workload: &str, what: &str) {
+    page.shows(workload, &["% of the time"], &["Waits", what]);
+    let share = |selector: &str, after: &str| -> f64 {
+        let text = browser.texts(selector).remove(0);
+        let (before, _) = text.split_once(&format!("% {after}")).unwrap();
+        before.rsplit(' ').next().unwrap().parse().unwrap()
+    };
+    let (said, drawn) = (
+        share(".verdict", "of the time"),
+        share(".replica figcaption", what),
+    );
+    assert!(
+        (said - drawn).abs() <= 5.0,
+        "{said}% is said, and {drawn}% drawn"
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+#[rustfmt::skip]
+fn of_stalls_and_of_a_full_node() {
+    const RESIZED: &str = "stalls/Deployment/aws-load-balancer-controller-certificate-renewal";
+    let browser = Browser::start();
+    let page = Page::of(&browser, Some("on-call/evicting"));
+    page.reads("h1", &["1 node is evicting pods"])
+        .reads(".evicting", &["31.4 MiB past its eviction threshold"]);
+    assert_waits_agree(&page, &browser, "stalls/Deployment/io", "for I/O");
+    assert_waits_agree(&page, &browser, "stalls/Deployment/reclaim", "for memory");
+    page.shows("stalls/Deployment/high", &["memory.high of 24 MiB"], &["memory.high 24 MiB"])
+        .shows(RESIZED, &["past its eviction threshold"], &["working set 235 MiB", "allocatable 200 MiB", "not watched"])
+        .reads(".replica [data-key=CPU]", &["Resize", "limit 1"]);
+    // The agent stood still for 20 of the 87 s.
+    let share = "it.getBBox().width / it.ownerSVGElement.getBoundingClientRect().width";
+    let unwatched = browser.each(".exhibit rect.unwatched", share);
+    assert!(unwatched.len() == 1 && (0.21..0.25).contains(&unwatched[0].as_f64().unwrap()), "{unwatched:?}");
+
+    Page::of(&browser, Some("runtimes/exclusive"))
+        .shows("default/Pod/exclusive", &["2 exclusive CPUs"], &["Waits", "for a CPU"]);
 }

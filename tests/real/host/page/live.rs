@@ -33,6 +33,8 @@ fn it_asks_for_the_token_and_says_when_the_agent_hangs_or_stops() {
     assert_eq!(browser.count("img, marquee"), 0);
     assert_eq!(browser.texts(".origin .pill"), ["Live"]);
     assert!(!browser.text().contains("ecording"));
+    browser.click(".compare");
+    browser.wait_for_text("only its own node's pods, so run cgsight compare");
 
     agent.signal(Signal::SIGSTOP);
     browser.evaluate("document.dispatchEvent(new Event('visibilitychange'))");
@@ -40,6 +42,7 @@ fn it_asks_for_the_token_and_says_when_the_agent_hangs_or_stops() {
     assert_eq!(browser.texts(".origin .pill"), ["Out of date"]);
 
     browser.click("#pause");
+    assert_eq!(browser.evaluate("location.hash.includes('paused')"), true);
     drop(agent);
     browser.wait_for_text("does not answer");
     browser.evaluate("scrollTo(0, 9999)");

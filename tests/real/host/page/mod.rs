@@ -6,7 +6,9 @@ mod evidence;
 mod list;
 mod live;
 mod past;
+mod recorded;
 mod saved;
+mod using;
 
 use std::fs;
 use std::path::Path;

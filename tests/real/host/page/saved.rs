@@ -56,3 +56,28 @@ fn a_saved_post_mortem_stands_alone_and_markup_in_a_name_stays_text() {
     );
     assert_eq!(browser.complaints(), json!([]));
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn it_has_the_total_that_did_the_killing_and_offers_only_the_time_that_it_holds() {
+    let (dir, browser) = (tempfile::tempdir().unwrap(), Browser::start());
+    let open = |name: &str, source: &[&str]| {
+        let file = dir.path().join(format!("{name}.html"));
+        let saved = outcome(cgsight().args(["explain", "-o", "html"]).args(source)).1;
+        fs::write(&file, saved).unwrap();
+        browser.open(&format!("file://{}#/?last=all", file.display()));
+        browser.find(".exhibit path.working-set");
+    };
+    open(
+        "shared",
+        &[
+            "shared",
+            "--recording",
+            "tests/fixtures/on-call/staged.cgsight",
+        ],
+    );
+    assert_eq!(browser.texts(".replica h4")[0], "The whole pod");
+    assert!(browser.texts(".exhibit")[0].contains("limit 160 MiB"));
+    open("cart", &["deploy/cart", "--demo"]);
+    assert!(browser.texts(".span")[0].starts_with("5 min to"));
+}
