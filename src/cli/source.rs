@@ -108,6 +108,16 @@ pub struct ScrapedArgs {
     #[arg(long, value_name = "URL", conflicts_with = "replayed")]
     prometheus: Option<String>,
 
+    #[command(flatten)]
+    in_store: InStoreArgs,
+
+    #[command(flatten)]
+    access: AccessArgs,
+}
+
+/// Which of a store's series are read.
+#[derive(clap::Args)]
+pub struct InStoreArgs {
     /// The cluster to read, where one store holds several
     #[arg(
         long,
@@ -115,7 +125,7 @@ pub struct ScrapedArgs {
         value_name = "NAME",
         hide_short_help = true
     )]
-    cluster: Option<String>,
+    pub cluster: Option<String>,
 
     /// The label that names the cluster
     #[arg(
@@ -126,10 +136,7 @@ pub struct ScrapedArgs {
         hide_short_help = true
     )]
     #[arg(value_parser = promql::parse_label_name)]
-    cluster_label: String,
-
-    #[command(flatten)]
-    access: AccessArgs,
+    pub cluster_label: String,
 }
 
 impl ScopeArgs {
@@ -291,7 +298,11 @@ impl ScrapedArgs {
         let known = known.filter(|it| or_variable && !it.is_empty());
         let address = self.prometheus.clone().or(known);
         let client = address.map(|it| self.access.client(&it)).transpose()?;
-        Ok(client.map(|it| (it, &self.cluster_label[..], self.cluster.as_deref())))
+        let InStoreArgs {
+            cluster,
+            cluster_label,
+        } = &self.in_store;
+        Ok(client.map(|it| (it, &cluster_label[..], cluster.as_deref())))
     }
 
     /// What makes another command read the same store. Credentials are left out.
@@ -300,10 +311,10 @@ impl ScrapedArgs {
         let Some(client) = address.and_then(|it| self.access.client(it).ok()) else {
             return Vec::new();
         };
-        let label = Some(self.cluster_label.clone()).filter(|label| label != "cluster");
+        let label = Some(self.in_store.cluster_label.clone()).filter(|label| label != "cluster");
         given([
             ("--prometheus", Some(client.address().to_owned())),
-            ("--cluster", self.cluster.clone()),
+            ("--cluster", self.in_store.cluster.clone()),
             ("--cluster-label", label),
         ])
     }
@@ -323,8 +334,8 @@ impl ScrapedArgs {
                 node: scope.node.clone(),
                 past: source.past()?,
                 reach,
-                cluster: self.cluster.clone(),
-                cluster_label: self.cluster_label.clone(),
+                cluster: self.in_store.cluster.clone(),
+                cluster_label: self.in_store.cluster_label.clone(),
             };
             anyhow::Ok(Rc::new(Scraped::new(
                 self.access.client(address)?,

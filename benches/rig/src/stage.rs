@@ -186,7 +186,7 @@ impl Stage {
     /// Lets the pods' own work move the clock, as in a guest that is not set up to measure cost.
     pub fn stop_clock(&mut self) -> Result<()> {
         self.processes.pop();
-        fs::write(self.root.join("cpuset.cpus"), "\n")?;
+        fs::write(self.root.join("cpuset.cpus"), format!("0-{}", cpus()? - 1))?;
         pin(|_| true)
     }
 

@@ -141,3 +141,38 @@ fn event(notice: &Notice, node_name: &str, recorder: &SharedRecorder) -> Value {
         "reportingInstance": node_name,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Cause, Evidence, Pod, Subject};
+    use crate::recorder::Recorder;
+
+    #[test]
+    fn a_static_pods_event_is_where_kubectl_looks_for_it() {
+        let mut recorder = Recorder::default();
+        recorder.set_pod(Arc::new(Pod {
+            uid: "mirror".into(),
+            cgroup_uid: "static".into(),
+            ..Pod::default()
+        }));
+        let subject = Subject {
+            uid: Some("mirror".into()),
+            namespace: Some("kube-system".into()),
+            pod: Some("etcd".into()),
+            ..Subject::default()
+        };
+        let (start, kill) = (
+            jiff::Timestamp::UNIX_EPOCH,
+            Evidence::Oom(Default::default()),
+        );
+        let mut outbox = Outbox::default();
+        outbox.add(&Incident::new(1, subject, Cause::PodLimit, start, kill));
+        let event = event(
+            &outbox.take(0).unwrap(),
+            "n1",
+            &SharedRecorder::new(recorder),
+        );
+        assert_eq!(event["involvedObject"]["uid"], "static");
+    }
+}

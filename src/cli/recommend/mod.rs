@@ -14,6 +14,7 @@ use kube::config::Kubeconfig;
 use super::Outcome;
 use super::console::{Console, Tone};
 use super::edits::{self, EditArgs};
+use super::source::InStoreArgs;
 use crate::admission::objects::Side;
 use crate::analysis::advice::{Change, Owner};
 use crate::gitops::{Plan, Repository, Target};
@@ -23,7 +24,7 @@ use crate::recommend::output::{self, Line};
 use crate::recommend::{
     self, Inclusion, Prices, Report, Request, Requirement, Scope, Status, Window,
 };
-use crate::remote::prometheus::{ConnectionArgs, promql};
+use crate::remote::prometheus::ConnectionArgs;
 use sizing::SizingArgs;
 
 const SHORTEST_WINDOW: Duration = Duration::from_secs(5 * 60);
@@ -105,19 +106,8 @@ pub struct Args {
     #[command(flatten)]
     connection: ConnectionArgs,
 
-    /// The cluster to read, where one store holds several
-    #[arg(long, env = "CGSIGHT_CLUSTER", value_name = "NAME")]
-    cluster: Option<String>,
-
-    /// The label that names the cluster
-    #[arg(
-        long,
-        env = "CGSIGHT_CLUSTER_LABEL",
-        value_name = "LABEL",
-        default_value = "cluster"
-    )]
-    #[arg(value_parser = promql::parse_label_name)]
-    cluster_label: String,
+    #[command(flatten)]
+    in_store: InStoreArgs,
 
     /// How many queries to run at once
     #[arg(
@@ -277,8 +267,8 @@ impl Args {
         Ok(Request {
             window: Window::new(end, self.window.as_secs() as i64),
             scope: Scope {
-                cluster_label: self.cluster_label.clone(),
-                cluster: self.cluster.clone(),
+                cluster_label: self.in_store.cluster_label.clone(),
+                cluster: self.in_store.cluster.clone(),
                 namespaces: Vec::from_iter(BTreeSet::from_iter(self.namespace.clone())),
                 excluded_namespaces: self.exclude_namespace.clone(),
             },
@@ -303,7 +293,9 @@ impl Args {
         };
         let read = || self.reads_cluster().then(current).flatten();
         let context = self.api.context.clone().or_else(read);
-        context.or(self.cluster.clone()).unwrap_or_default()
+        context
+            .or(self.in_store.cluster.clone())
+            .unwrap_or_default()
     }
 
     fn write(&self, report: &Report) -> io::Result<()> {

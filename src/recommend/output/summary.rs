@@ -157,9 +157,20 @@ fn unknown_runtimes(report: &Report) -> Option<String> {
     let unknown = count(report, |row| {
         row.runtime.is_none() && row.status != Status::Refused
     });
+    // Only --cpu-limit gives one of them a new limit.
+    let has_new_cpu_limit = report.rows.iter().any(|row| {
+        row.runtime.is_none()
+            && row.cpu.limit_cores.is_some()
+            && row.cpu.current_limit_cores.is_none()
+    });
+    let limits = if has_new_cpu_limit {
+        "Memory limits"
+    } else {
+        "Limits"
+    };
     (unknown > 0).then(|| {
         format!(
-            "Limits are not lowered, added or removed for {} of unknown runtime. To make it known, \
+            "{limits} are not lowered, added or removed for {} of unknown runtime. To make it known, \
              scrape the program's own metrics, or pass --read-cluster, which reads its image, its \
              variables and the pod annotation {ANNOTATION} (jvm, go, node, dotnet, postgresql, \
              redis, forking or native).",

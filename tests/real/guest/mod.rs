@@ -2,6 +2,7 @@
 //! `cargo bench --bench many_cores` runs the whole matrix.
 
 mod closed_loop;
+mod doctor;
 mod lone_container;
 mod machine;
 mod verdicts;

@@ -262,9 +262,12 @@ fn a_kubelet_restart_changes_nothing() {
     wait_for("the kubelet, and more CPU time", minutes(3), || {
         let now = usage().unwrap();
         assert!(now >= before, "{now} after {before}");
-        crate::support::try_run(
-            lab::command().args(["ssh", "curl -sf http://127.0.0.1:10248/healthz"]),
-        )?;
+        // It is healthy before it knows its pods, and refuses a port-forward until then.
+        let knows_agent = format!(
+            "curl -sk https://127.0.0.1:10250/pods | grep -q {}",
+            agent.pod
+        );
+        crate::support::try_run(lab::command().args(["ssh", &knows_agent]))?;
         if now > before {
             Ok(())
         } else {

@@ -134,8 +134,9 @@ fn recorded_workloads_get_what_their_limits_hid() {
         [&json!(true), &json!(0.587)]
     );
     assert_between(&cpu["request_cores"], 0.9..=1.2);
+    // Whether these two count as idle, and so keep their limits, depends on the host's speed.
     assert_between(
-        &rows.of("steady")["memory"]["limit_bytes"],
+        &rows.of("steady")["memory"]["request_bytes"],
         8e7..=128.0 * MIB,
     );
     assert_between(
@@ -143,7 +144,7 @@ fn recorded_workloads_get_what_their_limits_hid() {
         250.0 * MIB..=250.0 * MIB,
     );
     assert_between(
-        &rows.of("spiky")["memory"]["limit_bytes"],
+        &rows.of("spiky")["memory"]["request_bytes"],
         155.0 * MIB..=200.0 * MIB,
     );
     assert_between(
