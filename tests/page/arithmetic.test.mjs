@@ -42,7 +42,7 @@ test("a wait is a share of the time that was seen, less what a quota held", () =
   assert.equal(shareOf(whole, waitForCpu(whole)), 0.5);
   assert.equal(shareOf(part, 0.25), 0.5);
   assert.equal(shareOf(part, waitForCpu(part)), null);
-  assert.equal(meanWaits([whole, part], waitTraces([[whole, part]])), "of the time that it ran, 33% for a CPU");
+  assert.equal(meanWaits([whole, part], waitTraces([[whole, part]])), "mean 33% for a CPU");
   assert.deepEqual([299, 10].map(overTheLast), ["5-minute", "in 10 s:"]);
 });
 

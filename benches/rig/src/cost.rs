@@ -29,12 +29,12 @@ pub fn busy(pod: usize, pods: usize) -> Load {
     [app, sidecar]
 }
 
-/// Twenty requests a second, of 1 ms each.
+/// Twenty requests a second, of 3 ms each.
 fn chatty(pod: usize) -> Load {
     let app = Habit::Serving {
         seed: pod as u64,
         per_second: 20,
-        burn_us: 1000,
+        burn_us: 3000,
     };
     [app, busy(pod, 1)[1]]
 }

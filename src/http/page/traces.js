@@ -87,8 +87,9 @@ export function meanWaits(steps, traces) {
     name,
     share: steps.reduce((sum, step) => sum + (value(step) ?? 0) * secondsSeen(step), 0) / whole,
   }));
-  const told = means.filter(({ share }) => share >= 0.01).map(({ name, share }) => `${percent(share)} ${name}`);
-  return told.length ? `of the time that it ran, ${told.join(", ")}` : "";
+  const largestFirst = means.filter(({ share }) => share >= 0.01).sort((a, b) => b.share - a.share);
+  const told = largestFirst.map(({ name, share }) => `${percent(share)} ${name}`);
+  return told.length ? `mean ${told.join(", ")}` : "";
 }
 
 /** @type {Trace[]} */

@@ -171,9 +171,9 @@ fn unknown_runtimes(report: &Report) -> Option<String> {
     (unknown > 0).then(|| {
         format!(
             "{limits} are not lowered, added or removed for {} of unknown runtime. To make it known, \
-             scrape the program's own metrics, or pass --read-cluster, which reads its image, its \
-             variables and the pod annotation {ANNOTATION} (jvm, go, node, dotnet, postgresql, \
-             redis, forking or native).",
+             scrape the program's own metrics, or give its pods the annotation {ANNOTATION} (jvm, \
+             go, node, dotnet, postgresql, redis, forking or native). --read-cluster reads that, \
+             and its image and variables too.",
             counted(unknown, "container", "containers")
         )
     })

@@ -36,7 +36,7 @@ CASES: dict[str, Callable[[str], None]] = {
     "dotnet-heap": lambda it: cure(it, dotnet(192, 100, "/0/0/0/8192"), "heap-exhausted"),
     "gunicorn": lambda it: cure(it, gunicorn(128, 90), "oom-killed"),
     "postgres-sort": lambda it: cure(it, postgres_sort(160), "oom-killed"),
-    "redis": lambda it: cure(it, redis(96), "oom-killed"),
+    "redis": lambda it: cure(it, redis(80), "oom-killed"),
     "fit-jvm-default": lambda it: fit(it, jvm(1024, 140, CHURN)),
     "fit-jvm-75": lambda it: fit(it, jvm(1536, 140, CHURN, "-XX:MaxRAMPercentage=75")),
     "fit-jvm-filled": lambda it: fit(it, jvm(1280, 60, "/0/1024/0/0", "-Xms1g -Xmx1g -XX:+AlwaysPreTouch")),
@@ -70,6 +70,7 @@ IMAGE_FILES = {
     "unknown": JVM_FILES,
     "node": "/opt/node/lib/lib{node.so.*,stdc++.so.6}",
     "dotnet": "/opt/dotnet/shared/*/*/{libc*.so,System.Private.CoreLib.dll}",
+    "redis": "/usr/bin/redis-* /usr/lib/x86_64-linux-gnu/lib{jemalloc,lzf,ssl,crypto,systemd,stdc++,m}.so.*",
     "nginx": "/usr/sbin/nginx /www/*",
 }
 

@@ -73,8 +73,8 @@ def cure(name: str, program: Program, verdict: str) -> None:
             works = served == program.pieces and pod.exit is None and pod.kills() == 0
             truth = f"exit {pod.exit}, {pod.kills()} OOM-killed, peak {pod.peak()} MiB"
             say(pod.name, f"TRUTH at {spec.memory}Mi: {served} of {program.pieces} served, {truth}")
-            # Both can be true here: the agent shares the one CPU, and on a busy host a start takes minutes.
-            answer = explain(pod, "6s", disregarded=("contention", "heap-filling"))
+            # That can be true here, since the agent shares the one CPU.
+            answer = explain(pod, "6s", disregarded=("contention",))
         require(step > 1 or answer["verdict"] == verdict, f"the verdict is not {verdict}")
         if answer["verdict"] == "healthy":
             return require(works, "it is called healthy, and does not work")
@@ -198,9 +198,7 @@ def fit(name: str, program: Program, must_halve: bool = True) -> None:
         # A few of each are noise, and so is a second on this emulator.
         require(cost.collections < max(2 * first.collections, 5), "it has twice the collections")
         require(cost.disk_reads < max(2 * first.disk_reads, 50), "it has twice the disk reads")
-        # A request changes nothing in these cgroups, so then the time tells only how busy the host was.
-        if (spec.memory, spec.env) != (program.spec.memory, program.spec.env):
-            require(cost.slowest_ms < first.slowest_ms + max(first.slowest_ms, 1000), "it is twice as slow")
+        require(cost.slowest_ms < first.slowest_ms + max(first.slowest_ms, 1000), "it is twice as slow")
         row = recommend(pod, scraper)
         memory = row["memory"]
         amounts = {f"memory_{key}": memory[key] for key in ("request_bytes", "limit_bytes")}
