@@ -106,6 +106,9 @@ impl<'a> Sight<'a> {
                 .snapshot
                 .is_some_and(|it| it.coverage.lacks.contains(&Lack::PodStatus))
         {
+            if let Some(restarted) = restarted(self.case, clock) {
+                return restarted;
+            }
             finding.summary = "Nothing is wrong with its CPU, memory or I/O. The metrics do not \
                 say whether it has crashed."
                 .to_owned();
@@ -121,6 +124,22 @@ impl<'a> Sight<'a> {
 
 fn unknown(summary: &str) -> Finding {
     Finding::new(Verdict::Unknown, Severity::Notice, summary)
+}
+
+/// Without the pod's status, samples from before a container's start are the only sign that it ended.
+fn restarted(case: &PodEvidence, clock: Clock) -> Option<Finding> {
+    // Its cgroup is made a little before it starts.
+    const SET_UP_MS: i64 = 10_000;
+    case.containers.iter().find_map(|container| {
+        let started = container.live()?.started?;
+        let first = container.points().next()?;
+        (first.unix_ms + SET_UP_MS < started.as_millisecond()).then(|| {
+            let (name, ago) = (&container.name, clock.ago(Some(started)));
+            unknown(&format!(
+                "{name} was restarted{ago}, and the metrics do not say why."
+            ))
+        })
+    })
 }
 
 /// What should have been read of the pod's running containers, and was not.

@@ -57,7 +57,9 @@ CASES: dict[str, Callable[[str], None]] = {
     "cpu-nginx": lambda it: cure_cpu(it, nginx().spec, 0.5, "/page.txt", 2, 8),
     # Not about CPU, but that machine's clock skips idle time.
     "cpu-releases": lambda it: releases(it, go(512, 20, "/0/64/0/0"), go(512, 40, "/0/64/0/0")),
-    "cpu-exclusive-fitted": lambda it: cure_cpu(it, replace(go(512, 8, "").spec, cpuset="2-3"), 2, BURSTS, 3, 16),
+    "cpu-exclusive-fitted": lambda it: cure_cpu(
+        it, replace(go(512, 8, "").spec, cpuset="2-3"), 2, BURSTS, 3, 16
+    ),
     "cpu-exclusive": lambda it: cure_cpu(
         it, replace(go(512, 8, "", GOMAXPROCS="8").spec, cpuset="2-3"), 2, BURSTS, 3, 16
     ),
